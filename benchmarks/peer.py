@@ -19,12 +19,14 @@ class Buildings(torch.nn.Module):
         self.bundle = bundle = json.loads((folder / "model.json").read_text())
         self.unet = smp.Unet(
             f"tu-{bundle['encoder']}",
-            encoder_depth=len(bundle["widths"]),
+            encoder_depth=len(bundle["widths"]) + 1,
             encoder_weights=None,
-            decoder_channels=bundle["widths"],
+            decoder_channels=[*bundle["widths"], 1],
             in_channels=bundle["bands"],
-            classes=3,
         )
+        del self.unet.decoder.blocks[-1]
+        head = torch.nn.Conv2d(bundle["widths"][-1], 12, 3, padding=1)
+        self.unet.segmentation_head = torch.nn.Sequential(head, torch.nn.PixelShuffle(2))
         self.load_state_dict(load_file(folder / "model.safetensors"))
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:

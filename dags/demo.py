@@ -27,7 +27,7 @@ def demo(out: Path, progress: Progress) -> None:
         imagery=town.photo,
         labels=town.damaged,
         encoder_weights="none",
-        widths=(64, 32, 16),
+        widths=(64, 32),
     )
     run(job, out, progress=progress)
     before, after = (evaluate(source, town.truth) for source in (town.damaged, out))

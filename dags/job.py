@@ -64,9 +64,9 @@ class Job(Services):
     init: Text | None = None
     model: Family | None = None
     paired: bool = True
-    encoder: Text = "resnet18.a1_in1k"
+    encoder: Text = "resnet18.tv_in1k"
     encoder_weights: Text = "imagenet"
-    widths: tuple[Width, ...] | None = Field(None, min_length=3, max_length=5)
+    widths: tuple[Width, ...] | None = Field(None, min_length=2, max_length=4)
     move: bool = True
     moved_over_m: float = Field(1.0, ge=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"

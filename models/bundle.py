@@ -32,7 +32,7 @@ class Bundle(BaseModel, frozen=True):
     """Whether training matched each photo with its own labels."""
     encoder: str
     widths: tuple[int, ...]
-    """The decoder's channels, from coarse to fine; the encoder has as many stages."""
+    """The decoder's channels, from coarse to half size; the encoder has one stage more."""
     bands: Literal[3, 4]
     """Red, green and blue; the fourth is near-infrared."""
     resolution: float

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,17 @@ def serialise(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
     return save({name: t.cpu().contiguous().clone() for name, t in tensors.items()}, metadata)
 
 
-def write(path: Path, network: nn.Module, optimiser: Optimizer, progress: dict[str, Any]) -> None:
+def write(
+    path: Path, network: nn.Module, optimisers: Sequence[Optimizer], progress: dict[str, Any]
+) -> None:
     tensors = {f"network/{name}": tensor for name, tensor in _tensors(network).items()}
-    for index, state in optimiser.state_dict()["state"].items():
-        tensors |= {f"{index}/{name}": tensor for name, tensor in state.items()}
+    for optimiser, owner, parameter in _moved(network, optimisers):
+        tensors |= {f"{owner}/{name}": t for name, t in optimiser.state.get(parameter, {}).items()}
     write_bytes(path, serialise(tensors, {"progress": json.dumps(progress)}))
 
 
-def restore(path: Path, network: nn.Module, optimiser: Optimizer) -> dict[str, Any]:
-    """Load the network and the optimiser, and return the progress that was saved with them."""
+def restore(path: Path, network: nn.Module, optimisers: Sequence[Optimizer]) -> dict[str, Any]:
+    """Load the network and the optimisers, and return the progress that was saved with them."""
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for name, tensor in load_file(path).items():
         group, _, name = name.partition("/")
@@ -33,14 +36,19 @@ def restore(path: Path, network: nn.Module, optimiser: Optimizer) -> dict[str, A
     saved = groups.pop("network")
     for name, tensor in _tensors(network).items():
         tensor.data.copy_(saved[name])
-    parameters = optimiser.param_groups[0]["params"]
-    state = {
-        int(index): {name: _laid_out(t, parameters[int(index)]) for name, t in tensors.items()}
-        for index, tensors in groups.items()
-    }
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    for optimiser, owner, parameter in _moved(network, optimisers):
+        for name, tensor in groups[owner].items():
+            optimiser.state[parameter][name] = _laid_out(tensor, parameter)
     with safe_open(path, "pt") as file:
         return json.loads(file.metadata()["progress"])
+
+
+def _moved(
+    network: nn.Module, optimisers: Sequence[Optimizer]
+) -> list[tuple[Optimizer, str, Tensor]]:
+    """Each parameter with its optimiser and its name."""
+    names = {parameter: name for name, parameter in network.named_parameters()}
+    return [(one, names[p], p) for one in optimisers for p in one.param_groups[0]["params"]]
 
 
 def _tensors(network: nn.Module) -> dict[str, Tensor]:
@@ -50,4 +58,8 @@ def _tensors(network: nn.Module) -> dict[str, Tensor]:
 
 def _laid_out(tensor: Tensor, parameter: Tensor) -> Tensor:
     """The fused optimiser assumes that a moment has its parameter's layout in memory."""
-    return parameter.detach().clone().copy_(tensor) if tensor.ndim else tensor.clone()
+    return (
+        parameter.detach().clone().copy_(tensor)
+        if tensor.ndim
+        else tensor.to(parameter.device, copy=True)
+    )

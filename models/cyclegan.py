@@ -32,6 +32,10 @@ class CycleGAN(UNet):
         self.painter = Painter(bundle.bands)
         self.map_critic, self.photo_critic = Critic(3), Critic(bundle.bands)
 
+    def kernels(self) -> list[Tensor]:
+        """The balance between generators and critics is set for Adam."""
+        return []
+
     def draw(self, photo: Tensor) -> Tensor:
         """A map picture. Reading it gives the U-Net's own probabilities."""
         return paint(self.unet(photo).float().sigmoid())

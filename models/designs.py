@@ -9,7 +9,7 @@ from scipy.interpolate import RBFInterpolator
 
 DEPTHS = 3, 4, 5
 COARSEST = 32, 48, 64, 96, 128, 192, 256
-FINEST = 8, 16, 24, 32, 48
+FINEST = 16, 24, 32, 48, 64
 STARTS = 2 * 3 + 3
 
 
@@ -30,7 +30,7 @@ class Design(NamedTuple):
 
     @property
     def widths(self) -> tuple[int, ...]:
-        channels = np.geomspace(self.coarsest, self.finest, self.depth)
+        channels = np.geomspace(self.coarsest, self.finest, self.depth - 1)
         return tuple(8 * round(width / 8) for width in channels)
 
     @property

@@ -91,21 +91,20 @@ def _unet(image: Any, weights: dict[str, np.ndarray], bundle: Bundle) -> Any:
     ).rectified()
     skips = [x]
     x = x._replace(node=op.max_pool(x.node, [2, 2], [1, 1], [1, 1], [1, 1], [3, 3]).output(0))
-    for stage in range(1, len(bundle.widths)):
+    for stage in range(1, len(bundle.widths) + 1):
         for number in numbers(f"encoder.model.layer{stage}.{{}}.conv1"):
             x = block(x, f"encoder.model.layer{stage}.{number}", 1 + (stage > 1 and not number))
         skips.append(x)
     skips.pop()
     for number in range(len(bundle.widths)):
         doubled = op.interpolate(x.node, np.array([1, 1, 2, 2], np.float32), "nearest", "scales")
-        x = x._replace(node=doubled)
-        if skips:
-            nodes, *statistics = zip(x, skips.pop())
-            x = Layer(op.concat([*nodes], 1), *map(np.concatenate, statistics)).quantised()
+        nodes, *statistics = zip(x._replace(node=doubled), skips.pop())
+        x = Layer(op.concat([*nodes], 1), *map(np.concatenate, statistics)).quantised()
         for conv in (f"decoder.blocks.{number}.conv{half}" for half in (1, 2)):
             x = layer(x.node, f"{conv}.0", f"{conv}.1").rectified()
     head = "unet.segmentation_head.0"
-    return _convolve(x.node, weights[f"{head}.weight"], weights[f"{head}.bias"])
+    cells = _convolve(x.node, weights[f"{head}.weight"], weights[f"{head}.bias"])
+    return op.depth_to_space(cells, "depth_first", 2)
 
 
 def _convolve(node: Any, kernel: np.ndarray, bias: np.ndarray, stride: int = 1) -> Any:

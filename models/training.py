@@ -18,9 +18,11 @@ from ..core.errors import MapmendError
 from . import checkpoint
 from .device import Device
 from .distributed.strategy import Strategy
+from .muon import Muon
 from .sampler import Batch, Sampler
 from .unet import UNet
 
+KERNEL_STEP = 6e-4
 CHECKPOINT_SECONDS = 20
 GRACE_SECONDS = 5
 """A rank that is told to stop goes on this long, for the first to reach its checkpoint."""
@@ -42,10 +44,12 @@ def train(
     """Train in place, going on from the checkpoint `state`, which any number of ranks wrote."""
     strategy = strategy or Strategy()
     device.place(network).train()
-    optimiser = torch.optim.AdamW(network.parameters(), fused=True)
+    kernels = network.kernels()
+    others = [parameter for parameter in network.parameters() if parameter not in set(kernels)]
+    adam, muon = optimisers = torch.optim.AdamW(others, fused=True), Muon(kernels, device.dtype)
     progress: dict[str, Any] = {"steps": 0, "seconds": 0.0, "loss": None, "pace": 1}
     if state.exists():
-        progress = checkpoint.restore(state, network, optimiser)
+        progress = checkpoint.restore(state, network, optimisers)
         if strategy.leads:
             log.info("Training resumes at step %d of %d.", progress["steps"], steps)
     show = on_step if strategy.leads else lambda step: None
@@ -55,15 +59,17 @@ def train(
 
     def step() -> None:
         if device.dtype == torch.float16:
-            for parameter in optimiser.param_groups[0]["params"]:
+            for parameter in [*kernels, *others]:
                 parameter.grad.nan_to_num_(0, 0, 0).div_(HALF_SCALE)  # what overflowed
-        optimiser.step()
+        adam.step()
+        muon.step()
 
     batches = sampler.batches(seed, count(progress["steps"] + strategy.rank, strategy.size))
     with _deferred_signals() as signals:
         for turn in strategy.turns(progress["steps"], steps):
-            _tune(optimiser, network, schedule(turn.first, steps), strategy.pace, progress["pace"])
-            optimiser.zero_grad(set_to_none=False)
+            share = schedule(turn.first, steps)
+            _tune(adam, muon, network, share, strategy.pace, progress["pace"])
+            network.zero_grad(set_to_none=False)
             if turn.batch < turn.end:
                 value = _backward(network, next(batches), (*seed, turn.batch), device)
                 progress["loss"] = 0.98 * (progress["loss"] or value) + 0.02 * value
@@ -74,25 +80,26 @@ def train(
                 show(turn.end)
             stop = bool(signals) and (strategy.leads or now > min(signals.values()) + GRACE_SECONDS)
             if strategy.leads and (stop or now > saved + CHECKPOINT_SECONDS):
-                checkpoint.write(state, network, optimiser, progress)
+                checkpoint.write(state, network, optimisers, progress)
                 saved = time.monotonic()
             if stop:
                 break
         else:
             progress |= strategy.finish() | {"steps": steps, "seconds": time.monotonic() - began}
             if strategy.leads:
-                checkpoint.write(state, network, optimiser, progress)
+                checkpoint.write(state, network, optimisers, progress)
             show(steps)
     return progress
 
 
 def _tune(
-    optimiser: torch.optim.Optimizer, network: UNet, share: float, pace: float, last_pace: float
+    adam: torch.optim.AdamW, muon: Muon, network: UNet, share: float, pace: float, last_pace: float
 ) -> None:
-    """Adam's moments fade by the square of the pace, so its count of steps follows a change."""
+    """Moments fade by the square of the pace, so Adam's count of steps follows a change."""
     betas = tuple(beta ** (pace**2) for beta in (network.momentum, 0.999))
-    optimiser.param_groups[0].update(lr=network.learning_rate * pace * share, betas=betas)
-    for moments in optimiser.state.values() if pace != last_pace else ():
+    for optimiser, rate in (adam, network.learning_rate), (muon, KERNEL_STEP):
+        optimiser.param_groups[0].update(lr=rate * pace * share, betas=betas)
+    for moments in adam.state.values() if pace != last_pace else ():
         moments["step"] *= (last_pace / pace) ** 2
 
 

@@ -11,19 +11,25 @@ from .bundle import OUTPUTS, Bundle
 
 class UNet(nn.Module):
     learning_rate, momentum = 3e-3, 0.9
+    """Adam's, for all but the kernels that Muon moves."""
 
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
         self.bundle = bundle
         self.unet = smp.Unet(
             f"tu-{bundle.encoder}",
-            encoder_depth=len(bundle.widths),
+            encoder_depth=len(bundle.widths) + 1,
             encoder_weights=None,
-            decoder_channels=bundle.widths,
+            decoder_channels=(*bundle.widths, 1),
             in_channels=bundle.bands,
-            classes=len(OUTPUTS),
         )
-        nn.init.constant_(self.unet.segmentation_head[0].bias, -2)  # most ground is neither
+        del self.unet.decoder.blocks[-1]
+        self.unet.segmentation_head = _head(bundle.widths[-1])
+
+    def kernels(self) -> list[Tensor]:
+        """Those that Muon moves."""
+        hidden = *self.unet.encoder.parameters(), *self.unet.decoder.parameters()
+        return [parameter for parameter in hidden if parameter.ndim == 4]
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.unet(self.scaled(pixels))
@@ -37,6 +43,14 @@ class UNet(nn.Module):
     ) -> Tensor:
         """What training lowers on a minibatch. It reaches every parameter."""
         return loss(self(pixels), target, weight)
+
+
+def _head(width: int) -> nn.Module:
+    """It draws four pixels from each cell, which is faster than a block at full size."""
+    convolution = nn.Conv2d(width, 4 * len(OUTPUTS), 3, padding=1)
+    convolution.weight.data = convolution.weight.data[::4].repeat_interleave(4, 0)  # alike at first
+    convolution.bias = nn.Parameter(torch.full([4 * len(OUTPUTS)], -2.0))  # most ground is neither
+    return nn.Sequential(convolution, nn.PixelShuffle(2))
 
 
 def loss(logits: Tensor, target: Tensor, weight: Tensor) -> Tensor:

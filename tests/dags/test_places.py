@@ -16,7 +16,7 @@ from mapmend.tiling.scenes import describe
 from services import SECRET, elements, item
 from support import mapmend, read_metrics
 
-SMALL = {"encoder_weights": "none", "widths": (16, 16, 16), "block_size": 512, "workers": 1}
+SMALL = {"encoder_weights": "none", "widths": (16, 16), "block_size": 512, "workers": 1}
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from support import mapmend
 
 
 def test_a_search_resumes_and_writes_a_job_file(job_file, scheduler, town, tmp_path):
-    job = Job.load(job_file, scheduler=scheduler, rounds=0, widths=(64, 32, 24))
+    job = Job.load(job_file, scheduler=scheduler, rounds=0, widths=(64, 32))
     verbs.plan(job, tmp_path)
     with pytest.raises(InputError, match="--max-cost"):
         verbs.search(tmp_path, max_cost=0.001)

@@ -15,7 +15,7 @@ from mapmend.models.engines import engine
 from mapmend.models.training import train
 
 CPU = Device("cpu", torch.float32)
-SMALL = Bundle(encoder="test_resnet", widths=(8, 8, 8), bands=4, resolution=1, classes=())
+SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=())
 FAMILIES = {
     "unet": {},
     "cyclegan": {"architecture": "cyclegan"},

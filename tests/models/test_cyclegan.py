@@ -47,7 +47,7 @@ def test_a_critic_is_shown_earlier_fakes_and_a_bundle_keeps_none():
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_only_paired_training_sees_a_photo_with_its_own_labels(sampler, paired):
-    settings = {"encoder": "test_resnet", "widths": (8, 8, 8), "bands": 4, "resolution": 1}
+    settings = {"encoder": "test_resnet", "widths": (8, 8), "bands": 4, "resolution": 1}
     bundle = Bundle(architecture="cyclegan", paired=paired, classes=(), **settings)
 
     def error(*batch):

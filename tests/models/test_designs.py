@@ -23,4 +23,4 @@ def test_a_cap_may_leave_one_depth_or_nothing_to_try():
     scores = {design: quality(design) for design in starts(lambda d: d.depth == 3, 0)}
     assert peak(scores, lambda d: d.depth == 3)[0].depth == 3
     assert peak(scores, scores.__contains__) is None
-    assert Design(4, 128, 16).widths == (128, 64, 32, 16)
+    assert Design(4, 128, 32).widths == (128, 64, 32)

@@ -11,7 +11,7 @@ from mapmend.models.bundle import Bundle
 from mapmend.models.checkpoint import serialise
 from mapmend.models.engines import engine
 
-BUNDLE = Bundle(encoder="resnet18", widths=(16, 16, 8), bands=4, resolution=1, classes=())
+BUNDLE = Bundle(encoder="resnet18", widths=(16, 16), bands=4, resolution=1, classes=())
 
 
 @pytest.fixture
@@ -37,8 +37,8 @@ def saved(folder, images, **changes):
     "changes",
     [
         {},
-        {"encoder": "resnet34", "widths": (16,) * 4},
-        {"architecture": "cyclegan", "widths": (8,) * 5},
+        {"encoder": "resnet34", "widths": (16,) * 3},
+        {"architecture": "cyclegan", "widths": (8,) * 4},
     ],
 )
 def test_eight_bits_see_what_float32_sees(tmp_path, images, changes):

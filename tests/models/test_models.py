@@ -17,7 +17,7 @@ from mapmend.models.device import Device
 from mapmend.models.sampler import Sampler
 from mapmend.models.unet import loss
 
-BUNDLE = Bundle(encoder="resnet18", widths=(8, 8, 8), bands=4, resolution=1, classes=("building",))
+BUNDLE = Bundle(encoder="resnet18", widths=(8, 8), bands=4, resolution=1, classes=("building",))
 CPU = Device.choose("cpu")
 
 
