@@ -35,7 +35,7 @@ class Preset(NamedTuple):
 PRESETS = {
     "quick": Preset((64, 32, 32), (400, 400), 300),
     "default": Preset((64, 32, 32), (2000, 2000), 1500),
-    "best": Preset((96, 64, 48), (4000, 12_000), 5000),
+    "best": Preset((96, 48, 32), (4000, 12_000), 5000),
 }
 
 
