@@ -21,7 +21,7 @@ Odds = dict[str, tuple[float, ...]]
 
 class Thresholds(BaseModel, frozen=True):
     building: float = 0.5
-    outline: float = 0.5
+    outline: float = 0.6
     road: float = 0.5
 
 

@@ -11,6 +11,8 @@ from .unet import UNet
 BATCHES = 12
 FEWEST_PIXELS = 2000
 LOWEST = 0.15
+PARTING = 1.2
+"""An outline's threshold over a building's. At 1, more houses are cut in two than are joined."""
 LEAST_VARIETY = 0.02
 
 
@@ -35,12 +37,11 @@ class Trial:
         So each threshold is half of what the model gives to clear examples: the upper quartile of
         the labelled pixels.
         """
-        return Thresholds(
-            **{
-                kind: max(round(float(np.quantile(seen[labelled], 0.75)) / 2, 2), LOWEST)
-                for kind, (seen, labelled) in self.classes.items()
-            }
-        )
+        halves = {
+            kind: max(round(float(np.quantile(seen[labelled], 0.75)) / 2, 2), LOWEST)
+            for kind, (seen, labelled) in self.classes.items()
+        }
+        return Thresholds(**halves, outline=round(PARTING * halves.get("building", 0.5), 2))
 
     def agreement(self) -> float:
         """The mean IoU with the labels."""

@@ -14,7 +14,7 @@ from .topology import merge_lines
 HALO_M = 192
 """Every step below looks less far than this, so both sides of a block's edge draw the same."""
 SMOOTHING_M = 1.0
-CREST, CREST_M = 0.8, 3
+CREST, CREST_M = 0.7, 3
 """A road's crest has this share of the highest probability so near. A dip parts two roads."""
 FAINT = 0.6
 """A crest counts from this share of the threshold."""

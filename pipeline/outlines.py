@@ -1,4 +1,4 @@
-"""Where the probability of a building crosses its threshold, below the pixel."""
+"""Contours of the probability of a building, below the pixel."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,8 +16,12 @@ from ..tiling.grid import Block, Box, Grid
 from ..tiling.store import Pixels
 from ..tiling.targets import BUILDING, OUTLINE
 
+TRACED = 0.8
+"""Outlines run at this share of the threshold: a model is least sure of what trees hide."""
 SMALLEST_M2 = 12
 SMALLEST_CORE_M2 = 6
+WING, LARGEST_WING_M2 = 0.5, 60
+"""A core that is small, and under this share of its patch's largest, is no building of its own."""
 SMALLEST_HOLE_M2 = 15
 FIRST_HALO = 64
 STRAY = 4
@@ -28,14 +32,14 @@ Extent = tuple[slice, slice]
 def traced_outlines(seen: Pixels, block: Block, thresholds: Thresholds) -> np.ndarray:
     """Those of a block, and of others that are near enough to overlap them."""
     grid = seen.grid
-    box, planes, clumps, extents = _clumps(seen, block, thresholds.building)
+    box, planes, clumps, extents = _clumps(seen, block, level := TRACED * thresholds.building)
     inner = (clumps > 0) & (planes[OUTLINE] < 255 * thresholds.outline)
     alike = defaultdict(list)
     for extent, part in _parts(clumps, extents, inner, planes[OUTLINE], grid):
         alike[1 << part.shape[1].bit_length()].append((extent, part))
     polygons = [np.array([], object)]
     for width, parts in alike.items():
-        polygons.append(_contours(parts, width, planes[BUILDING], thresholds.building, box, grid))
+        polygons.append(_contours(parts, width, planes[BUILDING], level, box, grid))
     found = np.concatenate(polygons)
     return found[shapely.area(found) >= SMALLEST_M2]
 
@@ -70,9 +74,12 @@ def _parts(
 ) -> Iterator[tuple[Extent, np.ndarray]]:
     """Each patch, parted along its outlines if it has several cores."""
     cores, count = ndimage.label(inner)
-    large = np.bincount(cores[inner], minlength=count + 1) * grid.resolution**2 >= SMALLEST_CORE_M2
+    sizes = np.bincount(cores[inner], minlength=count + 1) * grid.resolution**2
     owner = np.zeros(count + 1, int)
     owner[cores[inner]] = clumps[inner]
+    largest = np.zeros(owner.max() + 1)
+    np.maximum.at(largest, owner, sizes)
+    large = sizes >= (WING * largest[owner]).clip(SMALLEST_CORE_M2, LARGEST_WING_M2)
     several = set(np.flatnonzero(np.bincount(owner[large]) > 1))
     for clump, extent in extents.items():
         mask = clumps[extent] == clump

@@ -9,12 +9,14 @@ from scipy.spatial import KDTree
 from .topology import clusters, end_points, loose_ends, merge_lines, segments, without_scraps
 
 SHORTEST_SPUR_M = 12
-SHORTEST_PIECE_M = 30
+SHORTEST_PIECE_M = 80
+CLEAR = 1.3
+"""A dead end that is shorter than a piece needs this mean support: most are drives and roofs."""
 LONGEST_GAP_M = 50
 HEADING_M = 20
 """A loose end points the way that so much of its line does."""
 WIDEST_TURN = np.radians(35)
-EVIDENCE = 0.2
+EVIDENCE = 0.1
 """The mean probability that the longest bridge needs, as a share of the threshold."""
 JUNCTION_M = 10
 Support = Callable[[np.ndarray], np.ndarray]
@@ -25,7 +27,15 @@ def network(lines: np.ndarray, support: Support) -> np.ndarray:
     """The lines have a vertex at every pixel."""
     spurs = loose_ends(lines).any(1) | shapely.is_closed(lines)
     lines = merge_lines(lines[~(spurs & (shapely.length(lines) < SHORTEST_SPUR_M))])
-    return without_scraps(_one_node_each(_bridged(lines, support)), SHORTEST_PIECE_M)
+    lines = _pruned(_bridged(lines, support), support)
+    return without_scraps(_one_node_each(lines), SHORTEST_PIECE_M)
+
+
+def _pruned(lines: np.ndarray, support: Support) -> np.ndarray:
+    xy, line = shapely.get_coordinates(lines, return_index=True)
+    faint = np.bincount(line, support(xy)) < CLEAR * np.bincount(line)
+    short = shapely.length(lines) < SHORTEST_PIECE_M
+    return merge_lines(lines[~(faint & short & loose_ends(lines).any(1))])
 
 
 def _bridged(lines: np.ndarray, support: Support) -> np.ndarray:

@@ -55,7 +55,7 @@ def test_thresholds_are_half_of_what_the_model_gives_to_labels(sampler):
             return torch.where(image[:, :3] > 128, 0.6, 0.01).logit()
 
     thresholds = Trial(HalfSure(), sampler, CPU).thresholds()
-    assert (thresholds.building, thresholds.road) == (0.3, 0.5)
+    assert thresholds.model_dump() == {"building": 0.3, "outline": 0.36, "road": 0.5}
 
 
 @pytest.mark.parametrize(

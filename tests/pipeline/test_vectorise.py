@@ -39,6 +39,20 @@ def test_neighbours_come_apart_and_a_large_building_over_four_blocks_comes_whole
     assert shapely.get_num_interior_rings(found).sum() == 1
 
 
+def test_a_small_wing_stays_with_its_house_and_small_houses_in_a_row_come_apart(tmp_path):
+    house, wing = shapely.box(100, 100, 115, 114), shapely.box(115, 100, 122, 108)
+    row = [shapely.box(x, 100, x + 7, 108) for x in (200, 207, 214)]
+    found, _ = trace(tmp_path, probabilities([house, wing, *row]))
+    assert len(found) == len(match(found, np.array([house | wing, *row]), 0.75)) == 4
+
+
+@pytest.mark.parametrize(("sure", "ends"), [(255, 3), (130, 2)])
+def test_a_short_dead_end_goes_if_it_is_only_faintly_seen(tmp_path, sure, ends):
+    streets = [(100, 300), (400, 300)], [(250, 300), (250, 360)]
+    main, side = (probabilities(roads=shapely.linestrings([line])) for line in streets)
+    assert loose_ends(trace(tmp_path, np.maximum(main, side.clip(0, sure)))[1]).sum() == ends
+
+
 def test_roads_are_connected_through_junctions_and_block_edges(tmp_path):
     truth = shapely.linestrings([[(112, 112), (912, 912)], [(100, 700), (900, 300)]])
     truth = np.r_[truth, [shapely.Point(512, 512).buffer(150).exterior]]
