@@ -18,6 +18,7 @@ HEADING_M = 20
 WIDEST_TURN = np.radians(35)
 EVIDENCE = 0.1
 """The mean probability that the longest bridge needs, as a share of the threshold."""
+PROBE_M = 1.5
 JUNCTION_M = 10
 Support = Callable[[np.ndarray], np.ndarray]
 """The probability at some points, over the threshold."""
@@ -32,7 +33,7 @@ def network(lines: np.ndarray, support: Support) -> np.ndarray:
 
 
 def _pruned(lines: np.ndarray, support: Support) -> np.ndarray:
-    xy, line = shapely.get_coordinates(lines, return_index=True)
+    xy, line = shapely.get_coordinates(shapely.segmentize(lines, PROBE_M), return_index=True)
     faint = np.bincount(line, support(xy)) < CLEAR * np.bincount(line)
     short = shapely.length(lines) < SHORTEST_PIECE_M
     return merge_lines(lines[~(faint & short & loose_ends(lines).any(1))])
