@@ -59,8 +59,8 @@ def train(
 
     def step() -> None:
         if device.dtype == torch.float16:
-            for parameter in [*kernels, *others]:
-                parameter.grad.nan_to_num_(0, 0, 0).div_(HALF_SCALE)  # what overflowed
+            for gradient in (p.grad for p in network.parameters() if p.grad is not None):
+                gradient.nan_to_num_(0, 0, 0).div_(HALF_SCALE)  # what overflowed
         adam.step()
         muon.step()
 

@@ -1,6 +1,6 @@
 """`gtc`: a rank sends only the index and sign of what has added up to a threshold.
 
-What adds up is the step of the rank's own optimiser. Unlike the raw gradient, Adam's step has one
+What adds up is the step of the rank's own optimiser. Unlike the raw gradient, that step has one
 scale in all layers, so one threshold serves.
 """
 
@@ -14,7 +14,7 @@ from .strategy import Step
 from .team import Team, wait
 
 THRESHOLD = 0.016
-"""For a pace of 1: some five steps at the full learning rate."""
+"""For a pace of 1: some 25 of a kernel's largest steps."""
 
 
 class Compressed(Rule):

@@ -21,7 +21,7 @@ class Strategy:
 
     rank, size = 0, 1
     pace = 1.0
-    """A factor on the learning rate. Adam forgets faster by its square, as it gets fewer steps."""
+    """A factor on the learning rate. Moments fade faster by its square, as steps are fewer."""
 
     @property
     def leads(self) -> bool:
