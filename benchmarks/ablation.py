@@ -16,6 +16,7 @@ from distributed import LocalCluster
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, run
+from mapmend.models.calibration import PARTING
 
 from harness import Bench, labels, main, show
 from mending import fates, model_on_check, third
@@ -60,7 +61,7 @@ def as_given(bench: Bench) -> None:
         folder = bench.out / f"as-given-{threshold}"
         shutil.copytree(trained / "model", folder / "model", dirs_exist_ok=True)
         description = json.loads((path := folder / "model" / "model.json").read_text())
-        description["thresholds"]["building"] = threshold
+        description["thresholds"] |= {"building": threshold, "outline": PARTING * threshold}
         path.write_text(json.dumps(description))
         imagery = (x for scene in scenes for x in ("--imagery", scene))
         seen, _ = bench.mapmend(f"{folder.name}-seen", "predict", folder / "model", *imagery)

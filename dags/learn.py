@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..models.unet import UNet
 
 CHECKPOINT = "checkpoint.safetensors"
+SHARE_GRADIENTS = "sync", "hadpsgd"
 
 
 def check_model(run: Run) -> str:
@@ -99,6 +100,8 @@ def _train(round: Round, on_step: Callable[[int], None], team: "Team | None") ->
     device = Device.choose(plan.job.device, machine.rank if machine else None)
     if team and len(set(team.gather((device.name, device.dtype == torch.float16)))) > 1:
         raise InputError("Some ranks lack the GPU that others have. Give all the same kind.")
+    if team and plan.job.strategy in SHARE_GRADIENTS and len(set(team.gather(device))) > 1:
+        device = Device(device.name, torch.float32)  # or one gradient would give unlike steps
     network, strategy = device.place(_first_network(round)), Strategy()
     if team:
         from ..models.distributed.together import Together

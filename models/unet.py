@@ -27,9 +27,8 @@ class UNet(nn.Module):
         self.unet.segmentation_head = _head(bundle.widths[-1])
 
     def kernels(self) -> list[Tensor]:
-        """Those that Muon moves."""
-        hidden = *self.unet.encoder.parameters(), *self.unet.decoder.parameters()
-        return [parameter for parameter in hidden if parameter.ndim == 4]
+        """Those that Muon moves: all but the head's."""
+        return [parameter for parameter in self.unet.parameters() if parameter.ndim == 4][:-1]
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.unet(self.scaled(pixels))

@@ -12,7 +12,7 @@ from .roadgraph import network
 from .topology import merge_lines
 
 HALO_M = 192
-"""Every step below looks less far than this, so both sides of a block's edge draw the same."""
+"""Further than any one step below looks, so that both sides of a block's edge draw the same."""
 SMOOTHING_M = 1.0
 CREST, CREST_M = 0.7, 3
 """A road's crest has this share of the highest probability so near. A dip parts two roads."""

@@ -21,7 +21,7 @@ TRACED = 0.8
 SMALLEST_M2 = 12
 SMALLEST_CORE_M2 = 6
 WING, LARGEST_WING_M2 = 0.5, 60
-"""A core that is small, and under this share of its patch's largest, is no building of its own."""
+"""A small core is no building of its own under this share of its patch's mean, weighted by area."""
 SMALLEST_HOLE_M2 = 15
 FIRST_HALO = 64
 STRAY = 4
@@ -77,9 +77,8 @@ def _parts(
     sizes = np.bincount(cores[inner], minlength=count + 1) * grid.resolution**2
     owner = np.zeros(count + 1, int)
     owner[cores[inner]] = clumps[inner]
-    largest = np.zeros(owner.max() + 1)
-    np.maximum.at(largest, owner, sizes)
-    large = sizes >= (WING * largest[owner]).clip(SMALLEST_CORE_M2, LARGEST_WING_M2)
+    typical = np.bincount(owner, sizes**2) / np.bincount(owner, sizes).clip(min=1)
+    large = sizes >= (WING * typical[owner]).clip(SMALLEST_CORE_M2, LARGEST_WING_M2)
     several = set(np.flatnonzero(np.bincount(owner[large]) > 1))
     for clump, extent in extents.items():
         mask = clumps[extent] == clump

@@ -1,7 +1,7 @@
 """`gtc`: a rank sends only the index and sign of what has added up to a threshold.
 
 What adds up is the step of the rank's own optimiser. Unlike the raw gradient, that step has one
-scale in all layers, so one threshold serves.
+scale in all kernels, so one threshold serves.
 """
 
 import zlib

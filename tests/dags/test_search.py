@@ -8,7 +8,7 @@ from support import mapmend
 
 
 def test_a_search_resumes_and_writes_a_job_file(job_file, scheduler, town, tmp_path):
-    job = Job.load(job_file, scheduler=scheduler, rounds=0, widths=(64, 32))
+    job = Job.load(job_file, scheduler=scheduler, rounds=0, widths=(64, 40))
     verbs.plan(job, tmp_path)
     with pytest.raises(InputError, match="--max-cost"):
         verbs.search(tmp_path, max_cost=0.001)
@@ -20,7 +20,7 @@ def test_a_search_resumes_and_writes_a_job_file(job_file, scheduler, town, tmp_p
     rows = [line.split() for line in mapmend("search", tmp_path, *options).stdout.splitlines()]
     rows = [row for row in rows if row[1] == "cost"]
     assert len(first) == 3 and all(path.stat().st_mtime_ns == then for path, then in first.items())
-    assert len(rows) == STARTS + 2 and rows[0][0] == "64-32-24"
+    assert len(rows) == STARTS + 2 and rows[0][0] == "64-40"
     assert max(float(row[2]) for row in rows) <= 1
     best = Job.load(tmp_path / "search.toml")
     scores = {row[0]: float(row[4]) for row in rows}

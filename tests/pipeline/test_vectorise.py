@@ -41,9 +41,10 @@ def test_neighbours_come_apart_and_a_large_building_over_four_blocks_comes_whole
 
 def test_a_small_wing_stays_with_its_house_and_small_houses_in_a_row_come_apart(tmp_path):
     house, wing = shapely.box(100, 100, 115, 114), shapely.box(115, 100, 122, 108)
-    row = [shapely.box(x, 100, x + 7, 108) for x in (200, 207, 214)]
+    row = [shapely.box(x, 100, x + 7, 108) for x in range(200, 340, 7)]
+    row.append(shapely.box(340, 100, 353, 112))
     found, _ = trace(tmp_path, probabilities([house, wing, *row]))
-    assert len(found) == len(match(found, np.array([house | wing, *row]), 0.75)) == 4
+    assert len(found) == len(match(found, np.array([house | wing, *row]), 0.75)) == 22
 
 
 @pytest.mark.parametrize(("sure", "ends"), [(255, 3), (130, 2)])
