@@ -13,8 +13,8 @@ from .rule import Rule
 from .strategy import Step
 from .team import Team, wait
 
-THRESHOLD = 0.016
-"""For a pace of 1: some 25 of a kernel's largest steps."""
+THRESHOLD = 0.003
+"""For a pace of 1: five of a kernel's steps at the full learning rate."""
 
 
 class Compressed(Rule):
