@@ -10,13 +10,14 @@ from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mapmend.core.errors import InputError
-from mapmend.models.distributed import bmuf
+from mapmend.models.distributed import bmuf, gtc
 from mapmend.models.distributed.flat import Learner
 from mapmend.models.distributed.team import Team
 from mapmend.models.distributed.together import RULES, Together
 
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 RATE, WIDTH, TURNS = 0.05, 11, 19
+gtc.THRESHOLD = RATE / 3  # it must suit the size of a step
 close = partial(assert_allclose, rtol=0, atol=1e-9)
 
 
