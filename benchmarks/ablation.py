@@ -16,7 +16,7 @@ from distributed import LocalCluster
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, run
-from mapmend.models.calibration import PARTING
+from mapmend.models.training.validation import PARTING
 
 from harness import Bench, labels, main, show
 from mending import fates, model_on_check, third

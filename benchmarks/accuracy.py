@@ -8,10 +8,10 @@ import numpy as np
 import shapely
 
 from mapmend.dags import evaluate
-from mapmend.dags.layout import SUMMARY
-from mapmend.pipeline.evaluate import match
+from mapmend.dags.workflow import SUMMARY
+from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.topology import clusters
-from mapmend.tiling.scenes import describe
+from mapmend.tiling.imagery.scenes import describe
 
 from harness import Bench, headline, imagery, labels, main, show
 from mending import third

@@ -5,7 +5,7 @@ from pathlib import Path
 import geopandas as gpd
 import numpy as np
 
-from mapmend.pipeline.evaluate import SMALLEST_M2, match
+from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
 
 from harness import Bench, imagery, labels, main, show
 from mending import fates, mend, third

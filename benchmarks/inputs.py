@@ -24,7 +24,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from mapmend.dags import evaluate
-from mapmend.tiling.scenes import describe
+from mapmend.tiling.imagery.scenes import describe
 
 from harness import Bench, labels, main, show
 from services import Services, elements
@@ -34,7 +34,8 @@ PLACE = "Glendale, CA"
 PARTITION = """
 import json, resource, sys, time, shapely
 from pathlib import Path
-from mapmend.tiling import grid, partition, store
+from mapmend.tiling import grid, stores as store
+from mapmend.tiling.labels import partition
 area, started = shapely.box(1e6, 1e6, 3e6, 3e6), time.monotonic()
 blocks = store.Features(Path(sys.argv[2]), grid.Grid("EPSG:5070", 1, 2048))
 counts = partition.partition([Path(sys.argv[1])], area, area, blocks)["counts"]

@@ -17,7 +17,7 @@ from rio_tiler.io import Reader
 from rio_tiler.models import ImageData
 from rio_tiler.mosaic import mosaic_reader
 
-from mapmend.tiling.scenes import find_scenes
+from mapmend.tiling.imagery.scenes import find_scenes
 
 from harness import Bench, main, show
 from support import serving, tile_of

@@ -16,16 +16,16 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import learn
-from mapmend.dags.layout import Round, Run
-from mapmend.dags.plan import Plan
-from mapmend.dags.syllabus import PRESETS
+from mapmend.dags.planning.plan import Plan
+from mapmend.dags.planning.schedule import PRESETS
+from mapmend.dags.workflow import Round, Run
 from mapmend.models.bundle import Bundle
 from mapmend.models.device import Device
+from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
+from mapmend.models.distributed.group import ProcessGroup, wait
 from mapmend.models.distributed.strategy import Strategy
-from mapmend.models.distributed.team import Team, wait
-from mapmend.models.distributed.together import RULES, Together
-from mapmend.models.training import train
-from mapmend.models.unet import UNet
+from mapmend.models.networks.unet import UNet
+from mapmend.models.training.loop import train
 
 REAL_STEPS = 16
 SLEEP_S = 0.5
@@ -35,7 +35,7 @@ SIMULATED_STEPS = 20
 ASYNCHRONOUS = "adpsgd", "rand"
 
 
-def _ddp(network: nn.Module, team: Team) -> nn.Module:
+def _ddp(network: nn.Module, team: ProcessGroup) -> nn.Module:
     if not torch.distributed.is_initialized():
         with socket.create_server(("127.0.0.1", 0)) as spare:
             port = spare.getsockname()[1]
@@ -47,14 +47,14 @@ def _ddp(network: nn.Module, team: Team) -> nn.Module:
 
 def real(folder: str, name: str) -> dict[str, float]:
     """Through the product's own loop, after a few steps to warm up."""
-    team, device = Team(node_size=1), Device.choose("cpu")
+    team, device = ProcessGroup(node_size=1), Device.choose("cpu")
     if name == "one-rank":
         team = team.node
-        if Team().rank:
+        if ProcessGroup().rank:
             return {}
     round = Round(Run(RunFolder(folder), Plan.read(RunFolder(folder))), 1)
     network, sampler = device.place(learn._first_network(round)), learn.sampler(round, "weight")
-    together = Together(name, team, network) if name in RULES else None
+    together = DistributedStrategy(name, team, network) if name in RULES else None
     network.unet = _ddp(network.unet, team) if name == "ddp" else network.unet
     for steps, strategy in (3, None), (REAL_STEPS * (team.size if together else 1), together):
         with tempfile.TemporaryDirectory() as scratch:
@@ -87,9 +87,9 @@ class Sleeper(nn.Module):
 
 def simulated(case: str) -> dict[str, float]:
     name, _, slow = case.partition(" ")
-    team = Team(node_size=4)
+    team = ProcessGroup(node_size=4)
     network = Sleeper(SLEEP_S * (SLOWER if slow and team.rank == team.size - 2 else 1))
-    strategy = Together(name, team, network) if name in RULES else Strategy()
+    strategy = DistributedStrategy(name, team, network) if name in RULES else Strategy()
     network = _ddp(network, team) if name == "ddp" else network
     steps = int(SIMULATED_STEPS * (1 if not slow else 5 if name in ASYNCHRONOUS else 0.2))
     team.barrier()
@@ -111,5 +111,5 @@ if __name__ == "__main__":
     for case in cases:
         figures = real(folder, case) if folder else simulated(case)
         wait(MPI.COMM_WORLD.Ibarrier(), longest_s=0.2)
-        if Team().rank == 0:
+        if ProcessGroup().rank == 0:
             print(json.dumps({"case": case, **figures}), flush=True)

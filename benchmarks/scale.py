@@ -15,7 +15,7 @@ import pyogrio
 import rasterio
 from affine import Affine
 
-from mapmend.dags.cluster import Cluster, Stage, affinity
+from mapmend.dags.executor.cluster import Cluster, Stage, affinity
 from mapmend.tiling.grid import Block
 
 from harness import Bench, imagery, labels, main, show

@@ -7,11 +7,11 @@ import shapely
 from scipy.stats import spearmanr
 
 from mapmend.core.folder import RunFolder
-from mapmend.dags.cluster import Cluster
-from mapmend.dags.layout import Run
-from mapmend.dags.plan import Plan
+from mapmend.dags.commands import silent
+from mapmend.dags.executor.cluster import Cluster
+from mapmend.dags.planning.plan import Plan
 from mapmend.dags.search import Trials, search
-from mapmend.dags.verbs import silent
+from mapmend.dags.workflow import Run
 from mapmend.models.designs import Design, Widths, at_random
 
 from harness import Bench, imagery, labels, main, show

@@ -16,13 +16,13 @@ import torch
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import learn
-from mapmend.dags.cluster import cores
-from mapmend.dags.layout import Round, Run
-from mapmend.dags.plan import Plan
+from mapmend.dags.executor.cluster import cores
+from mapmend.dags.planning.plan import Plan
+from mapmend.dags.workflow import Round, Run
 from mapmend.models.device import Device
-from mapmend.models.sampler import BATCH
-from mapmend.models.training import train
-from mapmend.models.unet import loss
+from mapmend.models.networks.unet import loss
+from mapmend.models.training.loop import train
+from mapmend.models.training.sampler import BATCH
 
 from harness import Bench, imagery, labels, main, show
 

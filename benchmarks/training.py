@@ -13,8 +13,8 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from mapmend.dags.job import Strategy
-from mapmend.dags.launch import mpiexec
+from mapmend.dags.executor.mpi import mpiexec
+from mapmend.dags.planning.job import Strategy
 
 from harness import Bench, labels, main, show
 

@@ -13,12 +13,12 @@ from scipy.stats import mannwhitneyu
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import evaluate
-from mapmend.dags.layout import Round, Run
-from mapmend.dags.plan import Plan
-from mapmend.pipeline import centrelines, footprints
-from mapmend.pipeline.evaluate import SMALLEST_M2, match
-from mapmend.pipeline.vectorise import vectorise
-from mapmend.tiling.store import join
+from mapmend.dags.planning.plan import Plan
+from mapmend.dags.workflow import Round, Run
+from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
+from mapmend.pipeline.vectorise import centrelines, footprints
+from mapmend.pipeline.vectorise.detections import vectorise
+from mapmend.tiling.stores import join
 
 from harness import Bench, main, show
 

@@ -37,7 +37,7 @@ def cli() -> None:
 )
 def demo(out: Path) -> None:
     """Mend the map of a generated town. Downloads nothing."""
-    from ..dags.demo import demo
+    from ..dags.demo.mend_town import demo
 
     with reporting() as progress:
         demo(out, progress)
@@ -48,10 +48,10 @@ def demo(out: Path) -> None:
 @options.job
 def run(out: Path, config: Path | None, **settings: Any) -> None:
     """Do a whole job, or what is left of it."""
-    from ..dags import verbs
+    from ..dags import commands
 
     with reporting() as progress:
-        verbs.run(options.make_job(config, settings), out, progress=progress)
+        commands.run(options.make_job(config, settings), out, progress=progress)
     _say_how_to_see(out)
 
 
@@ -59,10 +59,10 @@ def run(out: Path, config: Path | None, **settings: Any) -> None:
 @options.job
 def plan(out: Path, config: Path | None, **settings: Any) -> None:
     """Check and record a job, and say what it will take."""
-    from ..dags import verbs
+    from ..dags import commands
 
     with reporting():
-        verbs.plan(options.make_job(config, settings), out)
+        commands.plan(options.make_job(config, settings), out)
 
 
 def _stage(name: str, purpose: str, *decorators: options.Decorator) -> None:
@@ -70,10 +70,10 @@ def _stage(name: str, purpose: str, *decorators: options.Decorator) -> None:
     @click.argument("folder", type=FOLDER, metavar="DIR")
     @options.together(*decorators)
     def stage(folder: Path, **where: Any) -> None:
-        from ..dags import verbs
+        from ..dags import commands
 
         with reporting() as progress:
-            getattr(verbs, name)(folder, progress, **options.given(where))
+            getattr(commands, name)(folder, progress, **options.given(where))
 
 
 _stage("tile", "Put a planned job's imagery and labels onto the grid.", options.cluster)
@@ -100,12 +100,12 @@ def export(
     **where: Any,
 ) -> None:
     """Write the map as reviewed, and other formats of it into DIR/exports."""
-    from ..dags import verbs
-    from ..dags.deliver import Order
+    from ..dags import commands
+    from ..dags.deliver import ExportOptions
 
     with reporting() as progress:
-        order = Order(formats, crs, statuses, min_confidence)
-        verbs.export(folder, progress, order, **options.given(where))
+        order = ExportOptions(formats, crs, statuses, min_confidence)
+        commands.export(folder, progress, order, **options.given(where))
 
 
 @cli.command()
@@ -115,7 +115,7 @@ def export(
 @click.option("--open/--no-open", "browse", default=None, help="Open a browser. [on a desktop]")
 def serve(folder: Path, port: int, host: str, browse: bool | None) -> None:
     """Show a run in the browser, and review its changes."""
-    from ..dags.show import serve
+    from ..dags.serve import serve
 
     def ready(url: str) -> None:
         click.echo(f"The map of {folder} is at {url} until you press Ctrl-C.")
@@ -133,10 +133,10 @@ def serve(folder: Path, port: int, host: str, browse: bool | None) -> None:
 @options.cluster
 def predict(bundle: Path, out: Path, **settings: Any) -> None:
     """Map what a trained model sees in imagery."""
-    from ..dags import verbs
+    from ..dags import commands
 
     with reporting() as progress:
-        verbs.predict(bundle, out, progress=progress, **options.given(settings))
+        commands.predict(bundle, out, progress=progress, **options.given(settings))
     _say_how_to_see(out)
 
 

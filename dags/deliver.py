@@ -9,9 +9,9 @@ from pyproj.exceptions import CRSError
 
 from ..core.errors import InputError
 from ..pipeline.exports import geojson, openstreetmap, tables
-from ..pipeline.exports.source import CLASSES, LAYERS, Map
+from ..pipeline.exports.finished import CLASSES, LAYERS, FinishedMap
 from ..tiling.grid import WGS84
-from .layout import Run
+from .workflow import Run
 
 IN_ANY_CRS = {"gpkg": tables.geopackage, "parquet": tables.geoparquet}
 OF_CHANGES = {
@@ -23,7 +23,7 @@ log = logging.getLogger("mapmend")
 
 
 @dataclass(frozen=True)
-class Order:
+class ExportOptions:
     formats: Sequence[str] = ()
     crs: str | None = None
     statuses: Sequence[str] = ()
@@ -53,7 +53,7 @@ class Order:
         if not (crs and (crs.is_projected or crs.is_geographic)):
             raise InputError(f"{self.crs} is not the CRS of a map. Give one like EPSG:26911.")
 
-    def deliver(self, map: Map, run: Run) -> None:
+    def deliver(self, map: FinishedMap, run: Run) -> None:
         map = replace(map, statuses=self.statuses, min_confidence=self.min_confidence)
         folder = run.folder.exports
         for name in self.wanted:

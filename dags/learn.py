@@ -11,18 +11,18 @@ from safetensors import safe_open
 from ..core.errors import InputError, MapmendError
 from ..core.files import write_json
 from ..models.bundle import Thresholds, copy_bundle
-from ..models.engines import engine
-from ..models.sampler import Sample, Sampler
-from .cluster import Progress, affinity, cores, release_memory
-from .launch import launch, mpiexec
-from .layout import SUMMARY, Round, Run
-from .plan import start_key
-from .stages import preparing, title
+from ..models.inference.engines import engine
+from ..models.training.sampler import Sample, Sampler
+from .executor.cluster import Progress, affinity, cores, release_memory
+from .executor.mpi import launch, mpiexec
+from .order import preparing, title
+from .planning.plan import start_key
+from .workflow import SUMMARY, Round, Run
 
 if TYPE_CHECKING:
     from ..models.device import Device
-    from ..models.distributed.team import Team
-    from ..models.unet import UNet
+    from ..models.distributed.group import ProcessGroup
+    from ..models.networks.unet import UNet
 
 CHECKPOINT = "checkpoint.safetensors"
 SHARE_GRADIENTS = "sync", "hadpsgd"
@@ -46,7 +46,7 @@ def check_model(run: Run) -> str:
     return f"{device}; {job.ranks} ranks under {job.strategy}"
 
 
-def learn(round: Round, progress: Progress, team: "Team | None" = None) -> None:
+def learn(round: Round, progress: Progress, team: "ProcessGroup | None" = None) -> None:
     """As one of a team of ranks, or else alone or by starting the job's ranks."""
     plan = round.run.plan
     if round.trained:
@@ -78,13 +78,15 @@ def steps_done(round: Round) -> int:
         return 0
 
 
-def _train(round: Round, on_step: Callable[[int], None], team: "Team | None") -> dict[str, object]:
+def _train(
+    round: Round, on_step: Callable[[int], None], team: "ProcessGroup | None"
+) -> dict[str, object]:
     import torch
 
-    from ..models.checkpoint import serialise
     from ..models.device import Device
     from ..models.distributed.strategy import Strategy
-    from ..models.training import train
+    from ..models.training.checkpoint import serialise
+    from ..models.training.loop import train
 
     plan = round.run.plan
     if not (crops := sampler(round, "weight")):
@@ -104,9 +106,9 @@ def _train(round: Round, on_step: Callable[[int], None], team: "Team | None") ->
         device = Device(device.name, torch.float32)  # or one gradient would give unlike steps
     network, strategy = device.place(_first_network(round)), Strategy()
     if team:
-        from ..models.distributed.together import Together
+        from ..models.distributed.distributed_strategy import DistributedStrategy
 
-        strategy = Together(plan.job.strategy, team, network)
+        strategy = DistributedStrategy(plan.job.strategy, team, network)
     seed, state = (plan.job.seed, round.number), round.model / CHECKPOINT
     summary = train(network, crops, device, plan.steps, seed, state, on_step, strategy)
     if not strategy.leads:
@@ -119,9 +121,9 @@ def _train(round: Round, on_step: Callable[[int], None], team: "Team | None") ->
 
 def _examine(round: Round, network: "UNet", crops: Sampler, device: "Device") -> Thresholds:
     """A CycleGAN can collapse, and then must not come near the user's map."""
-    from ..models.calibration import Trial
-    from ..models.cyclegan import CycleGAN
-    from ..models.sheet import write_sheet
+    from ..models.networks.cyclegan.network import CycleGAN
+    from ..models.networks.cyclegan.sheet import write_sheet
+    from ..models.training.validation import Trial
 
     validation = sampler(round, "validation") or crops
     if isinstance(network, CycleGAN):
@@ -155,7 +157,7 @@ def sampler(round: Round, weight: str) -> Sampler | None:
 
 def _first_network(round: Round) -> "UNet":
     """A round goes on from the model of the round before."""
-    from ..models import network
+    from ..models.networks import factory as network
 
     plan, job = round.run.plan, round.run.plan.job
     if round.previous:

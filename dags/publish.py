@@ -10,17 +10,17 @@ from ..core.files import PARTIAL, read_json, write_json
 from ..core.secrets import redact
 from ..models.bundle import copy_bundle
 from ..pipeline.exports import geojson
-from ..pipeline.exports.source import LAYERS, Map
+from ..pipeline.exports.finished import LAYERS, FinishedMap
 from ..pipeline.review import Review
-from ..preview.digest import Digest
-from ..preview.report import write_report
-from ..tiling.partition import SKIPPED
-from . import stages
-from .cluster import Cluster, Record
-from .job import MOST_ROUNDS
-from .layout import SUMMARY, Round, Run
-from .report import describe_counts, shift_metres, total
-from .show import notes, view
+from ..preview.report.digest import Digest
+from ..preview.report.page import write_report
+from ..tiling.labels.partition import SKIPPED
+from . import order as stages
+from .executor.cluster import Cluster, Record
+from .planning.job import MOST_ROUNDS
+from .reporting.metrics import describe_counts, shift_metres, total
+from .serve import notes, view
+from .workflow import SUMMARY, Round, Run
 
 log = logging.getLogger("mapmend")
 
@@ -58,10 +58,10 @@ def publish(round: Round, cluster: Cluster) -> Record:
     return metrics
 
 
-def finished_map(round: Round) -> Map:
+def finished_map(round: Round) -> FinishedMap:
     run, final = round.run, round.final
     review = Review(run.folder.review, run.plan.grid.crs)
-    return Map(final.exported, final.map_blocks, review, notes(run))
+    return FinishedMap(final.exported, final.map_blocks, review, notes(run))
 
 
 def published(round: Round) -> bool:

@@ -15,26 +15,26 @@ from typing import TYPE_CHECKING
 from ..core.errors import InputError, MapmendError, explain
 from ..core.folder import RunFolder, logging_to
 from ..core.secrets import redact
-from .cluster import Progress
-from .launch import FAILURE, INSTALL, LOST, STEP, launched_ranks
-from .layout import Run
+from .executor.cluster import Progress
+from .executor.mpi import FAILURE, INSTALL, LOST, STEP, launched_ranks
 from .learn import learn
-from .plan import Plan
+from .planning.plan import Plan
+from .workflow import Run
 
 if TYPE_CHECKING:
-    from ..models.distributed.team import Team
+    from ..models.distributed.group import ProcessGroup
 
 log = logging.getLogger("mapmend")
 
 
 @contextmanager
-def world() -> Iterator["Team"]:
+def world() -> Iterator["ProcessGroup"]:
     """All ranks. A failure in one, on any thread, ends them all: the others would wait forever."""
     try:
-        from ..models.distributed.team import MPI, Team
+        from ..models.distributed.group import MPI, ProcessGroup
     except (ImportError, RuntimeError) as error:
         raise InputError(INSTALL) from error
-    team = Team()
+    team = ProcessGroup()
     if team.size < launched_ranks():
         raise InputError(
             f"{launched_ranks()} processes were started, but MPI sees {team.size}. Use the "
@@ -66,11 +66,11 @@ def world() -> Iterator["Team"]:
 
 def learn_together(folder: RunFolder, where: dict[str, object], progress: Progress) -> None:
     """The next round, which is ready to be trained. Someone else holds the folder's lock."""
-    from ..models.distributed.team import Team
+    from ..models.distributed.group import ProcessGroup
 
     plan = Plan.read(folder)
     job = plan.job.replace(**where)
-    team = Team(node_size=job.node_size, rings=job.allreduce == "rings")
+    team = ProcessGroup(node_size=job.node_size, rings=job.allreduce == "rings")
     round = Run(folder, plan.model_copy(update={"job": job})).rounds()[-1]
     log.debug("Rank %d of %d trains round %d.", team.rank, team.size, round.number)
     learn(round, progress, team)

@@ -12,9 +12,9 @@ from ..core.errors import InputError
 from ..core.files import key, write_bytes
 from ..models.bundle import Bundle
 from ..models.designs import DESIGNS, Design, Widths, peak, starts
-from .cluster import Cluster, Record, Stage
-from .layout import Round, Run
+from .executor.cluster import Cluster, Record, Stage
 from .learn import sampler
+from .workflow import Round, Run
 
 AGREES = 0.003
 Tried = TypeVar("Tried", Design, Widths)
@@ -87,16 +87,16 @@ def write_job(run: Run, design: Widths) -> None:
 
 @cache
 def _operations(bundle: str) -> int:
-    from ..models.network import operations
+    from ..models.networks.factory import operations
 
     return operations(Bundle.model_validate_json(bundle))
 
 
 def _trial(trials: Trials, design: Design | Widths) -> Record:
-    from ..models import network
-    from ..models.calibration import Trial
     from ..models.device import Device
-    from ..models.training import train
+    from ..models.networks import factory as network
+    from ..models.training.loop import train
+    from ..models.training.validation import Trial
 
     round, job = Round(trials.run, 1), trials.run.plan.job
     crops, held = sampler(round, "weight"), sampler(round, "validation")

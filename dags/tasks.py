@@ -6,21 +6,25 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..models import inference
-from ..models.engines import engine
-from ..models.sampler import centres
-from ..pipeline import lattice, lessons, mend, reliability, shift
+from ..models.inference import windows as inference
+from ..models.inference.engines import engine
+from ..models.training.sampler import centres
+from ..pipeline import targets as lessons
+from ..pipeline.align import offsets as lattice
+from ..pipeline.align import shift
+from ..pipeline.exports.finished import LAYERS, part
 from ..pipeline.exports.geojson import write_lines
 from ..pipeline.exports.properties import to_geojson
-from ..pipeline.exports.source import LAYERS, part
-from ..pipeline.junctions import with_junctions
-from ..pipeline.vectorise import vectorise
+from ..pipeline.mend import block as mend
+from ..pipeline.mend import reliability
+from ..pipeline.mend.junctions import with_junctions
+from ..pipeline.vectorise.detections import vectorise
 from ..tiling.grid import WINDOW, Block
-from ..tiling.mosaic import mosaic
-from ..tiling.partition import partition
-from ..tiling.store import shifted
-from .cluster import Record
-from .layout import Round, Run
+from ..tiling.imagery.mosaic import mosaic
+from ..tiling.labels.partition import partition
+from ..tiling.stores import shifted
+from .executor.cluster import Record
+from .workflow import Round, Run
 
 CALIBRATED_BLOCKS = 64
 

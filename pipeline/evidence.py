@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ..tiling.store import Pixels, shapes
-from ..tiling.targets import BUILDING, ROAD
+from ..tiling.rasterise import BUILDING, ROAD
+from ..tiling.stores import RasterStore, shapes
 
 PROBES = 8
 """A footprint is probed on a lattice of this many points a side."""
@@ -15,7 +15,7 @@ SECTION_STEP_M = 20
 WIDEST_M = 40
 
 
-def confidence(features: gpd.GeoDataFrame, image: Pixels, seen: Pixels) -> np.ndarray:
+def confidence(features: gpd.GeoDataFrame, image: RasterStore, seen: RasterStore) -> np.ndarray:
     """The mean probability over each feature; NaN where most of it has no imagery."""
     xy, owner = probes(shapes(features))
     plane = np.where(features.kind == "road", ROAD, BUILDING)[owner]
@@ -27,7 +27,7 @@ def confidence(features: gpd.GeoDataFrame, image: Pixels, seen: Pixels) -> np.nd
     return np.where(2 * shown > points, total / np.maximum(shown, 1), np.nan)
 
 
-def widths(features: gpd.GeoDataFrame, seen: Pixels, threshold: float) -> np.ndarray:
+def widths(features: gpd.GeoDataFrame, seen: RasterStore, threshold: float) -> np.ndarray:
     """For each road that is seen, the median of its cross-sections, in metres; else NaN."""
     roads = np.flatnonzero(features.kind == "road")
     lines, road = shapely.get_parts(shapes(features)[roads], return_index=True)

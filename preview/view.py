@@ -8,8 +8,8 @@ import shapely
 
 from ..core.folder import RunFolder
 from ..tiling.grid import WGS84, Block, Grid, project
-from ..tiling.scenes import Scene
-from ..tiling.store import Features, Pixels
+from ..tiling.imagery.scenes import Scene
+from ..tiling.stores import RasterStore, VectorStore
 
 MARGIN_M = 300
 """Imagery and labels reach a little beyond the area."""
@@ -22,11 +22,11 @@ class View:
     """The ground that has imagery, on the grid."""
     blocks: Sequence[Block]
     scenes: Sequence[Scene]
-    image: Pixels
-    source: Pixels
-    seen: Pixels
-    given: Features
-    maps: Sequence[Features]
+    image: RasterStore
+    source: RasterStore
+    seen: RasterStore
+    given: VectorStore
+    maps: Sequence[VectorStore]
     """The newest first. A block is shown from the first that has finished it."""
     mends: bool
     keeps_pixels: bool
@@ -52,7 +52,7 @@ class View:
         plain = self.area.simplify(self.area.envelope.length / 8000)
         return project(plain, self.grid.crs, WGS84)
 
-    def store(self, layer: str, block: Block) -> Features | None:
+    def store(self, layer: str, block: Block) -> VectorStore | None:
         if layer == "given":
             return self.given
         return next((s for s in self.maps if (s.folder / f"{block.name}.json").exists()), None)

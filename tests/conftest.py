@@ -11,7 +11,7 @@ from distributed import LocalCluster
 from hypothesis import settings
 
 from mapmend.dags import Job, run
-from mapmend.tiling.town import Town
+from mapmend.dags.demo.town import Town
 
 from services import Services
 from support import MARKUP, mapmend

@@ -13,10 +13,10 @@ import psutil
 import shapely
 from scipy import ndimage
 
-from mapmend.pipeline.vectorise import new_features
+from mapmend.pipeline.vectorise.detections import new_features
 from mapmend.tiling.grid import Box, Grid
-from mapmend.tiling.store import Pixels, join
-from mapmend.tiling.targets import draw
+from mapmend.tiling.rasterise import draw
+from mapmend.tiling.stores import RasterStore, join
 
 ROOT = Path(__file__).parents[1]
 MAPMEND = str(Path(sys.executable).with_name("mapmend"))
@@ -88,7 +88,7 @@ def features(buildings=(), roads=()):
 
 def pixels(folder, name, array, grid=GRID):
     """An array that covers SCENE, stored by block."""
-    store = Pixels(folder / str(grid.block_size), name, grid, len(array))
+    store = RasterStore(folder / str(grid.block_size), name, grid, len(array))
     for block, square in SCENE.squares(grid.block_size):
         store.write(block, array[square.within(SCENE)])
     return store

@@ -5,13 +5,13 @@ import threading
 import numpy as np
 from mpi4py import MPI
 
-from .team import IDLE_S, Team, wait
+from .group import IDLE_S, ProcessGroup, wait
 
 ASK, GIVE = 1, 2
 
 
 class Tickets:
-    def __init__(self, team: Team, start: int) -> None:
+    def __init__(self, team: ProcessGroup, start: int) -> None:
         self.team, self.next = team, start
         self.wanted, self.given = np.zeros(1, np.int64), np.zeros(1, np.int64)
         self.requests: list[MPI.Request] = []

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import shapely
 
-from .source import Feature, geometries
+from .finished import Feature, geometries
 
 OURS = {
     **dict.fromkeys(["id", "status", "review"], pa.string()),

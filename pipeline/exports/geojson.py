@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.files import atomic, write_bytes
-from .source import Feature, Map
+from .finished import Feature, FinishedMap
 
 LARGEST_FILE_BYTES = 2**30
 
@@ -34,7 +34,7 @@ def _write_collection(path: Path, features: Iterable[bytes], notes: dict[str, st
         file.write(b"\n]}\n")
 
 
-def write_layer(map: Map, layer: str, folder: Path) -> Path:
+def write_layer(map: FinishedMap, layer: str, folder: Path) -> Path:
     """One collection or, if that would be too large, a folder of GeoJSONSeq parts."""
     withdraw(parts := folder / layer)
     batches = ([compact(feature) for feature in batch] for batch in map.batches(layer))

@@ -11,9 +11,9 @@ import shapely
 
 from ...core.files import key
 from ...tiling.grid import WGS84, project
-from ...tiling.tags import lower
+from ...tiling.labels.tags import lower
+from .finished import Feature, FinishedMap
 from .geojson import write_collection, write_lines
-from .source import Feature, Map
 from .squares import Squares
 
 TAGS = {"building": {"building": "yes"}, "road": {"highway": "road"}}
@@ -22,7 +22,7 @@ SITE = "https://www.openstreetmap.org"
 RECORD_SEPARATOR = b"\x1e"
 
 
-def editor(map: Map, folder: Path) -> list[Path]:
+def editor(map: FinishedMap, folder: Path) -> list[Path]:
     """JOSM makes a tag of every property, so there are no others."""
 
     def tagged(feature: Feature) -> Feature:
@@ -36,7 +36,7 @@ def editor(map: Map, folder: Path) -> list[Path]:
     return [path]
 
 
-def maproulette(map: Map, folder: Path) -> list[Path]:
+def maproulette(map: FinishedMap, folder: Path) -> list[Path]:
     """An accepted `unseen` is still in OpenStreetMap, so its task stays; a rejected one's goes."""
 
     def tasks() -> Iterator[dict[str, Any]]:
@@ -50,7 +50,7 @@ def maproulette(map: Map, folder: Path) -> list[Path]:
     return [path]
 
 
-def grid(map: Map, folder: Path) -> list[Path]:
+def grid(map: FinishedMap, folder: Path) -> list[Path]:
     """Filters choose among the additions; what is mapped counts in full."""
     squares = Squares(map.review.crs, SQUARE_M)
     for batch in map.batches("buildings"):

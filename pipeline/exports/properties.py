@@ -10,8 +10,8 @@ import numpy as np
 import shapely
 
 from ...tiling.grid import GEOD, WGS84, ground_axes, project
-from ...tiling.scenes import Scene
-from ...tiling.store import Pixels, shapes
+from ...tiling.imagery.scenes import Scene
+from ...tiling.stores import RasterStore, shapes
 from ..evidence import probes
 
 DECIMALS = 8
@@ -19,7 +19,7 @@ DECIMALS = 8
 
 
 def to_geojson(
-    features: gpd.GeoDataFrame, source: Pixels, scenes: Sequence[Scene]
+    features: gpd.GeoDataFrame, source: RasterStore, scenes: Sequence[Scene]
 ) -> list[dict[str, Any]]:
     """GeoJSON features, measured on the ellipsoid: the grid's north is not true north."""
     crs = source.grid.crs
@@ -73,7 +73,7 @@ def _rounded(geometries: np.ndarray) -> np.ndarray:
     return shapely.orient_polygons(rounded)
 
 
-def _scene_numbers(geometries: np.ndarray, source: Pixels) -> np.ndarray:
+def _scene_numbers(geometries: np.ndarray, source: RasterStore) -> np.ndarray:
     """For each feature, the first in rank of the scenes under it, counted from 1; else 0."""
     xy, owner = probes(geometries)
     under = source.sample(xy)[:, 0]

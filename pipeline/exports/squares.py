@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from ...tiling.grid import WGS84, transformer
-from .source import Feature
+from .finished import Feature
 
 
 @dataclass

@@ -18,13 +18,13 @@ from ...core.errors import InputError
 from ...core.files import atomic
 from ...tiling.grid import WGS84
 from .columns import Columns
-from .source import CLASSES, Feature, Map
+from .finished import CLASSES, Feature, FinishedMap
 
 ABSENT = {"buildings": ("class", "length_m", "width_m"), "roads": ("class", "area_m2")}
 ZOOMS = {"MINZOOM": "10", "MAXZOOM": "16"}
 
 
-def geopackage(map: Map, folder: Path, crs: str) -> list[Path]:
+def geopackage(map: FinishedMap, folder: Path, crs: str) -> list[Path]:
     with _built(path := folder / "map.gpkg") as draft:
         for layer in CLASSES:
             stream = _stream(partial(map.batches, layer), crs, ABSENT[layer])
@@ -32,7 +32,7 @@ def geopackage(map: Map, folder: Path, crs: str) -> list[Path]:
     return [path]
 
 
-def geoparquet(map: Map, folder: Path, crs: str) -> list[Path]:
+def geoparquet(map: FinishedMap, folder: Path, crs: str) -> list[Path]:
     column = {"encoding": "WKB", "geometry_types": [], "crs": CRS(crs).to_json_dict()}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     for layer in CLASSES:
@@ -44,7 +44,7 @@ def geoparquet(map: Map, folder: Path, crs: str) -> list[Path]:
     return [folder / f"{layer}.parquet" for layer in CLASSES]
 
 
-def pmtiles(map: Map, folder: Path) -> list[Path]:
+def pmtiles(map: FinishedMap, folder: Path) -> list[Path]:
     """Both classes in one layer, as GDAL cannot add a second to this format."""
 
     def batches() -> Iterator[list[Feature]]:

@@ -86,9 +86,11 @@ def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
 
 
 def test_the_demo_says_that_its_town_is_generated_and_mends_it(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("mapmend.dags.demo.SIZE_M", 500)
+    monkeypatch.setattr("mapmend.dags.demo.mend_town.SIZE_M", 500)
     small = {"rounds": 1, "steps": 80, "encoder": "test_resnet", "widths": (32, 16)}
-    monkeypatch.setattr("mapmend.dags.demo.Job", lambda **settings: Job(**settings | small))
+    monkeypatch.setattr(
+        "mapmend.dags.demo.mend_town.Job", lambda **settings: Job(**settings | small)
+    )
     cli.main(["demo", "--out", str(tmp_path)], standalone_mode=False)
     said = capsys.readouterr().out
     assert "This town is generated" in said and "F1 of buildings" in said

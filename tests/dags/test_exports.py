@@ -9,11 +9,11 @@ import pyogrio
 import pytest
 
 from mapmend.cli.options import FORMATS
-from mapmend.dags import InputError, evaluate, status, verbs
-from mapmend.dags.deliver import Order
+from mapmend.dags import InputError, commands, evaluate, status
+from mapmend.dags.deliver import ExportOptions
 from mapmend.pipeline.review import record
-from mapmend.tiling.labels import read_labels
-from mapmend.tiling.store import join
+from mapmend.tiling.labels.reader import read_labels
+from mapmend.tiling.stores import join
 
 from support import GRID, MARKUP, mapmend, read_map, read_metrics, same_map
 
@@ -82,7 +82,7 @@ def test_every_format_holds_the_same_features(folder):
 def test_filters_and_a_crs_touch_only_the_export(folder, hostile):
     expected = read_map(folder, "buildings").query("status == 'added'")
     least = expected.confidence.median()
-    verbs.export(folder, order=Order(["gpkg", "parquet"], "2229", ["added"], least))
+    commands.export(folder, order=ExportOptions(["gpkg", "parquet"], "2229", ["added"], least))
     exports = folder / "exports"
     for found in (
         gpd.read_file(exports / "map.gpkg", layer=0),
@@ -92,20 +92,20 @@ def test_filters_and_a_crs_touch_only_the_export(folder, hostile):
         assert (
             found.to_crs(5070).set_index("id").hausdorff_distance(expected, align=True).max() < 0.01
         )
-    verbs.export(folder, order=Order(["grid"], min_confidence=least))
+    commands.export(folder, order=ExportOptions(["grid"], min_confidence=least))
     squares = gpd.read_file(exports / "missing.geojson").to_crs(5070)
     mapped = read_map(folder, "buildings").query("status != 'added'").centroid
     assert [*squares.mapped] == [mapped.within(square).sum() for square in squares.geometry]
     assert squares.missing.sum() == sum(expected.confidence >= least)
-    verbs.export(folder, order=Order(["gpkg", "parquet", "grid"], statuses=["none"]))
+    commands.export(folder, order=ExportOptions(["gpkg", "parquet", "grid"], statuses=["none"]))
     assert not len(gpd.read_file(exports / "map.gpkg", layer=0)) and same_map(folder, hostile)
     for order, cause in (
-        (Order(["pmtiles"], "EPSG:2229"), "fixed"),
-        (Order(["gpkg"], "feet"), "not the"),
-        (Order(["pmtiles"], statuses=["none"]), "cannot be empty"),
+        (ExportOptions(["pmtiles"], "EPSG:2229"), "fixed"),
+        (ExportOptions(["gpkg"], "feet"), "not the"),
+        (ExportOptions(["pmtiles"], statuses=["none"]), "cannot be empty"),
     ):
         with pytest.raises(InputError, match=cause):
-            verbs.export(folder, order=order)
+            commands.export(folder, order=order)
 
 
 def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
@@ -123,7 +123,7 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
                 name | {"decision": decision, "geometry": feature["geometry"]},
             )
     before = whole_map(folder)
-    verbs.export(folder, order=Order(["gpkg", "editor", "maproulette"]))
+    commands.export(folder, order=ExportOptions(["gpkg", "editor", "maproulette"]))
     after, gone = whole_map(folder), {chosen["added", "rejected"], chosen["unseen", "accepted"]}
     assert {*before.index} - {*after.index} == gone and not gone & {
         *read_map(folder, "changes").index
@@ -144,7 +144,7 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
         assert not labels.tags.str.contains('"(?:confidence|review)"').any()
 
     record(folder / "review.jsonl", {"moves": False})
-    verbs.export(folder, workers=1)
+    commands.export(folder, workers=1)
     left = (
         read_map(folder, "buildings")
         .query("status != 'added'")
@@ -158,7 +158,7 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
 def test_a_map_too_large_for_one_file_becomes_a_folder_of_parts(copy, finished, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("mapmend.pipeline.exports.geojson.LARGEST_FILE_BYTES", 10)
-        verbs.export(copy)
+        commands.export(copy)
     assert not (copy / "roads.geojson").exists() and evaluate(copy, finished)["roads"]["f1"] == 1
-    verbs.export(copy)
+    commands.export(copy)
     assert same_map(copy, finished) and not (copy / "roads").exists()

@@ -7,7 +7,7 @@ import geopandas as gpd
 import pytest
 import torch
 
-from mapmend.dags import InputError, Job, predict, run, verbs
+from mapmend.dags import InputError, Job, commands, predict, run
 
 
 @pytest.fixture
@@ -106,10 +106,10 @@ def test_a_model_from_elsewhere_mends_nothing_before_new_labels_are_tiled(
     job, town, finished, tmp_path
 ):
     job = job.replace(init=finished / "model", steps=0, workers=1)
-    verbs.plan(job, tmp_path)
-    verbs.tile(tmp_path)
-    verbs.train(tmp_path)
-    verbs.plan(job.replace(labels=town.truth), tmp_path)
+    commands.plan(job, tmp_path)
+    commands.tile(tmp_path)
+    commands.train(tmp_path)
+    commands.plan(job.replace(labels=town.truth), tmp_path)
     with pytest.raises(InputError, match="mapmend tile"):
-        verbs.mend(tmp_path)
+        commands.mend(tmp_path)
     refused(job.replace(resolution=0.5), tmp_path / "other", "was trained at 1.0 m")

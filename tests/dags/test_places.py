@@ -9,9 +9,9 @@ import rasterio.shutil
 import shapely
 
 from mapmend.cli.progress import reporting
-from mapmend.dags import InputError, Job, evaluate, run, status, verbs
-from mapmend.tiling import overpass
-from mapmend.tiling.scenes import describe
+from mapmend.dags import InputError, Job, commands, evaluate, run, status
+from mapmend.tiling.imagery.scenes import describe
+from mapmend.tiling.labels import overpass
 
 from services import SECRET, elements, item
 from support import mapmend, read_metrics
@@ -55,7 +55,7 @@ def test_a_place_name_gives_the_map_of_the_local_files_whatever_fails(
     served.requests.clear()
     run(Job(imagery="naip", labels="osm", area="Elm, KS", init=local.init, steps=0), out)
     shutil.rmtree(cache_folder)
-    verbs.export(out)
+    commands.export(out)
     assert not served.requests and status(out)["finished"]
 
 
@@ -68,15 +68,15 @@ def test_plan_fetches_nothing_large_and_tile_counts_the_labels(served, town, tmp
     west, south, east, north = footprint.bounds
     job = Job(imagery="naip", labels="osm", area=(west, south, east + 0.005, north), **SMALL)
     with reporting():
-        verbs.plan(job.replace(overpass_km2=0), out)
+        commands.plan(job.replace(overpass_km2=0), out)
     printed = capsys.readouterr().out
     assert (
         "1 of 2022" in printed and "0.28 km² has no scene" in printed and "extracts: 1" in printed
     )
     assert not served.asked("/signed") and not status(out)["finished"]
     with pytest.raises(InputError, match="mapmend tile"):
-        verbs.train(out)
-    verbs.tile(out)
+        commands.train(out)
+    commands.tile(out)
     assert json.loads((out / "plan.json").read_text())["bundle"]["classes"] == ["road"]
 
     served.elements = []
@@ -92,19 +92,21 @@ def test_a_country_is_planned_from_its_outline_and_refused_by_the_disk(server, t
         run(job, tmp_path / "out")
     assert not (tmp_path / "out").exists()
     with reporting():
-        verbs.plan(job, tmp_path / "out")
+        commands.plan(job, tmp_path / "out")
     printed = capsys.readouterr().out
     assert "from the outline alone" in printed and "Warning: The job needs" in printed
     with pytest.raises(InputError, match="more on the disk"):
-        verbs.tile(tmp_path / "out")
+        commands.tile(tmp_path / "out")
     assert not server.asked("/stac") and not status(tmp_path / "out")["finished"]
 
 
 def test_a_plan_from_the_outline_gets_its_scenes_when_it_is_tiled(served, tmp_path, monkeypatch):
-    monkeypatch.setattr("mapmend.dags.plan.OUTLINE_KM2", 0)
-    verbs.plan(Job(imagery="naip", labels="osm", area="Elm, KS", **SMALL), out := tmp_path / "out")
+    monkeypatch.setattr("mapmend.dags.planning.plan.OUTLINE_KM2", 0)
+    commands.plan(
+        Job(imagery="naip", labels="osm", area="Elm, KS", **SMALL), out := tmp_path / "out"
+    )
     assert not served.asked("/stac")
-    verbs.tile(out)
+    commands.tile(out)
     assert json.loads((out / "plan.json").read_text())["bundle"]["bands"] == 3
     assert list(out.glob("work/imagery*/*.image.npy"))
 
@@ -113,9 +115,9 @@ def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(server, town, 
     server.files = {"/a.tif": town.photo.read_bytes(), "/b.geojson": town.damaged.read_bytes()}
     imagery, labels = (f"{server.url}{name}?sig={SECRET}" for name in server.files)
     job = Job(imagery=imagery, labels=labels, steps=2, rounds=0, **SMALL)
-    verbs.plan(job, tmp_path)
+    commands.plan(job, tmp_path)
     with pytest.raises(InputError, match="does not keep the query"):
-        verbs.tile(tmp_path)
+        commands.tile(tmp_path)
     assert run(job, tmp_path)["given"]["building"] > 50 and not holds_a_secret(tmp_path)
 
 
@@ -125,5 +127,5 @@ def test_near_infrared_is_used_only_when_every_scene_has_it(server, town, tmp_pa
     for bands in 4, 3:
         server.items = [item(str(h), shapely.box(*h), bands=b) for h, b in zip(halves, (4, bands))]
         job = Job(imagery="naip", labels=town.damaged, area=(west, south, east, north))
-        verbs.plan(job.replace(cache=tmp_path / str(bands)), tmp_path / "out")
+        commands.plan(job.replace(cache=tmp_path / str(bands)), tmp_path / "out")
         assert json.loads((tmp_path / "out" / "plan.json").read_text())["bundle"]["bands"] == bands

@@ -10,14 +10,14 @@ import sys
 import pytest
 from PIL import Image
 
-from mapmend.dags import InputError, Job, evaluate, run, status, verbs
-from mapmend.dags.launch import mpiexec
+from mapmend.dags import InputError, Job, commands, evaluate, run, status
+from mapmend.dags.executor.mpi import mpiexec
 
 from support import MAPMEND, mapmend, read_metrics, start, stop
 
 FAULTY = """
 from mapmend.cli.main import main
-from mapmend.models.sampler import Sampler
+from mapmend.models.training.sampler import Sampler
 Sampler.batch = lambda *seed: 1 / 0
 main()
 """
@@ -37,10 +37,10 @@ def training(folder):
 
 @pytest.fixture(scope="module")
 def tiled(job_file, tmp_path_factory):
-    verbs.plan(
+    commands.plan(
         Job.load(job_file, steps=21, rounds=1, workers=1), out := tmp_path_factory.mktemp("t")
     )
-    verbs.tile(out)
+    commands.tile(out)
     return out
 
 
@@ -83,13 +83,13 @@ def test_a_rank_that_raises_ends_the_job_and_separate_jobs_go_on(folder):
     assert " rank 1 " in (folder / "run.log").read_text()
     assert under_mpi("-n", 3, *train).stdout.count("Device:") == 1
     assert [rank["steps"] for rank in training(folder)["ranks"]] == [7, 7, 7]
-    verbs.mend(folder)
+    commands.mend(folder)
     assert under_mpi("-n", 2, *train).stdout.count("Nothing is left to train") == 1
 
 
 @pytest.mark.parametrize("strategy", ["sync", "adpsgd"])
 def test_a_cyclegan_trains_on_two_ranks(job_file, folder, strategy):
-    verbs.plan(Job.load(job_file, steps=80, rounds=1, workers=1, model="cyclegan"), folder)
+    commands.plan(Job.load(job_file, steps=80, rounds=1, workers=1, model="cyclegan"), folder)
     mapmend("train", folder, "--ranks", 2, "--strategy", strategy)
     summary = training(folder)
     assert sum(rank["steps"] for rank in summary["ranks"]) == 80

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from mapmend.dags import InputError, Job, status, verbs
+from mapmend.dags import InputError, Job, commands, status
 
 from support import mapmend, same_map, start, stop
 
@@ -17,16 +17,16 @@ from support import mapmend, same_map, start, stop
 @pytest.fixture
 def unbroken(brief, scheduler, tmp_path_factory):
     """The same job, with each stage run alone."""
-    verbs.plan(Job.load(brief, scheduler=scheduler), out := tmp_path_factory.mktemp("unbroken"))
-    for early in verbs.train, verbs.mend, verbs.export:
+    commands.plan(Job.load(brief, scheduler=scheduler), out := tmp_path_factory.mktemp("unbroken"))
+    for early in commands.train, commands.mend, commands.export:
         with pytest.raises(InputError, match="first"):
             early(out)
-    verbs.tile(out)
+    commands.tile(out)
     for _ in range(3):  # one more than there are rounds
         assert not status(out)["finished"]
-        verbs.train(out)
-        verbs.mend(out)
-    verbs.export(out)
+        commands.train(out)
+        commands.mend(out)
+    commands.export(out)
     state = json.loads(mapmend("status", out, "--json").stdout)
     assert state["finished"] and all(row["done"] == row["total"] for row in state["stages"])
     return out

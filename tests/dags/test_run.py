@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 from mapmend.dags import Job, evaluate, predict, run
-from mapmend.pipeline.evaluate import match
+from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.topology import clusters
 
 from support import mapmend, read_map, read_metrics, same_map

@@ -10,8 +10,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from mapmend.dags import cluster, predict, stages, status, worker
-from mapmend.dags.cluster import Cluster, Stage
+from mapmend.dags import order as stages
+from mapmend.dags import predict, status
+from mapmend.dags.executor import cluster, worker
+from mapmend.dags.executor.cluster import Cluster, Stage
 from mapmend.tiling.grid import Block
 
 from support import MAPMEND, same_map, wait_for
@@ -30,7 +32,7 @@ def test_a_large_prediction_drops_its_pixels_and_gives_the_same_map(
     finished, town, scheduler, whole, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(stages, "WAVE", 1)
-    monkeypatch.setattr("mapmend.dags.plan.KEPT_PIXELS", 1e5)
+    monkeypatch.setattr("mapmend.dags.planning.plan.KEPT_PIXELS", 1e5)
     job = {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
 
     def interrupt(title, done, total):

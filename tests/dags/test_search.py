@@ -1,7 +1,7 @@
 import geopandas as gpd
 import pytest
 
-from mapmend.dags import InputError, Job, verbs
+from mapmend.dags import InputError, Job, commands
 from mapmend.models.designs import STARTS
 
 from support import mapmend
@@ -9,12 +9,12 @@ from support import mapmend
 
 def test_a_search_resumes_and_writes_a_job_file(job_file, scheduler, town, tmp_path):
     job = Job.load(job_file, scheduler=scheduler, rounds=0, widths=(64, 40))
-    verbs.plan(job, tmp_path)
+    commands.plan(job, tmp_path)
     with pytest.raises(InputError, match="--max-cost"):
-        verbs.search(tmp_path, max_cost=0.001)
+        commands.search(tmp_path, max_cost=0.001)
     west, south, east, north = gpd.read_file(town.damaged).total_bounds
     proxy = f"{west},{south},{east - (east - west) / 9},{north}"
-    verbs.search(tmp_path, trials=2, steps=2, proxy=proxy)
+    commands.search(tmp_path, trials=2, steps=2, proxy=proxy)
     first = {path: path.stat().st_mtime_ns for path in tmp_path.glob("proxy/work/trials.*/*")}
     options = "--trials", STARTS + 1, "--steps", 2, f"--proxy={proxy}"
     rows = [line.split() for line in mapmend("search", tmp_path, *options).stdout.splitlines()]

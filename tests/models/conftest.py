@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mapmend.models.sampler import Sample, Sampler, centres
+from mapmend.models.training.sampler import Sample, Sampler, centres
 
 
 @pytest.fixture

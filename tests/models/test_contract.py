@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from mapmend.models import inference, network
 from mapmend.models.bundle import Bundle
-from mapmend.models.checkpoint import serialise
 from mapmend.models.device import Device
 from mapmend.models.distributed.strategy import Strategy
-from mapmend.models.engines import engine
-from mapmend.models.training import train
+from mapmend.models.inference import windows as inference
+from mapmend.models.inference.engines import engine
+from mapmend.models.networks import factory as network
+from mapmend.models.training.checkpoint import serialise
+from mapmend.models.training.loop import train
 
 CPU = Device("cpu", torch.float32)
 SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=())

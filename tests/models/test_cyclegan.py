@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from mapmend.models import network
 from mapmend.models.bundle import Bundle
-from mapmend.models.calibration import Trial
-from mapmend.models.critic import Critic
-from mapmend.models.cyclegan import cycle_loss
 from mapmend.models.device import Device
-from mapmend.models.palette import paint, read
+from mapmend.models.networks import factory as network
+from mapmend.models.networks.cyclegan.discriminator import Discriminator
+from mapmend.models.networks.cyclegan.network import cycle_loss
+from mapmend.models.networks.cyclegan.palette import paint, read
+from mapmend.models.training.validation import Trial
 
 
 def test_the_palette_has_its_colours_and_reads_back():
@@ -28,7 +28,7 @@ def test_a_buildings_pixels_weigh_more_in_a_cycle():
 
 
 def test_generator_and_critic_each_learn_from_their_own_loss():
-    critic, fake = Critic(3), torch.zeros(2, 3, 96, 96, requires_grad=True)
+    critic, fake = Discriminator(3), torch.zeros(2, 3, 96, 96, requires_grad=True)
     critic.fooling(fake).backward()
     assert fake.grad.any() and all(p.grad is None for p in critic.parameters())
     fake.grad = None
@@ -37,7 +37,7 @@ def test_generator_and_critic_each_learn_from_their_own_loss():
 
 
 def test_a_critic_is_shown_earlier_fakes_and_a_bundle_keeps_none():
-    critic, rng, shown = Critic(1), np.random.default_rng(0), []
+    critic, rng, shown = Discriminator(1), np.random.default_rng(0), []
     critic.layers.register_forward_pre_hook(lambda _, x: shown.append(x[0][8:, 0, 0, 0].tolist()))
     for number in range(1, 12):
         critic.judging(torch.zeros(8, 1, 96, 96), torch.full((8, 1, 96, 96), 1.0 * number), rng)

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from mapmend.core.errors import InputError
-from mapmend.models import network
 from mapmend.models.bundle import Bundle
-from mapmend.models.checkpoint import serialise
-from mapmend.models.engines import engine
+from mapmend.models.inference.engines import engine
+from mapmend.models.networks import factory as network
+from mapmend.models.training.checkpoint import serialise
 
 BUNDLE = Bundle(encoder="resnet18", widths=(16, 16), bands=4, resolution=1, classes=())
 

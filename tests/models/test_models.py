@@ -9,13 +9,13 @@ import torch
 from safetensors.torch import save_file
 
 from mapmend.core.errors import InputError
-from mapmend.models import network
 from mapmend.models.bundle import DESCRIPTION, WEIGHTS, Bundle
-from mapmend.models.calibration import Trial
-from mapmend.models.checkpoint import serialise
 from mapmend.models.device import Device
-from mapmend.models.sampler import Sampler
-from mapmend.models.unet import loss
+from mapmend.models.networks import factory as network
+from mapmend.models.networks.unet import loss
+from mapmend.models.training.checkpoint import serialise
+from mapmend.models.training.sampler import Sampler
+from mapmend.models.training.validation import Trial
 
 BUNDLE = Bundle(encoder="resnet18", widths=(8, 8), bands=4, resolution=1, classes=("building",))
 CPU = Device.choose("cpu")

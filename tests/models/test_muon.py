@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from mapmend.models.muon import Muon
+from mapmend.models.training.muon import Muon
 
 
 def moved(gradient, dtype=torch.float32, layout=torch.channels_last):

@@ -8,8 +8,8 @@ import pytest
 import shapely
 
 from mapmend.dags import evaluate
-from mapmend.pipeline.apls import apls
-from mapmend.pipeline.evaluate import match, score_buildings, score_roads
+from mapmend.pipeline.evaluate.apls import apls
+from mapmend.pipeline.evaluate.scores import match, score_buildings, score_roads
 
 AREA = shapely.box(0, 0, 1000, 1000)
 

@@ -6,16 +6,16 @@ import shapely
 from shapely import LineString, affinity
 
 from mapmend.models.bundle import Bundle
-from mapmend.pipeline import lessons
-from mapmend.pipeline.evaluate import match
-from mapmend.pipeline.junctions import with_junctions
-from mapmend.pipeline.lattice import Lattice, pool, vote, vote_store
-from mapmend.pipeline.mend import mend, settled, tally
-from mapmend.pipeline.shift import common_shift, edge_peaks
-from mapmend.pipeline.vectorise import vectorise
+from mapmend.pipeline import targets as lessons
+from mapmend.pipeline.align.offsets import OffsetField, pool, vote, vote_store
+from mapmend.pipeline.align.shift import common_shift, edge_peaks
+from mapmend.pipeline.evaluate.scores import match
+from mapmend.pipeline.mend.block import mend, settled, tally
+from mapmend.pipeline.mend.junctions import with_junctions
+from mapmend.pipeline.vectorise.detections import vectorise
 from mapmend.tiling.grid import Block, Grid
-from mapmend.tiling.store import Features, join, meets, shapes
-from mapmend.tiling.targets import BUILDING, ROAD, draw
+from mapmend.tiling.rasterise import BUILDING, ROAD, draw
+from mapmend.tiling.stores import VectorStore, join, meets, shapes
 
 from support import GRID, SCENE, features, houses, pixels, probabilities
 
@@ -46,8 +46,8 @@ class World:
             pixels(folder, "seen", seen, grid),
         )
         folder = self.image.folder
-        votes, self.lattice = vote_store(folder, grid), Lattice(folder, grid, np.zeros(2))
-        found, mended = Features(folder / "found", grid), Features(folder / "mended", grid)
+        votes, self.lattice = vote_store(folder, grid), OffsetField(folder, grid, np.zeros(2))
+        found, mended = VectorStore(folder / "found", grid), VectorStore(folder / "mended", grid)
         for block in blocks:
             found.write(block, vectorise(self.image, self.seen, block, BUNDLE, AREA))
             votes.write(block, vote(given, self.image, self.seen, block, BUNDLE, train_area, AREA))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mapmend.pipeline.reliability import calibrate, calibrated, examples
+from mapmend.pipeline.mend.reliability import calibrate, calibrated, examples
 
 from support import features, houses, pixels
 

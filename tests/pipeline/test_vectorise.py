@@ -7,15 +7,15 @@ from scipy import ndimage
 from shapely.affinity import rotate, translate
 
 from mapmend.models.bundle import Thresholds
-from mapmend.pipeline.centrelines import trace_centrelines
-from mapmend.pipeline.evaluate import match, score_roads
+from mapmend.pipeline.evaluate.scores import match, score_roads
 from mapmend.pipeline.evidence import widths
 from mapmend.pipeline.exports.properties import to_geojson
-from mapmend.pipeline.footprints import trace_footprints
 from mapmend.pipeline.topology import clusters, loose_ends
+from mapmend.pipeline.vectorise.centrelines import trace_centrelines
+from mapmend.pipeline.vectorise.footprints import trace_footprints
 from mapmend.tiling.grid import Grid, project
-from mapmend.tiling.store import Pixels
-from mapmend.tiling.targets import draw
+from mapmend.tiling.rasterise import draw
+from mapmend.tiling.stores import RasterStore
 
 from support import GRID, SCENE, features, pixels, probabilities
 
@@ -118,7 +118,7 @@ def test_export_measures_on_the_ground_with_true_north(tmp_path):
     x, y = 2_020_000, 2_410_000  # Boston, where the grid's north is 15° east of true north
     clockwise = shapely.box(x, y, x + 20, y + 10, ccw=False)
     frame = features([clockwise]).assign(dx=0.0, dy=4.0, confidence=np.nan)
-    [feature] = to_geojson(frame, Pixels(tmp_path, "source", GRID, 1, "int32", 8), [])
+    [feature] = to_geojson(frame, RasterStore(tmp_path, "source", GRID, 1, "int32", 8), [])
     found = feature["properties"]
     assert found["area_m2"] == 200 and found["confidence"] is found["scene"] is None
     assert (found["dx_m"], found["dy_m"]) == pytest.approx((1.03, 3.85), abs=0.05)

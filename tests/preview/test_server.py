@@ -21,8 +21,8 @@ from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
 from mapmend.pipeline.review import Review
-from mapmend.preview import mvt
-from mapmend.preview.window import Window
+from mapmend.preview.tiles import mvt
+from mapmend.preview.tiles.window import Window
 
 from support import GRID, mapmend, read_map, serving, tile_of
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rasterio.features import rasterize
 
 from mapmend.tiling.grid import Block, Box, Grid, crs_for
-from mapmend.tiling.targets import burn, validation
+from mapmend.tiling.rasterise import burn, validation
 
 from support import GRID, SCENE, pixels
 

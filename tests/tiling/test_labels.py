@@ -9,10 +9,10 @@ import shapely
 from mapmend.core.errors import InputError
 from mapmend.tiling.areas import read_area
 from mapmend.tiling.grid import Block
-from mapmend.tiling.labels import read_labels
-from mapmend.tiling.partition import SKIPPED, partition
-from mapmend.tiling.store import Features, join
-from mapmend.tiling.tags import look
+from mapmend.tiling.labels.partition import SKIPPED, partition
+from mapmend.tiling.labels.reader import read_labels
+from mapmend.tiling.labels.tags import look
+from mapmend.tiling.stores import VectorStore, join
 
 from support import GRID
 
@@ -68,7 +68,7 @@ def test_each_feature_has_one_home_a_unique_id_and_a_copy_in_each_block_it_cross
         far,
     ]
     path = save(tmp_path / "a.gpkg", shapes, osm_id=["a", "a", "a-2", "a", "x", "y", "z", "far"])
-    store, area = Features(tmp_path / "out", GRID), shapely.box(0, 0, 1100, 400)
+    store, area = VectorStore(tmp_path / "out", GRID), shapely.box(0, 0, 1100, 400)
     summary = partition([path], area, shapely.box(0, 0, 100, 100), store)
     copies = join([store.read(Block(col, -1)) for col in range(3)])
     homes = copies[copies.home].set_index(["kind", "id"])
@@ -132,7 +132,7 @@ def test_an_area_is_a_box_or_the_polygons_of_a_file(tmp_path):
 
 
 def test_a_label_just_outside_the_area_is_kept_without_a_home(tmp_path):
-    store, area = Features(tmp_path / "out", GRID), shapely.box(0, 0, 495, 400)
+    store, area = VectorStore(tmp_path / "out", GRID), shapely.box(0, 0, 495, 400)
     partition([save(tmp_path / "a.gpkg", [HOUSE])], area, area, store)
     assert store.around(Block(0, -1), 50).home.tolist() == [False]
 

@@ -8,9 +8,9 @@ from scipy import ndimage
 
 from mapmend.core.errors import InputError
 from mapmend.tiling.grid import WGS84, Block, Box, Grid, project
-from mapmend.tiling.mosaic import mosaic
-from mapmend.tiling.scenes import describe, find_scenes
-from mapmend.tiling.targets import burn
+from mapmend.tiling.imagery.mosaic import mosaic
+from mapmend.tiling.imagery.scenes import describe, find_scenes
+from mapmend.tiling.rasterise import burn
 
 from support import GRID
 from variants import lossless, resampled

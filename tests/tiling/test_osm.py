@@ -7,9 +7,9 @@ import shapely
 
 from mapmend.core.errors import InputError
 from mapmend.tiling.grid import WGS84, project
-from mapmend.tiling.labels import read_labels
-from mapmend.tiling.partition import partition
-from mapmend.tiling.store import Features, join
+from mapmend.tiling.labels.partition import partition
+from mapmend.tiling.labels.reader import read_labels
+from mapmend.tiling.stores import VectorStore, join
 
 from support import GRID
 
@@ -125,7 +125,7 @@ def test_an_object_in_two_extracts_is_taken_once(tmp_path):
     for path in paths:
         path.write_bytes(FILES[path.name])
     area = project(shapely.box(-96.01, 39.99, -95.99, 40.01), WGS84, GRID.crs)
-    summary = partition(paths, area, area, Features(tmp_path / "store", GRID))
+    summary = partition(paths, area, area, VectorStore(tmp_path / "store", GRID))
     assert summary["counts"] == {"building": 2, "road": 2, "skipped": 3, "not_taught": 1}
     assert summary["from_osm"]
 
@@ -137,7 +137,7 @@ def test_a_second_file_completes_a_cut_object_and_has_negative_ids_of_its_own(tm
     for path, elements in zip(paths, files):
         path.write_bytes(xml(elements))
     area = project(shapely.box(-96.01, 39.99, -95.99, 40.01), WGS84, GRID.crs)
-    counts = partition(paths, area, area, Features(tmp_path / "store", GRID))["counts"]
+    counts = partition(paths, area, area, VectorStore(tmp_path / "store", GRID))["counts"]
     assert (counts["building"], counts["skipped"]) == (3 + 2 + 2, 2 + 3 + 3)
 
 

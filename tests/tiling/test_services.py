@@ -12,12 +12,13 @@ import shapely
 from mapmend.core.errors import InputError, MapmendError
 from mapmend.core.secrets import redact
 from mapmend.dags import Job
-from mapmend.tiling import overpass
 from mapmend.tiling.areas import read_area
 from mapmend.tiling.grid import WGS84, Grid, project
-from mapmend.tiling.mosaic import mosaic
-from mapmend.tiling.scenes import describe
-from mapmend.tiling.services import downloads, naip, ranges
+from mapmend.tiling.imagery import naip
+from mapmend.tiling.imagery.mosaic import mosaic
+from mapmend.tiling.imagery.scenes import describe
+from mapmend.tiling.labels import downloads, overpass
+from mapmend.tiling.services import ranges
 from mapmend.tiling.services.places import find_place
 from mapmend.tiling.services.web import DAY_S, Cache, Services
 

@@ -10,10 +10,10 @@ from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mapmend.core.errors import InputError
-from mapmend.models.distributed import bmuf, gtc
+from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
 from mapmend.models.distributed.flat import Learner
-from mapmend.models.distributed.team import Team
-from mapmend.models.distributed.together import RULES, Together
+from mapmend.models.distributed.group import ProcessGroup
+from mapmend.models.distributed.rules import bmuf, gtc
 
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
 RATE, WIDTH, TURNS = 0.05, 11, 19
@@ -53,7 +53,7 @@ def gradient(x, batch):
 def trained(name, node_size=None, rings=False, **changes):
     """This rank's weights after each turn and at the end, its batches, and the rule."""
     model, path, batches = Regression(), [], []
-    rule = RULES[name](Team(node_size=node_size, rings=rings), Learner(model))
+    rule = RULES[name](ProcessGroup(node_size=node_size, rings=rings), Learner(model))
     vars(rule).update(changes)
     for turn in rule.turns(0, TURNS * SIZE):
         rule.begin()
@@ -76,7 +76,7 @@ def sync_equals_one_learner_on_the_joined_batch():
 
 def sync_sends_during_the_backward_pass():
     model = Regression()
-    rule = RULES["sync"](Team(), Learner(model))
+    rule = RULES["sync"](ProcessGroup(), Learner(model))
     rule.begin()
     model.backward(RANK)
     assert not rule.unsent
@@ -124,7 +124,7 @@ def two_tier_reduces_to_each_at_the_extremes():
 
 def gossip_keeps_the_sum_and_mixes():
     for name in "adpsgd", "rand":
-        model, team, moved = Regression(float(RANK)), Team(), 0
+        model, team, moved = Regression(float(RANK)), ProcessGroup(), 0
         rule = RULES[name](team, Learner(model))
         for turn in rule.turns(0, 60 * SIZE):
             rule.begin()
@@ -144,7 +144,7 @@ def gossip_does_not_wait_for_a_stuck_rank():
     """Each rank in turn stays in its first step until all others have taken their last."""
     for name in "adpsgd", "rand":
         for stuck in range(SIZE):
-            team, others, batches = Team(), Team(MPI.COMM_WORLD.Dup()), []
+            team, others, batches = ProcessGroup(), ProcessGroup(MPI.COMM_WORLD.Dup()), []
             rule = RULES[name](team, Learner(Regression()))
             for turn in rule.turns(0, 5 * SIZE):
                 rule.begin()
@@ -170,7 +170,7 @@ def hadpsgd_keeps_a_nodes_learners_identical():
 def the_rings_equal_mpi_allreduce():
     for node_size in range(1, SIZE + 1):
         try:
-            team = Team(node_size=node_size, rings=True)
+            team = ProcessGroup(node_size=node_size, rings=True)
         except InputError:
             assert SIZE % node_size
             continue
@@ -183,9 +183,9 @@ def the_rings_equal_mpi_allreduce():
 
 def every_strategy_takes_each_batch_once_and_ends_in_a_consensus():
     for name in RULES:
-        model, team, batches = Regression(), Team(node_size=2), []
+        model, team, batches = Regression(), ProcessGroup(node_size=2), []
         model.register_buffer("running_mean", torch.tensor([float(RANK)]))
-        strategy = Together(name, team, model)
+        strategy = DistributedStrategy(name, team, model)
         for turn in strategy.turns(3, 64):
             model.zero_grad(set_to_none=False)
             if turn.batch < turn.end:
@@ -205,6 +205,6 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     for check in sys.argv[1:]:
         globals()[check]()
-        Team().barrier()
+        ProcessGroup().barrier()
         if RANK == 0:
             print(check, flush=True)

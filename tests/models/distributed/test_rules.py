@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mapmend.dags.launch import mpiexec
+from mapmend.dags.executor.mpi import mpiexec
 
 PROGRAM = Path(__file__).with_name("invariants.py")
 CHECKS = re.findall(r"^def (\w+)\(\):", PROGRAM.read_text(), re.M)
@@ -28,8 +28,8 @@ def test_on_real_ranks(ranks, check):
 @pytest.fixture
 def rules(monkeypatch):
     monkeypatch.setattr("mpi4py.rc.initialize", False)  # this process is no rank
-    from mapmend.models.distributed.adpsgd import Gossip
-    from mapmend.models.distributed.rand import RandomGossip
+    from mapmend.models.distributed.rules.adpsgd import Gossip
+    from mapmend.models.distributed.rules.rand import RandomGossip
 
     return Gossip, RandomGossip
 

@@ -1,0 +1,1 @@
+"""The demo, and the town that is generated for it."""

@@ -1,0 +1,38 @@
+"""The real pipeline on a generated town."""
+
+import logging
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.folder import RunFolder
+from ..commands import evaluate, run
+from ..executor.cluster import Progress
+from ..planning.job import Job
+from .town import Town
+
+SIZE_M = 1000
+log = logging.getLogger("mapmend")
+
+
+def demo(out: Path, progress: Progress) -> None:
+    folder = RunFolder(out)
+    town = Town(folder.root / "town")
+    if folder.plan.exists() and not town.folder.exists():
+        raise InputError(f"{folder.root} holds another job's results. Name another folder.")
+    with folder.claim():
+        log.info("This town is generated: its photo and its labels show no real place.")
+        log.info("Its map lacks about half the houses and some streets, and sits metres off.")
+        town.generate(SIZE_M)
+    job = Job(
+        imagery=town.photo,
+        labels=town.damaged,
+        encoder_weights="none",
+        widths=(64, 32),
+    )
+    run(job, out, progress=progress)
+    before, after = (evaluate(source, town.truth) for source in (town.damaged, out))
+    for layer in before:
+        scores = before[layer]["f1"], after[layer]["f1"]
+        log.info(
+            "F1 of %s against the generated truth: %.2f as given, %.2f mended.", layer, *scores
+        )

@@ -1,0 +1,1 @@
+"""Running stages: their keys and records, Dask workers and MPI ranks."""

@@ -1,0 +1,142 @@
+"""What the user asks for: the options of `run`, which are also the keys of a job file."""
+
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
+
+from ...core.errors import InputError
+from ...models.bundle import Family
+from ...tiling.areas import is_file
+from ...tiling.grid import WINDOW
+from ...tiling.services.web import Services, is_url, is_web
+
+NAIP, OSM = "naip", "osm"
+MOST_ROUNDS = 50
+WORDS = {"imagery": (NAIP,), "labels": (OSM,), "encoder_weights": ("imagenet", "none")}
+PATHS = ("imagery", "labels", "area", "train_area", "init", "encoder_weights", "cache")
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _sources(value: Any) -> Any:
+    return [value] if isinstance(value, str | Path) else value
+
+
+def _quoted(source: str) -> str:
+    """An address with no space or quote in it has a clear end, so its token can be hidden."""
+    return (
+        re.sub(r"""[\s'"]""", lambda match: quote(match[0]), source) if is_web(source) else source
+    )
+
+
+def _area(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else _text(value)
+
+
+Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Sources = Annotated[tuple[Annotated[Text, AfterValidator(_quoted)], ...], BeforeValidator(_sources)]
+Area = Annotated[str, BeforeValidator(_area)]
+Width = Annotated[int, Field(ge=4, le=1024)]
+Strategy = Literal["adpsgd", "rand", "d1d", "hadpsgd", "sync", "gtc", "bmuf", "two-tier"]
+
+
+class Job(Services):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    imagery: Sources = Field(min_length=1)
+    labels: Sources = ()
+    area: Area | None = None
+    train_area: Area | None = None
+    year: int | None = Field(None, ge=2000, le=2100, strict=True)
+    resolution: float | None = Field(None, ge=0.1, le=5)
+    block_size: int = Field(2048, ge=WINDOW, le=8192, multiple_of=WINDOW)
+    preset: Literal["quick", "default", "best"] = "default"
+    steps: int | None = Field(None, ge=0, strict=True)
+    rounds: int = Field(3, ge=0, le=MOST_ROUNDS, strict=True)
+    seed: int = Field(0, ge=0, lt=2**63, strict=True)
+    init: Text | None = None
+    model: Family | None = None
+    paired: bool = True
+    encoder: Text = "resnet18.tv_in1k"
+    encoder_weights: Text = "imagenet"
+    widths: tuple[Width, ...] | None = Field(None, min_length=2, max_length=4)
+    move: bool = True
+    moved_over_m: float = Field(1.0, ge=0)
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "float32"] = "auto"
+    ranks: int = Field(1, ge=1, le=256, strict=True)
+    strategy: Strategy = "adpsgd"
+    node_size: int | None = Field(None, ge=1, strict=True)
+    allreduce: Literal["mpi", "rings"] = "mpi"
+    workers: int | None = Field(None, ge=1, le=1024, strict=True)
+    scheduler: Text | None = None
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise InputError(
+                _explain(min(error.errors(), key=lambda e: e["type"] == "missing"))
+            ) from None
+        if self.workers and self.scheduler:
+            raise InputError("`workers` starts a cluster and `scheduler` joins one. Give only one.")
+        if any(is_url(source) and not is_web(source) for source in self.labels):
+            raise InputError("Labels are fetched over http and https only. Download the file.")
+        if self.year and NAIP not in self.imagery:
+            raise InputError("`year` chooses among NAIP's flights. Give it with `--imagery naip`.")
+
+    @classmethod
+    def load(cls, path: str | Path, **overrides: Any) -> "Job":
+        """A TOML job file, whose paths start from its own folder, with some settings replaced."""
+        path = Path(path)
+        try:
+            settings = tomllib.loads(path.read_text("utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot read the job file {path}: {error}. It must be TOML, saved as UTF-8."
+            ) from error
+        return cls(**_overridden(_anchored(settings, path.parent), overrides))
+
+    def replace(self, **overrides: Any) -> "Job":
+        return Job(**_overridden(self.model_dump(), overrides))
+
+    def anchored(self) -> "Job":
+        """The same job, for a process with another working directory."""
+        return Job(**_anchored(self.model_dump(mode="json"), Path.cwd()))
+
+
+def _overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Either way of naming the workers replaces both."""
+    where = {"workers": None, "scheduler": None}
+    return settings | (where if overrides.keys() & where else {}) | overrides
+
+
+def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    def anchor(name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [anchor(name, item) for item in value]
+        if not isinstance(value, str) or value in ("", *WORDS.get(name, ())) or is_url(value):
+            return value
+        if name.endswith("area") and not is_file(value, folder):
+            return value
+        return str(folder.absolute() / Path(value).expanduser())
+
+    return settings | {name: anchor(name, settings[name]) for name in PATHS if name in settings}
+
+
+def _explain(error: Any) -> str:
+    name = error["loc"][0]
+    if error["type"] == "missing":
+        return f"The job has no `{name}`. Give `--{name}`, or set it in the job file."
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name.lower(), Job.model_fields, 1)
+        remedy = f"Did you mean `{close[0]}`?" if close else f"Use: {', '.join(Job.model_fields)}."
+        return f"`{name}` is not a setting of a job. {remedy}"
+    return f"`{name}` cannot be {error['input']!r}. {error['msg']}."

@@ -1,0 +1,1 @@
+"""How far the labels lie from the imagery."""

@@ -1,0 +1,1 @@
+"""Scores of one map against another."""

@@ -1,0 +1,1 @@
+"""Moving, judging and completing the labels."""

@@ -1,0 +1,1 @@
+"""From probabilities to footprints and centre lines."""

@@ -1,0 +1,1 @@
+"""The tile server and the review."""

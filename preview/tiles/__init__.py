@@ -1,0 +1,1 @@
+"""Imagery, probabilities and features as web map tiles."""

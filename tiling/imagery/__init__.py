@@ -1,0 +1,1 @@
+"""Scenes: finding them, describing them and warping them onto the grid."""

@@ -1,0 +1,130 @@
+"""Scenes onto the grid. A pixel with imagery is at least 1 in every band; one without is 0."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import rasterio
+import shapely
+from rasterio.enums import MaskFlags
+from rasterio.windows import Window
+from scipy import ndimage
+
+from ...core.errors import InputError
+from ..grid import WGS84, WINDOW, Block, Box, Grid, project, transformer
+from ..rasterise import burn
+from ..services.web import Services, is_url
+from .resample import MESH, resample
+from .scenes import Scene, reading
+
+SOURCE_CELL = 8
+"""Pixels a side of the squares for which the scene is recorded."""
+COLLAR = 7
+"""Pure black is a collar where it is this many source pixels wide, and else a shadow."""
+
+
+def mosaic(
+    scenes: Sequence[Scene],
+    bands: int,
+    grid: Grid,
+    block: Block,
+    area: shapely.Geometry,
+    services: Services | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A block's image in and around `area`, and the scene (from 1) of each cell.
+
+    Where scenes overlap, the earlier in the list is taken.
+    """
+    box = grid.box(block)
+    image = np.zeros((bands, *box.shape), np.uint8)
+    cells = grid.block_size // SOURCE_CELL
+    source = np.zeros((1, cells, cells), np.int32)
+    footprints = project(shapely.from_wkt([scene.outline for scene in scenes]), WGS84, grid.crs)
+    windows = [window for _, window in box.squares(WINDOW) if area.intersects(grid.polygon(window))]
+
+    def fill(scene: Scene, holes: list[Box], file: rasterio.DatasetReader) -> None:
+        while holes:  # a second attempt goes on where the first one failed
+            view = image[holes[-1].within(box)]
+            np.copyto(view, _warp(file, scene, bands, grid, holes[-1], area), where=view[0] == 0)
+            holes.pop()
+
+    for index in np.flatnonzero(shapely.intersects(footprints, grid.polygon(box))).tolist():
+        scene, before = scenes[index], image[0] > 0
+        ground = footprints[index] & area
+        holes = [w for w in windows if ground.intersects(grid.polygon(w))]
+        holes = [w for w in holes if (burn([ground], grid, w) & ~before[w.within(box)]).any()]
+        if not holes:
+            continue
+        signing = services if scene.signed else None
+        scene, options = _overview(scene, grid.resolution, signing)
+        reading(scene.path, partial(fill, scene, holes), signing, **options)
+        new = ((image[0] > 0) & ~before).reshape(cells, SOURCE_CELL, cells, SOURCE_CELL)
+        source[0, new.any(1).any(2) & (source[0] == 0)] = index + 1
+    return image, source
+
+
+def overview_factor(scene: Scene, resolution: float) -> int:
+    """A remote scene is read at its coarsest that still has 1.5 pixels to each of the grid's."""
+    return max(int(resolution / scene.pixel_m / 1.5), 1) if is_url(scene.path) else 1
+
+
+def _overview(
+    scene: Scene, resolution: float, signing: Services | None
+) -> tuple[Scene, dict[str, int]]:
+    if (most := overview_factor(scene, resolution)) > 1:
+        factors = [f for f in reading(scene.path, lambda f: f.overviews(1), signing) if f <= most]
+        if factors:
+            coarser = replace(scene, pixel_m=scene.pixel_m * factors[-1])
+            return coarser, {"overview_level": len(factors) - 1}
+    return scene, {}
+
+
+def _warp(
+    file: rasterio.DatasetReader,
+    scene: Scene,
+    bands: int,
+    grid: Grid,
+    window: Box,
+    area: shapely.Geometry,
+) -> np.ndarray:
+    reach = (grid.polygon(window.pad(4)) & area).segmentize(64 * grid.resolution)
+    to_file = partial(_file_pixels, file, grid.crs)
+    corners = to_file(shapely.get_coordinates(reach))
+    start = np.maximum(corners.min(0).astype(int) - COLLAR, 0)
+    size = np.minimum(corners.max(0).astype(int) + COLLAR, [file.width, file.height]) - start
+    if size.min() <= 0:
+        return np.zeros((bands, *window.shape), np.uint8)
+    thinned = np.maximum(size // max(int(grid.resolution / scene.pixel_m / 3), 1), 1)
+    colour, valid = _read(file, scene, bands, Window(*start, *size), tuple(thinned[::-1]))
+    places = to_file(grid.from_pixels(MESH.reshape(-1, 2) + np.array([window.left, window.top])))
+    return resample(colour, valid, ((places - start) * thinned / size).reshape(MESH.shape))
+
+
+def _file_pixels(file: rasterio.DatasetReader, crs: str, xy: np.ndarray) -> np.ndarray:
+    return np.transpose(~file.transform @ transformer(crs, file.crs.to_wkt()).transform(*xy.T))
+
+
+def _read(
+    file: rasterio.DatasetReader, scene: Scene, bands: int, window: Window, shape: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """8-bit bands, and a mask of our own: GDAL's would take near-infrared for alpha."""
+    if file.count < max(scene.bands[:bands]) or not (scene.stretch or file.dtypes[0] == "uint8"):
+        raise InputError(
+            f"{scene.path} lacks the {bands} bands of 8 bits that its catalogue gave it. "
+            "Name the file itself as `--imagery`."
+        )
+    values = file.read(scene.bands[:bands], window=window, out_shape=(bands, *shape))
+    valid = np.isfinite(values).all(0)
+    if scene.alpha:
+        valid &= file.read(scene.alpha, window=window, out_shape=shape) > 0
+    if file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+        valid &= file.read_masks(1, window=window, out_shape=shape) > 0
+    if file.nodata is not None:
+        valid &= (values[:3] != file.nodata).any(0)
+    if ((black := ~values[:3].any(0)) & valid).sum() >= COLLAR:
+        valid &= ~ndimage.maximum_filter(ndimage.minimum_filter(black, COLLAR), COLLAR + 2)
+    if scene.stretch:
+        low, high = scene.stretch
+        values = np.nan_to_num((values - low) * (255 / (high - low))).clip(0, 255).round()
+    return values.astype(np.uint8, copy=False), valid

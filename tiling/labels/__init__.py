@@ -1,0 +1,1 @@
+"""Labels: fetching them, reading them and cutting them into blocks."""
