@@ -1,31 +1,39 @@
 """A model on disk: a folder of safetensors and JSON. Reading its description needs no torch."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 from safetensors import SafetensorError, safe_open
 
+from ..core.classes import BASE_CLASSES, CLASSES, FeatureClass, planes
 from ..core.errors import InputError
 from ..core.files import read_json, write_bytes, write_json
 
 FORMAT = 1
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
-OUTPUTS = ("building", "outline", "road")
 MISFIT = "The weights in {} do not fit the bundle. Copy it again."
+MOST_OUTPUTS = 8
+"""A pixel's targets are packed into one byte."""
+MASK_THRESHOLD, OUTLINE_THRESHOLD = 0.5, 0.6
+"""For a class that had too few labels on the validation cells to set its own."""
+VERSION_1_FIELDS = {
+    *("format", "architecture", "paired", "encoder", "widths", "bands", "resolution", "classes"),
+    *("mean", "deviation", "thresholds", "odds"),
+}
 Family = Literal["unet", "cyclegan"]
 Odds = dict[str, tuple[float, ...]]
-"""By class, the weights that turn a found feature's mean probability and size into its odds."""
-
-
-class Thresholds(BaseModel, frozen=True):
-    building: float = 0.5
-    outline: float = 0.6
-    road: float = 0.5
+"""By class, the weights that turn a detection's mean probability and size into its odds."""
 
 
 class Bundle(BaseModel, frozen=True):
+    """The description of a network, as `model.json` holds it.
+
+    A new field needs a default that means what bundles without it do. It then changes no stored
+    run's keys: see `fingerprint`.
+    """
+
     format: int = FORMAT
     architecture: Family = "unet"
     paired: bool = True
@@ -36,14 +44,32 @@ class Bundle(BaseModel, frozen=True):
     bands: Literal[3, 4]
     """Red, green and blue; the fourth is near-infrared."""
     resolution: float
-    classes: tuple[Literal["building", "road"], ...]
+    """Metres a pixel."""
+    classes: tuple[str, ...]
+    """The names of the classes that it was trained on."""
+    output_classes: tuple[str, ...] = tuple(feature_class.name for feature_class in BASE_CLASSES)
+    """The names of the classes that it has outputs for, trained or not, in the planes' order."""
     mean: float = 115.0
     deviation: float = 58.0
-    thresholds: Thresholds = Thresholds()
+    """With `mean`, scales 8-bit pixels for the network."""
+    thresholds: dict[str, float] = {"building": 0.5, "outline": 0.6, "road": 0.5}
+    """By output, the probability above which a pixel belongs to it."""
     odds: Odds = {}
+
+    @field_validator("classes", "output_classes")
+    @classmethod
+    def _known(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := [name for name in names if name not in CLASSES]:
+            raise InputError(
+                f"The model maps `{unknown[0]}`, a class that this mapmend lacks. Upgrade mapmend."
+            )
+        if sum(len(CLASSES[name].outputs) for name in names) > MOST_OUTPUTS:
+            raise InputError(f"A model has at most {MOST_OUTPUTS} outputs. Use fewer classes.")
+        return names
 
     @classmethod
     def read(cls, folder: Path) -> "Bundle":
+        """Return a bundle folder's description. Raise `InputError` unless the folder is whole."""
         try:
             description = read_json(folder / DESCRIPTION)
             if description["format"] > FORMAT:
@@ -57,9 +83,45 @@ class Bundle(BaseModel, frozen=True):
             ) from error
 
     def write(self, folder: Path, weights: bytes) -> None:
+        """Write a bundle folder from this description and a safetensors file's bytes."""
         write_bytes(folder / WEIGHTS, weights)
-        write_json(folder / DESCRIPTION, self.model_dump())
+        write_json(folder / DESCRIPTION, self.fingerprint())
+
+    def fingerprint(self) -> dict[str, Any]:
+        """Return the description for a work key: later fields count only if not at their default.
+
+        Otherwise a new field would rename, and so train again, the models of every stored run.
+        """
+        return self.model_dump(include=VERSION_1_FIELDS) | self.model_dump(exclude_defaults=True)
+
+    @property
+    def feature_classes(self) -> list[FeatureClass]:
+        """The classes that it has outputs for. A job with this model knows these alone."""
+        return [CLASSES[name] for name in self.output_classes]
+
+    @property
+    def trained_classes(self) -> list[FeatureClass]:
+        """The classes that it detects and judges."""
+        return [CLASSES[name] for name in self.classes]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the network's planes, in order."""
+        return [name for feature_class in self.feature_classes for name in feature_class.outputs]
+
+    def planes(self, feature_class: FeatureClass) -> list[int]:
+        """Return the numbers of a class's planes: its mask, and for polygons then its outline."""
+        return planes(self.feature_classes)[feature_class]
+
+    def threshold(self, feature_class: FeatureClass) -> float:
+        """Return the probability above which a pixel is of a class."""
+        return self.thresholds.get(feature_class.outputs[0], MASK_THRESHOLD)
+
+    def outline_threshold(self, feature_class: FeatureClass) -> float:
+        """Return the probability above which a pixel parts two polygons of a class."""
+        return self.thresholds.get(feature_class.outputs[1], OUTLINE_THRESHOLD)
 
 
 def copy_bundle(source: Path, target: Path, **changes: Odds) -> None:
+    """Copy a bundle folder, with some fields of its description replaced."""
     Bundle.read(source).model_copy(update=changes).write(target, (source / WEIGHTS).read_bytes())

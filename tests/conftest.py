@@ -10,8 +10,6 @@ import pytest
 from distributed import LocalCluster
 from hypothesis import settings
 
-from mapmend.dags import Job, run
-from mapmend.dags.demo.town import Town
 
 from services import Services
 from support import MARKUP, mapmend
@@ -23,6 +21,13 @@ for service in "STAC", "TOKEN", "OVERPASS", "GEOFABRIK", "NOMINATIM":  # nor any
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """A test that needs a finished job, a cluster or other hosts is left out of `make check`."""
+    for item in items:
+        if {"finished", "scheduler", "hosts"} & {*item.fixturenames}:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
@@ -66,6 +71,8 @@ def data():
 
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
+    from mapmend.dags.demo.town import Town
+
     town = Town(tmp_path_factory.mktemp("a töwn"))
     town.generate(640)
     return town
@@ -116,6 +123,8 @@ def copy(finished, tmp_path):
 @pytest.fixture(scope="session")
 def hostile(town, finished, tmp_path_factory):
     """A run whose labels have markup for ids and names, and columns of every type."""
+    from mapmend.dags import Job, run
+
     folder, labels = tmp_path_factory.mktemp("hostile"), gpd.read_file(town.damaged)
     labels = labels.assign(id=MARKUP + labels.id, name=MARKUP, osm_id=labels.index + 1)
     labels.assign(Status="old", height=2.5, listed=True).to_file(folder / "labels.gpkg")

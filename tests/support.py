@@ -13,7 +13,7 @@ import psutil
 import shapely
 from scipy import ndimage
 
-from mapmend.pipeline.vectorise.detections import new_features
+from mapmend.core.classes import BASE_CLASSES, BUILDING, ROAD
 from mapmend.tiling.grid import Box, Grid
 from mapmend.tiling.rasterise import draw
 from mapmend.tiling.stores import RasterStore, join
@@ -78,10 +78,12 @@ def stop(process, send):
 
 
 def features(buildings=(), roads=()):
+    from mapmend.pipeline.vectorise.detections import new_features
+
     return join(
         [
-            new_features("building", np.array(buildings, object)),
-            new_features("road", np.array(roads, object)),
+            new_features(BUILDING, np.array(buildings, object)),
+            new_features(ROAD, np.array(roads, object)),
         ]
     )
 
@@ -96,7 +98,7 @@ def pixels(folder, name, array, grid=GRID):
 
 def probabilities(buildings=(), roads=()):
     """What a good model would see in SCENE."""
-    planes = draw(features(buildings, roads), GRID, SCENE) * 255.0
+    planes = draw(features(buildings, roads), BASE_CLASSES, GRID, SCENE) * 255.0
     return ndimage.gaussian_filter(planes, (0, 0.8, 0.8)).round().astype(np.uint8)
 
 

@@ -1,15 +1,16 @@
 """Features as the arrays that a model learns from."""
 
+from collections.abc import Iterable
+
 import cv2
 import geopandas as gpd
 import numpy as np
 import shapely
 
+from ..core.classes import FeatureClass
 from .grid import Box, Grid
 from .stores import shapes
 
-BUILDING, OUTLINE, ROAD = range(3)
-PLANES = {"building": [BUILDING, OUTLINE], "road": [ROAD]}
 OUTLINE_M = 1.0
 """An outline reaches this far to each side of a wall."""
 CORE_M, PARTED_M = 5, 12
@@ -43,15 +44,20 @@ def surfaces(features: gpd.GeoDataFrame, margin_m: float = 0) -> np.ndarray:
     return polygons
 
 
-def draw(features: gpd.GeoDataFrame, grid: Grid, box: Box) -> np.ndarray:
-    """The building, outline and road planes of the features of a kind that is learnt."""
-    buildings = shapes(features[features.visible & (features.kind == "building")])
-    roads = features[features.visible & (features.kind == "road")]
-    reach = max(OUTLINE_M, 0.7 * grid.resolution)
-    outlines = shapely.buffer(shapely.boundary(buildings), reach, quad_segs=1)
-    return np.stack(
-        [burn(buildings, grid, box), burn(outlines, grid, box), _paved(roads, grid, box)]
-    )
+def draw(
+    features: gpd.GeoDataFrame, classes: Iterable[FeatureClass], grid: Grid, box: Box
+) -> np.ndarray:
+    """Return boolean (outputs of `classes`, rows, columns): the visible features in a box."""
+    planes = []
+    for feature_class in classes:
+        members = features[features.visible & (features.kind == feature_class.name)]
+        if feature_class.is_polygon:
+            reach = max(OUTLINE_M, 0.7 * grid.resolution)
+            outlines = shapely.buffer(shapely.boundary(shapes(members)), reach, quad_segs=1)
+            planes += [burn(shapes(members), grid, box), burn(outlines, grid, box)]
+        else:
+            planes.append(_paved(members, grid, box))
+    return np.stack(planes)
 
 
 def _paved(roads: gpd.GeoDataFrame, grid: Grid, box: Box) -> np.ndarray:

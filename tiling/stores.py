@@ -12,22 +12,9 @@ import shapely
 
 from ..core.files import write_bytes
 from .grid import Block, Box, Grid
+from .schema import FEATURES, Schema
 
 OVERVIEWS = 4, 16, 64
-COLUMNS = {
-    "kind": "str",  # building or road
-    "id": "str",
-    "tags": "str",  # the user's columns, as JSON
-    "visible": "bool",  # of a kind that the model learns
-    "width_m": "float64",  # of a road's surface; 0 where it has none
-    "inside": "bool",  # meets the training area
-    "home": "bool",  # the one copy that reaches the map
-    "status": "str",
-    "confidence": "float64",
-    "seen_width_m": "float64",
-    "dx": "float64",  # the offset found, along the grid's axes
-    "dy": "float64",
-}
 
 
 @dataclass(frozen=True)
@@ -101,31 +88,33 @@ class VectorStore:
 
     folder: Path
     grid: Grid
+    schema: Schema
 
     def write(self, block: Block, frame: gpd.GeoDataFrame, part: int = 0) -> None:
         if len(frame):
             buffer = io.BytesIO()
-            frame.to_parquet(buffer, index=False)
+            self.schema.to_stored(frame).to_parquet(buffer, index=False)
             write_bytes(self.folder / block.name / f"{part:06}.parquet", buffer.getvalue())
 
     def read(self, block: Block) -> gpd.GeoDataFrame:
-        return join([*map(gpd.read_parquet, sorted((self.folder / block.name).glob("*.parquet")))])
+        frames = [self.schema.from_stored(gpd.read_parquet(path)) for path in self.paths(block)]
+        return join(frames or [self.schema.empty()])
+
+    def paths(self, block: Block) -> list[Path]:
+        return sorted((self.folder / block.name).glob("*.parquet"))
 
     def around(self, block: Block, halo: int = 0) -> gpd.GeoDataFrame:
-        """Each feature within `halo` pixels of a block, once; `home` is true for its own."""
-        others = (self.read(b).assign(home=False) for b in block.neighbourhood() if b != block)
+        """Each feature within `halo` pixels of a block, once; `is_owner` is true for its own."""
+        others = (self.read(b).assign(is_owner=False) for b in block.neighbourhood() if b != block)
         frame = join([self.read(block), *others]).drop_duplicates(["kind", "id"])
         near = frame.intersects(self.grid.polygon(self.grid.box(block).pad(halo)))
-        return frame[near | frame.home].sort_values(["kind", "id"], ignore_index=True)
+        return frame[near | frame.is_owner].sort_values(["kind", "id"], ignore_index=True)
 
 
 def join(frames: list[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
     if filled := [frame for frame in frames if len(frame)]:
         return pd.concat(filled, ignore_index=True)
-    if frames:
-        return frames[0]
-    columns = {name: pd.Series(dtype=dtype) for name, dtype in COLUMNS.items()}
-    return gpd.GeoDataFrame(columns, geometry=[])
+    return frames[0] if frames else FEATURES.empty()
 
 
 def shapes(frame: gpd.GeoDataFrame) -> np.ndarray:

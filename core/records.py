@@ -1,0 +1,36 @@
+"""The typed JSON that stages hand to each other."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from .files import read_json, write_json
+
+
+class JsonModel(BaseModel, frozen=True, populate_by_name=True):
+    """An immutable value that is stored as JSON.
+
+    A field that was renamed keeps its stored name as its alias. A field that is added needs a
+    default, because files that earlier releases wrote lack it.
+    """
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Return the value that a JSON file holds."""
+        return cls.model_validate(read_json(path))
+
+    def write(self, path: Path) -> None:
+        """Write the value to a JSON file, atomically."""
+        write_json(path, self.to_json())
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the fields that were set, under their stored names, as plain JSON values."""
+        return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+
+class Record(JsonModel, frozen=True):
+    """What a task reports of its work. A stage with more to say extends it."""
+
+    seconds: float = 0
+    """How long the task took."""

@@ -1,0 +1,123 @@
+"""The contents of `metrics.json`, and the parts of it that stages produce."""
+
+from typing import Any
+
+from pydantic import Field
+
+from ..core.records import JsonModel, Record
+from ..core.status import Status
+from ..models.training.summary import TrainingSummary
+
+StatusCounts = dict[Status, int]
+
+
+class Tally(Record, frozen=True, extra="allow"):
+    """What mending did to a block, or to all blocks. Each layer is a further field."""
+
+    __pydantic_extra__: dict[str, StatusCounts] = Field(init=False)
+
+    features: int
+    changed: int
+    """How many features differ from the round before, or from the labels in the first round."""
+
+    @property
+    def layers(self) -> dict[str, StatusCounts]:
+        """The counts by layer, such as `buildings`."""
+        return self.__pydantic_extra__
+
+
+class RoundSummary(Tally, frozen=True):
+    """A finished round's tally."""
+
+    settled: bool
+    """Whether so little changed that no further round is needed."""
+
+
+class Overlap(JsonModel, frozen=True):
+    """Validation pixels that both the model and the labels mark, and that either does."""
+
+    both: int
+    either: int
+
+
+class ConfidenceFit(JsonModel, frozen=True):
+    """How one class's confidence was calibrated."""
+
+    odds: tuple[float, ...]
+    """The weights of the logistic regression."""
+    examples: int
+    tenths: list[tuple[float, float]]
+    """Mean confidence and hit rate in each tenth of the examples, the least sure first."""
+
+
+class RoundMetrics(JsonModel, frozen=True, extra="allow"):
+    """One round's training and, if the job mends, the fields of its `RoundSummary`."""
+
+    __pydantic_extra__: dict[str, StatusCounts] = Field(init=False)
+
+    round: int
+    training: TrainingSummary
+    agreement_iou: dict[str, float]
+    """By class, between the model and the round's labels on the validation cells."""
+    features: int | None = None
+    changed: int | None = None
+    settled: bool | None = None
+
+    @property
+    def layers(self) -> dict[str, StatusCounts]:
+        """The counts by layer. Empty for a job that does not mend."""
+        return self.__pydantic_extra__
+
+
+class GridMetrics(JsonModel, frozen=True):
+    """The grid's CRS, its metres a pixel, and how many blocks have imagery."""
+
+    crs: str
+    resolution: float
+    blocks: int
+
+
+class SceneMetrics(JsonModel, frozen=True):
+    """A scene, and the pixel values that became 0 and 255 unless it has 8 bits."""
+
+    name: str
+    date: str | None
+    stretch: tuple[float, float] | None
+
+
+class SkippedLabel(JsonModel, frozen=True):
+    """A label that has no usable geometry."""
+
+    id: str
+    file: str
+    reason: str
+
+
+class Shift(JsonModel, frozen=True):
+    """A move in metres, true east and north."""
+
+    dx_m: float
+    dy_m: float
+
+
+class Metrics(JsonModel, frozen=True):
+    """All that `metrics.json` holds. `docs/outputs.md` describes each key for users."""
+
+    version: str
+    result: str
+    job: dict[str, Any]
+    """The settings, as in a job file, with any token hidden."""
+    attribution: str | None
+    labels_date: str | None
+    grid: GridMetrics
+    area_km2: float
+    scenes: list[SceneMetrics]
+    given: dict[str, int]
+    skipped: list[SkippedLabel]
+    common_shift: Shift
+    rounds: list[RoundMetrics]
+    calibration: dict[str, ConfidenceFit]
+    stopped: str
+    map: dict[str, StatusCounts]
+    review: dict[str, int]
+    moves_applied: bool

@@ -1,0 +1,68 @@
+"""The columns of the vector stores."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import geopandas as gpd
+import pandas as pd
+
+
+class Column(NamedTuple):
+    """A column's name in code, its pandas type, and its name on disk if that differs."""
+
+    name: str
+    dtype: str
+    stored_as: str | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a store's frames have beside `geometry`."""
+
+    columns: tuple[Column, ...]
+
+    def empty(self) -> gpd.GeoDataFrame:
+        """Return a frame with these columns and no rows."""
+        series = {column.name: pd.Series(dtype=column.dtype) for column in self.columns}
+        return gpd.GeoDataFrame(series, geometry=[])
+
+    def to_stored(self, frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+        """Return these columns alone, under their names on disk. A missing one is a `KeyError`."""
+        names = {column.name: column.stored_as or column.name for column in self.columns}
+        return frame[[*names, "geometry"]].rename(columns=names)
+
+    def from_stored(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a stored frame with its columns under their names in code."""
+        names = {column.stored_as: column.name for column in self.columns if column.stored_as}
+        return frame.rename(columns=names)
+
+
+LABELS = Schema(
+    (
+        Column("kind", "str"),  # the name of its `FeatureClass`
+        Column("id", "str"),  # unique within its class
+        Column("tags", "str"),  # the user's columns, as JSON
+        Column("visible", "bool"),  # shows from above, and so is trained on and judged
+        Column("width_m", "float64"),  # of a line's surface, by its tags; 0 where it has none
+        Column("in_train_area", "bool", stored_as="inside"),
+        Column("is_owner", "bool", stored_as="home"),  # of all blocks' copies, the one in the map
+    )
+)
+"""The user's features, as they were given."""
+
+FEATURES = Schema(
+    (
+        *LABELS.columns,
+        Column("status", "str"),  # a `Status`; `moved` is told from `kept` on export
+        Column("confidence", "float64"),  # the mean probability over it; NaN if it is not judged
+        Column("predicted_width_m", "float64", stored_as="seen_width_m"),  # NaN for a polygon
+        Column("dx", "float64"),  # its offset in metres along the grid's axes; NaN if it is added
+        Column("dy", "float64"),
+    )
+)
+"""Detections, and the mended map."""
+
+LabelFrame: TypeAlias = gpd.GeoDataFrame
+"""A frame with at least the columns of `LABELS`, in the grid's CRS."""
+FeatureFrame: TypeAlias = gpd.GeoDataFrame
+"""A frame with the columns of `FEATURES`, in the grid's CRS."""
