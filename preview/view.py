@@ -6,6 +6,7 @@ from functools import cached_property
 
 import shapely
 
+from ..core.classes import FeatureClass
 from ..core.folder import RunFolder
 from ..tiling.grid import WGS84, Block, Grid, project
 from ..tiling.imagery.scenes import Scene
@@ -13,31 +14,57 @@ from ..tiling.stores import RasterStore, VectorStore
 
 MARGIN_M = 300
 """Imagery and labels reach a little beyond the area."""
+LABELS_LAYER, MAP_LAYER, CHANGES_LAYER = "given", "map", "changes"
+"""The public names of the vector layers: the labels, the mended map, and all of it but the kept."""
+HashableOdds = tuple[tuple[str, tuple[float, ...]], ...]
+"""The items of a bundle's `odds`, in a form that can be part of a cache's key."""
 
 
 @dataclass(frozen=True)
 class View:
+    """All that the server and the report know of a run, finished or not.
+
+    Attributes:
+        folder: The run folder.
+        area: The ground that has imagery, in the grid's CRS.
+        blocks: The blocks of the map, in the order in which they are reviewed.
+        scenes: The imagery's scenes, the first in rank first.
+        image: The imagery. Its first bands are red, green and blue, and 0 means no data.
+        scene_numbers: Each pixel's place in `scenes`, counted from 1; 0 where there is no imagery.
+        probabilities: The model's outputs from 0 to 255, in the order of `classes`.
+        labels: The user's features, as they were given.
+        maps: The rounds' maps, the newest first.
+        classes: The classes that the job's model has outputs for.
+        mends: Whether the job mends labels, and does not only predict.
+        keeps_pixels: Whether `image` and `probabilities` stay on disk. A large job drops them.
+        moves: Whether the offsets are applied to the labels.
+        moved_over_m: The offset above which a label counts as moved.
+        odds: By class name, the weights that calibrate an addition's confidence.
+        imagery_credit: The attribution that the imagery asks for, or an empty string.
+        labels_credit: The same for the labels.
+    """
+
     folder: RunFolder
     area: shapely.Geometry
-    """The ground that has imagery, on the grid."""
     blocks: Sequence[Block]
     scenes: Sequence[Scene]
     image: RasterStore
-    source: RasterStore
-    seen: RasterStore
-    given: VectorStore
+    scene_numbers: RasterStore
+    probabilities: RasterStore
+    labels: VectorStore
     maps: Sequence[VectorStore]
-    """The newest first. A block is shown from the first that has finished it."""
+    classes: tuple[FeatureClass, ...]
     mends: bool
     keeps_pixels: bool
     moves: bool
     moved_over_m: float
-    odds: tuple[tuple[str, tuple[float, ...]], ...]
+    odds: HashableOdds
     imagery_credit: str
     labels_credit: str
 
     @property
     def grid(self) -> Grid:
+        """The job's grid."""
         return self.image.grid
 
     @cached_property
@@ -49,10 +76,17 @@ class View:
     @cached_property
     def outline(self) -> shapely.Geometry:
         """The area in degrees, simplified for drawing."""
-        plain = self.area.simplify(self.area.envelope.length / 8000)
-        return project(plain, self.grid.crs, WGS84)
+        simplified = self.area.simplify(self.area.envelope.length / 8000)
+        return project(simplified, self.grid.crs, WGS84)
 
     def store(self, layer: str, block: Block) -> VectorStore | None:
-        if layer == "given":
-            return self.given
-        return next((s for s in self.maps if (s.folder / f"{block.name}.json").exists()), None)
+        """Return the store that a vector layer shows a block from.
+
+        For the map and the changes, it is the newest that has finished the block, or None.
+        """
+        if layer == LABELS_LAYER:
+            return self.labels
+        for store in self.maps:
+            if (store.folder / f"{block.name}.json").exists():
+                return store
+        return None

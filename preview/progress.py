@@ -1,0 +1,22 @@
+"""How far a job has come, as the page and `mapmend status` show it."""
+
+from ..core.records import JsonModel
+
+
+class StageProgress(JsonModel, frozen=True):
+    """How much of one stage is done, in blocks, or in steps for training."""
+
+    stage: str
+    """Its title for people."""
+    done: int
+    total: int
+
+
+class JobProgress(JsonModel, frozen=True):
+    """The stages that a job has come to so far, in the order in which they run."""
+
+    finished: bool
+    """Whether the last round is over and its results are written."""
+    stopped: str | None
+    """Why no further round follows. None while one may."""
+    stages: list[StageProgress]
