@@ -18,10 +18,10 @@ from ..services.web import Services, is_url
 from .resample import MESH, resample
 from .scenes import Scene, reading
 
-SOURCE_CELL = 8
+SCENE_CELL = 8
 """Pixels a side of the squares for which the scene is recorded."""
 COLLAR = 7
-"""Pure black is a collar where it is this many source pixels wide, and else a shadow."""
+"""Pure black is a collar where it is this many of the scene's pixels wide, and else a shadow."""
 
 
 def mosaic(
@@ -38,8 +38,8 @@ def mosaic(
     """
     box = grid.box(block)
     image = np.zeros((bands, *box.shape), np.uint8)
-    cells = grid.block_size // SOURCE_CELL
-    source = np.zeros((1, cells, cells), np.int32)
+    cells = grid.block_size // SCENE_CELL
+    scene_numbers = np.zeros((1, cells, cells), np.int32)
     footprints = project(shapely.from_wkt([scene.outline for scene in scenes]), WGS84, grid.crs)
     windows = [window for _, window in box.squares(WINDOW) if area.intersects(grid.polygon(window))]
 
@@ -59,9 +59,9 @@ def mosaic(
         signing = services if scene.signed else None
         scene, options = _overview(scene, grid.resolution, signing)
         reading(scene.path, partial(fill, scene, holes), signing, **options)
-        new = ((image[0] > 0) & ~before).reshape(cells, SOURCE_CELL, cells, SOURCE_CELL)
-        source[0, new.any(1).any(2) & (source[0] == 0)] = index + 1
-    return image, source
+        new = ((image[0] > 0) & ~before).reshape(cells, SCENE_CELL, cells, SCENE_CELL)
+        scene_numbers[0, new.any(1).any(2) & (scene_numbers[0] == 0)] = index + 1
+    return image, scene_numbers
 
 
 def overview_factor(scene: Scene, resolution: float) -> int:

@@ -1,4 +1,4 @@
-"""Buildings and roads from OpenStreetMap files, streamed.
+"""Streaming the labels of OpenStreetMap files.
 
 Relations, nodes and ways each get a pass, so their order in the file does not matter.
 """
@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
@@ -18,16 +18,23 @@ import osmium
 import shapely
 from osmium.osm import NODE, NOTHING, RELATION, WAY
 
+from ...core.classes import BASE_CLASSES, FeatureClass
 from ...core.errors import InputError
 from ..vectors import Batch
 from . import overpass
+from .tags import has_tag, lower
 
 FORMATS = {".pbf": "pbf", ".osm": "osm", ".osm.bz2": "osm.bz2", ".osm.gz": "osm.gz"}
+"""By the end of a file's name, osmium's name for its format."""
 BATCH = 20_000
+"""Features in a batch."""
 CUT = "some of its nodes are not in the file"
+NOT_CLOSED = "its outline is not closed"
 
 
 class _Feature(NamedTuple):
+    """An OpenStreetMap object with its geometry in degrees, and why it cannot be used, if so."""
+
     id: str
     tags: dict[str, str]
     wkb: str | bytes | None
@@ -36,13 +43,19 @@ class _Feature(NamedTuple):
 
 
 def is_osm(path: Path) -> bool:
+    """Return whether a file is OpenStreetMap data: by its name, or as a reply of Overpass."""
     return bool(_format(path)) or (path.is_file() and overpass.is_reply(path))
 
 
-def read_osm(path: Path) -> Iterator[Batch]:
+def read_osm(path: Path, classes: Sequence[FeatureClass]) -> Iterator[Batch]:
+    """Yield the objects that have the tag of one of `classes`, in batches.
+
+    A way is a line, even if it is closed, and a multipolygon relation is a polygon. An object that
+    cannot be used, such as a node, comes with its problem.
+    """
     try:
         with tempfile.TemporaryDirectory() as folder:
-            features = _features(_readable(path, Path(folder)))
+            features = _features(_readable(path, Path(folder)), classes)
             while batch := list(islice(features, BATCH)):
                 ids, tags, wkb, problems = map(list, zip(*batch))
                 yield Batch(shapely.from_wkb(np.array(wkb, object)), tags, ids, problems)
@@ -53,7 +66,7 @@ def read_osm(path: Path) -> Iterator[Batch]:
 
 
 def timestamp(path: Path) -> str | None:
-    """The day of the data, where the file states it."""
+    """Return the day of the data as YYYY-MM-DD, if the file states it."""
     if _format(path) == "pbf":
         with osmium.io.Reader(osmium.io.File(path, "pbf"), NOTHING) as reader:
             return reader.header().get("osmosis_replication_timestamp")[:10] or None
@@ -68,10 +81,12 @@ def check_whole(pbf: Path) -> None:
 
 
 def _format(path: Path) -> str | None:
+    """Return osmium's name for a file's format, or None if its name shows none."""
     return next((kind for end, kind in FORMATS.items() if path.name.lower().endswith(end)), None)
 
 
 def _readable(path: Path, scratch: Path) -> osmium.io.File:
+    """Return a file that osmium can read. A reply of Overpass is converted into `scratch`."""
     if not (kind := _format(path)):
         overpass.to_pbf(path, scratch / "reply.pbf")
         return osmium.io.File(scratch / "reply.pbf")
@@ -82,45 +97,71 @@ def _readable(path: Path, scratch: Path) -> osmium.io.File:
     return osmium.io.File(path, kind)
 
 
-def _features(file: osmium.io.File) -> Iterator[_Feature]:
+def _features(file: osmium.io.File, classes: Sequence[FeatureClass]) -> Iterator[_Feature]:
+    """Yield the wanted nodes, then ways, then relations."""
+
     def objects(entities: Any, *handlers: Any) -> Iterator[Any]:
         with osmium.io.Reader(file, entities) as reader:
             every: Any = osmium.OsmFileIterator(reader, *handlers)
             yield from (item for item in every if not item.deleted)
 
-    buildings = osmium.filter.KeyFilter("building")
+    polygon_classes = [feature_class for feature_class in classes if feature_class.is_polygon]
+    line_classes = [feature_class for feature_class in classes if not feature_class.is_polygon]
+    keyed = osmium.filter.KeyFilter(*(feature_class.tag[0] for feature_class in polygon_classes))
     relations = [
-        (r.id, dict(r.tags), list({m.ref: None for m in r.members if m.type == "w"}))
-        for r in objects(RELATION, buildings)
+        (relation.id, dict(relation.tags), _member_ways(relation))
+        for relation in objects(RELATION, keyed)
+        if _is_wanted(relation.tags, polygon_classes)
     ]
     members: dict[int, Any] = {way: None for _, _, ways in relations for way in ways}
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("sparse_file_array"))
     locations.ignore_errors()
     factory = osmium.geom.WKBFactory()
-    for node in objects(NODE, locations, buildings):
-        point = factory.create_point(node) if node.location.valid() else None
-        yield _Feature(f"node/{node.id}", {}, point, "a point")
+    for node in objects(NODE, locations, keyed):
+        if _is_wanted(node.tags, polygon_classes):
+            point = factory.create_point(node) if node.location.valid() else None
+            yield _Feature(f"node/{node.id}", {}, point, "a point")
 
     unsaved = _Unsaved(objects(NODE))
     for way in objects(WAY, locations):
-        wanted = "building" in way.tags or "highway" in way.tags
+        wanted = _is_wanted(way.tags, classes)
         if wanted or way.id in members:
             wkb, whole = _line(way, factory, unsaved)
             if whole and way.id in members:
                 members[way.id] = wkb
             if wanted:
-                yield _way(way, wkb, whole)
+                yield _way(way, wkb, whole, _is_wanted(way.tags, line_classes))
     for number, tags, ways in relations:
         yield _relation(f"relation/{number}", tags, [members[way] for way in ways])
+
+
+def _is_wanted(tags: Any, classes: Sequence[FeatureClass]) -> bool:
+    """Return whether osmium's tags mark an object as of one of some classes.
+
+    A base class takes every object with its key: `building=no` is read, and is not visible.
+    """
+    for feature_class in classes:
+        if feature_class.tag[0] not in tags:
+            continue
+        if feature_class in BASE_CLASSES or has_tag(lower(dict(tags)), feature_class):
+            return True
+    return False
+
+
+def _member_ways(relation: Any) -> list[int]:
+    """Return the ids of a relation's ways, each once, in their order."""
+    return list(dict.fromkeys(member.ref for member in relation.members if member.type == "w"))
 
 
 class _Unsaved:
     """Places of the nodes with negative ids, as JOSM gives to new ones. osmium keeps none."""
 
     def __init__(self, nodes: Iterator[Any]) -> None:
-        self.nodes, self.places = nodes, dict[int, tuple[float, float]]()
+        self.nodes = nodes
+        self.places: dict[int, tuple[float, float]] = {}
 
     def place(self, node: Any) -> tuple[float, float] | None:
+        """Return the longitude and latitude of a way's node, or None if the file lacks it."""
         if node.location.valid():
             return node.lon, node.lat
         if node.ref < 0:  # the nodes are read at the first need, and are used up after that
@@ -131,40 +172,54 @@ class _Unsaved:
 
 
 def _line(way: Any, factory: Any, unsaved: _Unsaved) -> tuple[str | bytes | None, bool]:
-    """The stretches of a way between its missing nodes, and whether it has none missing."""
+    """Return as WKB the stretches of a way between its missing nodes, and if it is whole."""
     with suppress(osmium.InvalidLocationError, RuntimeError):
         return factory.create_linestring(way), True
     places = [unsaved.place(node) for node in way.nodes]
     runs = [list(run) for known, run in groupby(places, bool) if known]
     lines = [shapely.LineString(run) for run in runs if len(set(run)) > 1]
-    if not lines:
-        return shapely.Point(runs[0][0]).wkb if runs else None, all(places)
-    return (lines[0] if len(lines) == 1 else shapely.MultiLineString(lines)).wkb, all(places)
+    whole = all(places)
+    if len(lines) > 1:
+        return shapely.MultiLineString(lines).wkb, whole
+    if lines:
+        return lines[0].wkb, whole
+    if runs:
+        return shapely.Point(runs[0][0]).wkb, whole
+    return None, whole
 
 
-def _way(way: Any, wkb: str | bytes | None, whole: bool) -> _Feature:
-    tags, problem = dict(way.tags), ""
-    if "highway" not in tags:
-        ends = wkb and (way.is_closed() or shapely.from_wkb(wkb).is_closed)
-        problem = CUT if not whole else "" if ends else "its outline is not closed"
-    elif not whole and shapely.get_dimensions(shapely.from_wkb(wkb)) < 1:
+def _way(way: Any, wkb: str | bytes | None, whole: bool, is_line: bool) -> _Feature:
+    """Return a way as a feature. A line may have gaps; an outline must be whole and closed."""
+    problem = ""
+    if is_line:
+        if not whole and shapely.get_dimensions(shapely.from_wkb(wkb)) < 1:
+            problem = CUT
+    elif not whole:
         problem = CUT
-    return _Feature(f"way/{way.id}", tags, wkb, problem)
+    elif not (wkb and (way.is_closed() or shapely.from_wkb(wkb).is_closed)):
+        problem = NOT_CLOSED
+    return _Feature(f"way/{way.id}", dict(way.tags), wkb, problem)
 
 
 def _relation(name: str, tags: dict[str, str], members: list[str | bytes | None]) -> _Feature:
-    lines = shapely.union_all(shapely.from_wkb(np.array(members, object)))
+    """Return a relation as a polygon, from the WKB of its ways (None for one that is cut)."""
+    ways = shapely.from_wkb(np.array(members, object))
+    lines = shapely.union_all(ways)
     if tags.pop("type", None) not in ("multipolygon", "boundary"):
         return _Feature(name, tags, lines.wkb, "a relation that is not a multipolygon")
     if not all(members):
         return _Feature(name, tags, lines.wkb, "some of its ways or nodes are not in the file")
-    if (area := _enclosed(shapely.from_wkb(np.array(members, object)))).is_empty:
-        return _Feature(name, tags, lines.wkb, "its outline is not closed")
+    area = _enclosed(ways)
+    if area.is_empty:
+        return _Feature(name, tags, lines.wkb, NOT_CLOSED)
     return _Feature(name, tags, area.wkb)
 
 
 def _enclosed(ways: np.ndarray) -> shapely.Geometry:
-    """Empty unless every ring closes. An edge that two rings share bounds neither."""
+    """Return the area within some ways, which is empty unless every ring closes.
+
+    An edge that two rings share bounds neither.
+    """
     edges = Counter(frozenset(pair) for way in ways for pair in pairwise(way.coords))
     walls = [list(edge) for edge, count in edges.items() if count % 2 and len(edge) == 2]
     if any(count % 2 for count in Counter(chain.from_iterable(walls)).values()):

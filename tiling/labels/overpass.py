@@ -1,4 +1,4 @@
-"""Overpass's JSON, streamed."""
+"""Checking and converting the JSON replies of Overpass, streamed."""
 
 import codecs
 import re
@@ -12,15 +12,20 @@ import osmium
 from osmium.osm import mutable
 
 UNUSED_IDS = 2**50
+"""The first id for the nodes of inline geometry, far above any real one."""
 
 
 def is_reply(path: Path) -> bool:
+    """Return whether a file begins as a JSON reply of Overpass does."""
     with path.open("rb") as file:
         return bool(re.match(rb'[^\[]*"elements"\s*:', file.read(4096)))
 
 
 def check_reply(path: Path) -> None:
-    """Raise `ValueError` unless it is whole. A query that timed out says so only in a remark."""
+    """Raise `ValueError` unless a reply is whole.
+
+    A query that timed out says so only in a remark.
+    """
     for remark in _items(path, "remark"):
         raise ValueError(f'Overpass remarks "{remark}"')
     if not is_reply(path):
@@ -28,7 +33,10 @@ def check_reply(path: Path) -> None:
 
 
 def to_pbf(path: Path, target: Path) -> None:
-    """The same objects for osmium. Inline geometry, from `out geom`, becomes nodes and ways."""
+    """Write a reply's objects to the PBF file `target`, for osmium to read.
+
+    Inline geometry, from `out geom`, becomes nodes and ways.
+    """
     check_reply(path)
     spare = count(UNUSED_IDS)
     with osmium.SimpleWriter(target) as writer:
@@ -50,8 +58,9 @@ def to_pbf(path: Path, target: Path) -> None:
                 add_way(number, element)
             elif element["type"] == "relation":
                 ways = [member for member in element.get("members", []) if member["type"] == "way"]
-                for member in (member for member in ways if "geometry" in member):
-                    add_way(member["ref"], member)
+                for member in ways:
+                    if "geometry" in member:
+                        add_way(member["ref"], member)
                 members = [("w", member["ref"], member["role"]) for member in ways]
                 writer.add_relation(mutable.Relation(id=number, members=members, tags=tags))
 
@@ -61,8 +70,10 @@ def _location(point: dict[str, float]) -> tuple[float, float]:
 
 
 def _items(path: Path, prefix: str) -> Iterator[Any]:
+    """Yield the values at an ijson prefix of a JSON file."""
     with path.open("rb") as file:
-        file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+        if file.read(3) != codecs.BOM_UTF8:
+            file.seek(0)
         try:
             yield from ijson.items(file, prefix, use_float=True)
         except ijson.JSONError:
