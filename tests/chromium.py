@@ -14,21 +14,24 @@ IDLE = "window.maps && Object.values(maps).every(map => map.loaded() && !map.isM
 
 @contextmanager
 def tab(width=1100, height=700):
-    """A page, the errors that it has logged, and the addresses that it has asked for."""
+    """Yield a page, the errors that it has logged, and the URLs that it has requested."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=PATH, args=FLAGS)
         page = browser.new_page(viewport={"width": width, "height": height})
-        errors, asked = [], []
+        errors, requested = [], []
         page.set_default_timeout(90_000)
         page.on("console", lambda note: note.type == "error" and errors.append(note.text))
         page.on("pageerror", lambda error: errors.append(error))
-        page.context.on("request", lambda request: asked.append(request.url))
-        yield page, errors, asked
+        page.context.on("request", lambda request: requested.append(request.url))
+        yield page, errors, requested
         browser.close()
 
 
 def settle(page):
-    """Polled from outside, as the page's policy forbids the `eval` that Playwright would use."""
+    """Wait until both maps are loaded and still.
+
+    It polls from outside, as the page's policy forbids the `eval` that Playwright would use.
+    """
     for _ in range(600):
         page.wait_for_timeout(150)
         if page.evaluate(IDLE):

@@ -1,107 +1,179 @@
-"""The report's drawings, as numbers for its template to put into SVG."""
+"""The report's drawings, as numbers for its template to put into SVG.
+
+Positions are in the units of each drawing's `viewBox`, and run right and down.
+"""
 
 import base64
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from ...pipeline.exports.squares import Squares
+from ...pipeline.exports.finished import Feature
+from ...pipeline.exports.squares import Square, Squares
+from ...pipeline.metrics import ConfidenceFit
 from ..tiles import rasters, vectors
 from ..tiles.window import Window
-from ..view import View
+from ..view import LABELS_LAYER, MAP_LAYER, View
 
 PICTURE = 240
+"""The side of a before-and-after picture, in pixels."""
 CLOSEST_M, FARTHEST_M = 70, 400
-MAP = 480
+"""The least and the most ground that it shows, along a side."""
+OVERVIEW = 480
+"""The longer side of the area's overview."""
 PLOT = 44, 12, 290, 150
 """A chart's left, top, right and bottom."""
-Figure = dict[str, Any]
+
+Outlines = list[tuple[str, str]]
+"""Each shape's CSS class, which is its status or `given`, and its SVG path."""
 
 
-def path(shape: shapely.Geometry) -> str:
-    def points(line: shapely.Geometry) -> str:
+class Example(NamedTuple):
+    """One feature before and after mending, with the facts for its caption."""
+
+    name: str
+    """From its tags, or else its id."""
+    confidence: float
+    size: str
+    place: str
+    photo: str
+    """A data URL."""
+    sides: tuple[Outlines, Outlines]
+    """The labels, and the map."""
+
+
+class Cell(NamedTuple):
+    """One square of the overview."""
+
+    corner: np.ndarray
+    """Its left and top."""
+    square: Square
+    arrow: str
+    """The SVG path of its mean offset."""
+    offset_m: float
+
+
+class Overview(NamedTuple):
+    """The area on the grid, with each square's share of additions and its mean offset."""
+
+    size: tuple[int, int]
+    """Width and height."""
+    outline: str
+    """The area's SVG path."""
+    side: float
+    """Of a cell."""
+    side_m: float
+    cells: list[Cell]
+    longest_m: float
+    """The longest of the cells' offsets."""
+
+
+class Chart(NamedTuple):
+    """Lines by round, on a scale from zero up."""
+
+    title: str
+    rounds: np.ndarray
+    """Each round's x."""
+    ticks: list[tuple[float, str]]
+    """The y and the text of each mark on the scale."""
+    lines: dict[str, list[tuple[float, float, float]]]
+    """By series, each point's x, y and value."""
+
+
+def svg_path(shape: shapely.Geometry) -> str:
+    """Return lines or polygons as the `d` of an SVG path."""
+
+    def polyline(line: shapely.Geometry) -> str:
         return "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in line.coords)
 
-    return "".join(
-        "".join(points(ring) + "Z" for ring in shapely.get_rings(part)) or points(part)
-        for part in shapely.get_parts(shape)
-        if not part.is_empty
+    pieces = []
+    for part in shapely.get_parts(shape):
+        if part.is_empty:
+            continue
+        if isinstance(part, shapely.Polygon):
+            pieces += [polyline(ring) + "Z" for ring in shapely.get_rings(part)]
+        else:
+            pieces.append(polyline(part))
+    return "".join(pieces)
+
+
+def before_and_after(view: View, feature: Feature) -> Example:
+    """Return the photo around an exported feature, with the labels and the map over it."""
+    properties = feature["properties"]
+    middle = shapely.geometry.shape(feature["geometry"]).point_on_surface()
+    area, length = properties.get("area_m2", 0), properties.get("length_m", 0)
+    metres = np.clip(3 * area**0.5 + 1.5 * length, CLOSEST_M, FARTHEST_M)
+    window = Window.around(middle.x, middle.y, metres, view.grid)
+    data, media_type = rasters.encode(rasters.draw(view, rasters.IMAGERY_LAYER, window, PICTURE))
+    return Example(
+        name=properties["tags"].get("name") or properties["id"],
+        confidence=properties["confidence"],
+        size=f"{area:,.0f} m²" if area else f"{length:,.0f} m",
+        place=f"{middle.y:.5f}, {middle.x:.5f}",
+        photo=f"data:{media_type};base64,{base64.b64encode(data).decode()}",
+        sides=(_outlines(view, LABELS_LAYER, window), _outlines(view, MAP_LAYER, window)),
     )
 
 
-def before_and_after(view: View, feature: dict[str, Any]) -> Figure:
-    middle = shapely.geometry.shape(feature["geometry"]).point_on_surface()
-    area, length = (feature["properties"].get(name, 0) for name in ("area_m2", "length_m"))
-    metres = np.clip(3 * area**0.5 + 1.5 * length, CLOSEST_M, FARTHEST_M)
-    window = Window.around(middle.x, middle.y, metres, view.grid)
-    data, kind = rasters.encode(rasters.draw(view, "imagery", window, PICTURE))
-
-    def outlines(layer: str) -> list[tuple[str, str]]:
-        if not len(frame := vectors.within(view, layer, window)):
-            return []
-        shapes, rows = vectors.drawn(frame, window, PICTURE)
-        statuses = frame.status.fillna("given").array[rows]
-        return [*zip(statuses, map(path, shapes))]
-
-    return feature["properties"] | {
-        "photo": f"data:{kind};base64,{base64.b64encode(data).decode()}",
-        "sides": [outlines("given"), outlines("map")],
-        "size": f"{area:,.0f} m²" if area else f"{length:,.0f} m",
-        "place": f"{middle.y:.5f}, {middle.x:.5f}",
-    }
+def _outlines(view: View, layer: str, window: Window) -> Outlines:
+    frame = vectors.within(view, layer, window)
+    if not len(frame):
+        return []
+    shapes, rows = vectors.to_window(frame, window, PICTURE)
+    statuses = frame.status.fillna(LABELS_LAYER).array[rows]
+    return list(zip(statuses, map(svg_path, shapes)))
 
 
-def overview(view: View, squares: Squares) -> Figure:
-    """The area on the grid, with each square's share of additions and its mean offset."""
+def overview(view: View, squares: Squares) -> Overview:
+    """Return the area and its squares, scaled to `OVERVIEW`."""
     west, south, east, north = view.area.envelope.buffer(squares.side_m).bounds
-    scale = MAP / max(east - west, north - south)
-    side, cells = squares.side_m * scale, []
+    scale = OVERVIEW / max(east - west, north - south)
+    side = squares.side_m * scale
+
+    def to_drawing(xy: np.ndarray) -> np.ndarray:
+        return (xy - [west, north]) * [scale, -scale]
+
     means = {
-        at: np.array([square.east_m, square.north_m]) / square.offsets
-        for at, square in squares.items()
+        address: np.array([square.east_m, square.north_m]) / square.offsets
+        for address, square in squares.items()
         if square.offsets
     }
-    longest = max((float(np.hypot(*mean)) for mean in means.values()), default=0)
-    for at, square in squares.items():
-        corner = (np.array([at[0], at[1] + 1]) * squares.side_m - [west, north]) * [scale, -scale]
-        mean = means.get(at, np.zeros(2))
-        step = mean * [1, -1] * 1.1 * side / max(longest, 1)
+    longest_m = max((float(np.hypot(*mean)) for mean in means.values()), default=0)
+    cells = []
+    for (x, y), square in squares.items():
+        corner = to_drawing(np.array([x, y + 1]) * squares.side_m)
+        mean = means.get((x, y), np.zeros(2))
+        step = mean * [1, -1] * 1.1 * side / max(longest_m, 1)
         arrow = shapely.LineString([corner + (side - step) / 2, corner + (side + step) / 2])
-        cells.append(
-            {
-                "at": corner.round(1),
-                "square": square,
-                "arrow": path(arrow),
-                "metres": np.hypot(*mean),
-            }
-        )
-    outline = shapely.transform(view.area, lambda xy: (xy - [west, north]) * [scale, -scale])
-    return {
-        "size": (round((east - west) * scale), round((north - south) * scale)),
-        "outline": path(outline.simplify(0.3)),
-        "side": round(side, 2),
-        "side_m": squares.side_m,
-        "cells": cells,
-        "longest_m": longest,
-    }
+        cells.append(Cell(corner.round(1), square, svg_path(arrow), np.hypot(*mean)))
+    return Overview(
+        size=(round((east - west) * scale), round((north - south) * scale)),
+        outline=svg_path(shapely.transform(view.area, to_drawing).simplify(0.3)),
+        side=round(side, 2),
+        side_m=squares.side_m,
+        cells=cells,
+        longest_m=longest_m,
+    )
 
 
-def reliability(fits: dict[str, Any]) -> dict[str, np.ndarray]:
-    """By class, rows of x, y, confidence and hit rate."""
+def reliability(fit: ConfidenceFit) -> np.ndarray:
+    """Return (tenths, 4): the x, y, confidence and hit rate of a reliability diagram's dots."""
     left, top, right, bottom = PLOT
-    tenths = {kind: np.array(fit["tenths"]) for kind, fit in fits.items()}
-    return {
-        kind: np.c_[(rows * [right - left, top - bottom] + [left, bottom]).round(1), rows]
-        for kind, rows in tenths.items()
-    }
+    tenths = np.array(fit.tenths)
+    return np.c_[(tenths * [right - left, top - bottom] + [left, bottom]).round(1), tenths]
 
 
-def chart(title: str, series: dict[str, Sequence[float | None]]) -> Figure | None:
-    """Lines by round, from zero up. None if there is nothing to draw."""
+def chart(title: str, series: Mapping[str, Sequence[float | None]]) -> Chart | None:
+    """Return a chart, or None if there is nothing to draw.
+
+    Args:
+        title: The chart's heading.
+        series: By the name of a line, its value in each round, or None where it has none.
+    """
     known = {
-        name: [(number, value) for number, value in enumerate(values) if value is not None]
+        name: [(index, value) for index, value in enumerate(values) if value is not None]
         for name, values in series.items()
     }
     if not any(known.values()):
@@ -109,19 +181,17 @@ def chart(title: str, series: dict[str, Sequence[float | None]]) -> Figure | Non
     left, top, right, bottom = PLOT
     highest = max(value for points in known.values() for _, value in points) or 1
     power = 10 ** np.floor(np.log10(highest))
-    highest, rounds = np.ceil(highest / power) * power, max(map(len, series.values()))
+    highest = np.ceil(highest / power) * power
+    rounds = max(len(values) for values in series.values())
     xs = (left + (np.arange(rounds) + 0.5) / rounds * (right - left)).round(1)
 
     def y(value: float) -> float:
         return round(bottom - value / highest * (bottom - top), 1)
 
-    return {
-        "title": title,
-        "rounds": xs,
-        "ticks": [(y(value), f"{value:,g}") for value in (0, highest / 2, highest)],
-        "lines": {
-            name: [(xs[number], y(value), value) for number, value in points]
-            for name, points in known.items()
-            if points
-        },
+    ticks = [(y(value), f"{value:,g}") for value in (0, highest / 2, highest)]
+    lines = {
+        name: [(xs[index], y(value), value) for index, value in points]
+        for name, points in known.items()
+        if points
     }
+    return Chart(title, xs, ticks, lines)

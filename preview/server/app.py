@@ -4,7 +4,6 @@ import errno
 import ipaddress
 import socket
 from collections.abc import Callable
-from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -13,37 +12,55 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...core.errors import InputError
+from ..progress import JobProgress
 from ..view import View
 from .routes import Routes
 
 
 def serve(
-    look: Callable[[], View],
-    progress: Callable[[], dict[str, Any]],
+    current_view: Callable[[], View],
+    progress: Callable[[], JobProgress],
     host: str,
     port: int,
     ready: Callable[[str], None],
 ) -> None:
+    """Serve the page and the tiles until the process is interrupted.
+
+    Args:
+        current_view: Returns the run as it is now. It is called for each request, from any of
+            several threads.
+        progress: Returns how far the job has come.
+        host: The name or address to listen on.
+        port: The port to listen on, or 0 for any free one.
+        ready: Is called with the page's URL, once the socket listens.
+
+    Raises:
+        InputError: If it cannot listen there.
+    """
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
+        routes = Routes(current_view, progress)
+        routes.pool.submit(lambda: current_view().bounds).result()  # fails early, and warms up
+        app: ASGIApp = Starlette(routes=routes.table())
+        if ipaddress.ip_address(address).is_loopback:
+            app = _allow_hosts({"localhost", address, host}, app)
         name = f"[{host}]" if ":" in host else host
-        names = {"localhost", address, host} if ipaddress.ip_address(address).is_loopback else None
-        routes = Routes(look, progress)
-        routes.pool.submit(lambda: look().bounds).result()
-        app = _only_as(names, Starlette(routes=routes.table()))
         ready(f"http://{name}:{port}/")
         config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2)
         uvicorn.Server(config).run([listener])
 
 
-def _only_as(names: set[str] | None, app: ASGIApp) -> ASGIApp:
-    """On loopback, a request under another name comes from a site that rebound its own to here."""
+def _allow_hosts(names: set[str], app: ASGIApp) -> ASGIApp:
+    """Return the app, made to refuse requests for any other host name.
+
+    On loopback, such a request comes from a site that has pointed its name here (DNS rebinding).
+    """
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        foreign = names and scope["type"] == "http" and URL(scope=scope).hostname not in names
-        await (PlainTextResponse("Unknown host name.", 400) if foreign else app)(
-            scope, receive, send
-        )
+        if scope["type"] == "http" and URL(scope=scope).hostname not in names:
+            await PlainTextResponse("Unknown host name.", 400)(scope, receive, send)
+        else:
+            await app(scope, receive, send)
 
     return guarded
 

@@ -1,93 +1,138 @@
 """Single features for the page: what they are, which to review, and what was decided."""
 
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationInfo, field_validator
+from pydantic_core import PydanticKnownError
 
 from ...pipeline.exports.finished import Feature
 from ...pipeline.exports.properties import to_geojson
-from ...pipeline.review import REVIEWED, record
+from ...pipeline.review import REVIEWED, Decision, record
 from ...tiling.grid import WGS84, Block, project
 from ..tiles import vectors
 from ..tiles.window import Window
-from ..view import View
+from ..view import MAP_LAYER, View
 
 STRIP_M = 150
 """A block is reviewed in strips of this width, there and back, so that each step is short."""
+SEARCH_M = 200
+"""The side of the square around a place in which a feature is looked for."""
 
 
-class Named(BaseModel, extra="forbid", allow_inf_nan=False):
-    """A feature, and a place on it."""
+class FeatureRequest(BaseModel, extra="forbid", allow_inf_nan=False):
+    """A feature's class and id, and a place on it in degrees.
 
-    kind: Literal["building", "road"]
+    Validate it with the job's classes as the `context`.
+    """
+
+    kind: str
     id: str
     lon: float
     lat: float
 
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _known(cls, kind: Any, info: ValidationInfo) -> Any:
+        names = [feature_class.name for feature_class in info.context or ()]
+        if kind not in names:
+            raise PydanticKnownError("literal_error", {"expected": " or ".join(map(repr, names))})
+        return kind
 
-class Decision(Named):
-    decision: Literal["accepted", "rejected"] | None
+
+class DecisionRequest(FeatureRequest):
+    """A decision on one feature. None withdraws an earlier one."""
+
+    decision: Decision | None
 
 
-class Moves(BaseModel, extra="forbid", strict=True):
+class MovesRequest(BaseModel, extra="forbid", strict=True):
+    """Whether the next export applies the offsets, for the whole run."""
+
     moves: bool
 
 
-def find(view: View, layer: str, named: Named) -> Feature | None:
+class ReviewQueue(NamedTuple):
+    """One block's features to review, in order. Each has `at`, a place on it in degrees."""
+
+    block: int | None
+    """Its index in `View.blocks`. None if no block is left."""
+    features: list[Feature]
+
+
+def find(view: View, layer: str, request: FeatureRequest) -> Feature | None:
+    """Return a vector layer's feature as GeoJSON, or None if it is not near the place named."""
     west, south, east, north = view.bounds
-    if not (west <= named.lon <= east and south <= named.lat <= north):
+    if not (west <= request.lon <= east and south <= request.lat <= north):
         return None
-    frame = vectors.within(view, layer, Window.around(named.lon, named.lat, 200, view.grid))
+    window = Window.around(request.lon, request.lat, SEARCH_M, view.grid)
+    frame = vectors.within(view, layer, window)
     if not len(frame):
         return None
-    frame = frame.assign(review=vectors.verdicts(view, frame))  # it takes the neighbours to tell
-    rows = frame[(frame.kind == named.kind) & (frame.id == named.id)]
-    return next(iter(_described(view, rows)), None)
+    frame = frame.assign(review=vectors.decisions(view, frame))  # it takes the neighbours to tell
+    rows = frame[(frame.kind == request.kind) & (frame.id == request.id)]
+    return _to_features(view, rows)[0] if len(rows) else None
 
 
-def queue(view: View, start: int, step: int) -> dict[str, Any]:
-    """The added and unseen features of the first block that has any, from the `start`th on."""
-    for number in range(start, len(view.blocks) if step > 0 else -1, step):
-        if len(rows := _candidates(view, view.blocks[number])):
-            features, square = _described(view, rows), view.grid.box(view.blocks[number])
-            # The page names a feature by a place on it, which must be in a block that holds it.
-            lines = shapely.shortest_line(rows.geometry.to_numpy(), view.grid.polygon(square))
-            places = project(shapely.get_point(lines, 0), view.grid.crs, WGS84)
-            for feature, place in zip(features, shapely.get_coordinates(places).tolist()):
-                feature["at"] = place
-            return {"block": number, "features": features}
-    return {"block": None, "features": []}
+def queue(view: View, start: int, step: int) -> ReviewQueue:
+    """Return the added and unseen features of the next block that has any.
+
+    Args:
+        view: The run.
+        start: The index in `view.blocks` of the first block to try.
+        step: 1 to go on from there, or -1 to go back.
+    """
+    stop = len(view.blocks) if step > 0 else -1
+    for index in range(start, stop, step):
+        block = view.blocks[index]
+        rows = _reviewable(view, block)
+        if not len(rows):
+            continue
+        features = _to_features(view, rows)
+        # The page names a feature by a place on it, which must be in a block that holds it.
+        square = view.grid.polygon(view.grid.box(block))
+        lines = shapely.shortest_line(rows.geometry.to_numpy(), square)
+        places = project(shapely.get_point(lines, 0), view.grid.crs, WGS84)
+        for feature, place in zip(features, shapely.get_coordinates(places).tolist()):
+            feature["at"] = place
+        return ReviewQueue(index, features)
+    return ReviewQueue(None, [])
 
 
-def decide(view: View, decision: Decision) -> bool:
-    """False if there is no such feature to decide on."""
-    feature = find(view, "map", decision)
-    if not feature or (status := feature["properties"]["status"]) not in REVIEWED:
+def decide(view: View, request: DecisionRequest) -> bool:
+    """Append a decision to the run's review. Return False if there is no such feature to review."""
+    feature = find(view, MAP_LAYER, request)
+    if not feature or feature["properties"]["status"] not in REVIEWED:
         return False
-    name = {"class": decision.kind, "status": status, "id": decision.id}
-    record(
-        view.folder.review, name | {"decision": decision.decision, "geometry": feature["geometry"]}
-    )
+    entry = {
+        "class": request.kind,
+        "status": feature["properties"]["status"],
+        "id": request.id,
+        "decision": request.decision,
+        "geometry": feature["geometry"],
+    }
+    record(view.folder.review, entry)
     return True
 
 
-def _candidates(view: View, block: Block) -> pd.DataFrame:
-    if (frame := vectors.features(view, "map", block)) is None:
+def _reviewable(view: View, block: Block) -> pd.DataFrame:
+    """Return a block's own added and unseen features, strip by strip from the north."""
+    frame = vectors.read_block(view, MAP_LAYER, block)
+    if frame is None:
         return pd.DataFrame()
-    frame = frame[frame.home & frame.status.isin(REVIEWED)]
-    frame = frame.assign(review=vectors.verdicts(view, frame))
+    frame = frame[frame.is_owner & frame.status.isin(REVIEWED)]
+    frame = frame.assign(review=vectors.decisions(view, frame))
     strip = -frame.north // STRIP_M
-    return frame.iloc[np.lexsort((frame.west * (1 - strip % 2 * 2), strip))]
+    direction = np.where(strip % 2, -1, 1)
+    return frame.iloc[np.lexsort((frame.west * direction, strip))]
 
 
-def _described(view: View, rows: pd.DataFrame) -> list[Feature]:
-    if not len(rows):
-        return []
-    features = to_geojson(gpd.GeoDataFrame(rows), view.source, view.scenes)
-    for feature, kind, verdict in zip(features, rows.kind, rows.review):
-        feature["properties"] |= {"class": kind, "review": None if pd.isna(verdict) else verdict}
+def _to_features(view: View, rows: pd.DataFrame) -> list[Feature]:
+    """Return rows as an export's GeoJSON features, with `class` and `review` as well."""
+    features = to_geojson(gpd.GeoDataFrame(rows), view.scene_numbers, view.scenes)
+    for feature, kind, decision in zip(features, rows.kind, rows.review):
+        feature["properties"] |= {"class": kind, "review": None if pd.isna(decision) else decision}
     return features

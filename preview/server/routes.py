@@ -7,9 +7,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import shapely
 from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -18,32 +16,49 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...core.errors import explain
-from ...core.files import key, read_json
-from ...pipeline.review import Review, record
+from ...pipeline.review import record
+from ..progress import JobProgress
 from ..tiles import rasters, vectors
 from ..tiles.window import Window
 from ..view import View
 from . import reviewing
+from .reviewing import DecisionRequest, FeatureRequest, MovesRequest
+from .state import page_state
 
 STATIC = Path(__file__).parents[1] / "static"
 HIGHEST_ZOOM = 24
+"""No tile above it is answered."""
+RASTER_ZOOMS, HIGHEST_VECTOR_ZOOM = 10, 17
+"""TileJSON offers so many zooms above a raster's lowest, and vectors up to this zoom."""
 THREADS = 3
-ADDRESS = re.compile(r"([0-9]{1,2})/([0-9]{1,8})/([0-9]{1,8})(\.(png|jpg|pbf|mvt))?")
-SHARED = {"Access-Control-Allow-Origin": "*", "Cache-Control": "no-cache"}
-"""Editors such as iD fetch tiles from their own pages. Nothing else is open to other sites."""
-POLICY = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
-WORD: TypeAdapter[Any] = TypeAdapter(reviewing.Decision | reviewing.Moves)
+"""How many requests are worked on at once."""
+TILE_ADDRESS = re.compile(r"([0-9]{1,2})/([0-9]{1,8})/([0-9]{1,8})(\.(png|jpg|pbf|mvt))?")
+TILE_HEADERS = {"Access-Control-Allow-Origin": "*", "Cache-Control": "no-cache"}
+"""Open tiles to other sites, as editors such as iD fetch them from theirs. Nothing else is open."""
+CONTENT_SECURITY_POLICY = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
+REVIEW_BODY: TypeAdapter[DecisionRequest | MovesRequest] = TypeAdapter(
+    DecisionRequest | MovesRequest
+)
 
 
 @dataclass
 class Routes:
-    look: Callable[[], View]
-    progress: Callable[[], dict[str, Any]]
+    """The server's endpoints.
+
+    Attributes:
+        current_view: Returns the run as it is now.
+        progress: Returns how far the job has come.
+        token: The secret that the page gets with its state, and sends with each decision.
+        pool: The threads that answer. They last, as each must set up its own projections.
+    """
+
+    current_view: Callable[[], View]
+    progress: Callable[[], JobProgress]
     token: str = field(default_factory=secrets.token_urlsafe)
     pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(THREADS))
-    """Lasting threads, as each must set up its own projections."""
 
     def table(self) -> list[BaseRoute]:
+        """Return the routes, in the order in which they are tried."""
         return [
             Route("/", self.page),
             Route("/tiles/{layer}.json", self._pooled(self.tile_json)),
@@ -57,16 +72,20 @@ class Routes:
         ]
 
     def page(self, request: Request) -> Response:
-        return FileResponse(STATIC / "index.html", headers={"Content-Security-Policy": POLICY})
+        """Return the page's HTML."""
+        headers = {"Content-Security-Policy": CONTENT_SECURITY_POLICY}
+        return FileResponse(STATIC / "index.html", headers=headers)
 
     def report(self, view: View, request: Request) -> Response:
+        """Return the run's report, or 404 until it is written."""
         if view.folder.report.is_symlink() or not view.folder.report.is_file():
             raise HTTPException(404, "The report is written when the job ends.")
         return FileResponse(view.folder.report)
 
     def tile(self, view: View, request: Request) -> Response:
+        """Return a layer's tile at z/x/y. It is empty outside the area, and when zoomed far out."""
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
-        if not (address := ADDRESS.fullmatch(request.path_params["address"])):
+        if not (address := TILE_ADDRESS.fullmatch(request.path_params["address"])):
             raise HTTPException(400, "A tile's address is three whole numbers: z/x/y.")
         z, x, y = map(int, address.groups()[:3])
         if z > HIGHEST_ZOOM or max(x, y) >= 2**z:
@@ -74,72 +93,62 @@ class Routes:
         window = Window.tile(z, x, y, view.grid)
         shown = z >= _lowest_zoom(view, layer) and window.meets(view.bounds)
         if layer in rasters.LAYERS:
-            data, kind = rasters.encode(rasters.draw(view, layer, window) if shown else None)
-            return Response(data, headers=SHARED, media_type=kind)
-        data = vectors.tile(view, layer, window, z >= vectors.DETAIL_ZOOM) if shown else b""
-        return Response(data, headers=SHARED, media_type="application/vnd.mapbox-vector-tile")
+            data, media_type = rasters.encode(rasters.draw(view, layer, window) if shown else None)
+        else:
+            data = vectors.tile(view, layer, window, z >= vectors.DETAIL_ZOOM) if shown else b""
+            media_type = "application/vnd.mapbox-vector-tile"
+        return Response(data, headers=TILE_HEADERS, media_type=media_type)
 
     def tile_json(self, view: View, request: Request) -> Response:
+        """Return a layer's TileJSON."""
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
-        raster = layer in rasters.LAYERS
+        is_raster, lowest_zoom = layer in rasters.LAYERS, _lowest_zoom(view, layer)
         description = {
             "tilejson": "3.0.0",
             "name": layer,
             "tiles": [f"{request.base_url}tiles/{layer}/{{z}}/{{x}}/{{y}}"],
-            "minzoom": _lowest_zoom(view, layer),
-            "maxzoom": rasters.lowest_zoom(view) + 10 if raster else 17,
+            "minzoom": lowest_zoom,
+            "maxzoom": lowest_zoom + RASTER_ZOOMS if is_raster else HIGHEST_VECTOR_ZOOM,
             "bounds": view.bounds,
-            "attribution": view.imagery_credit if raster else view.labels_credit,
+            "attribution": view.imagery_credit if is_raster else view.labels_credit,
         }
-        fields = {} if raster else {"vector_layers": [{"id": layer, "fields": vectors.FIELDS}]}
-        return JSONResponse(description | fields, headers=SHARED)
+        if not is_raster:
+            description["vector_layers"] = [{"id": layer, "fields": vectors.FIELDS}]
+        return JSONResponse(description, headers=TILE_HEADERS)
 
     def state(self, view: View, request: Request) -> Response:
-        progress, folder = self.progress(), view.folder
-        metrics = read_json(folder.metrics) if folder.metrics.exists() else {}
-        blocks = [row for row in progress["stages"] if not row["stage"].lower().endswith("train")]
-        years = sorted({scene.date[:4] for scene in view.scenes if scene.date})
-        imagery = view.imagery_credit or f"Imagery: {len(view.scenes):,} scene(s) given to the job"
-        if not view.keeps_pixels:
-            imagery = f"Vectors only: this job was too large to keep its pixels. {imagery}"
-        decided = Review(folder.review, view.grid.crs).moves
-        state = {
-            "name": folder.root.name,
-            "run": key(str(folder.root)),
-            "bounds": view.outline.bounds,
-            "outline": shapely.geometry.mapping(view.outline),
-            "credits": [", ".join([imagery, *years]), view.labels_credit],
-            "mends": view.mends,
-            "moves": view.moves if decided is None else decided,
-            "counts": metrics.get("map"),
-            "finished": progress["finished"],
-            "stage": next((row for row in progress["stages"] if row["done"] < row["total"]), None),
-            "revision": key(blocks, [store.folder.name for store in view.maps[-1:]]),
-            "token": self.token,
-        }
-        return JSONResponse(state, headers={"Cache-Control": "no-store"})
+        """Return the `PageState`."""
+        state = page_state(view, self.progress(), self.token)
+        return JSONResponse(state.to_json(), headers={"Cache-Control": "no-store"})
 
     def feature(self, view: View, request: Request) -> Response:
-        named = reviewing.Named.model_validate(dict(request.query_params))
-        return JSONResponse(reviewing.find(view, _layer(request, *vectors.LAYERS), named))
+        """Return the GeoJSON feature that the query names as a `FeatureRequest`, or null."""
+        query = FeatureRequest.model_validate(dict(request.query_params), context=view.classes)
+        return JSONResponse(reviewing.find(view, _layer(request, *vectors.LAYERS), query))
 
     def queue(self, view: View, request: Request) -> Response:
-        start, back = request.path_params["start"], "back" in request.query_params
-        start = min(start, len(view.blocks) - 1) if back else start
-        return JSONResponse(reviewing.queue(view, start, -1 if back else 1))
+        """Return the next `ReviewQueue` from the block `start` on, or with `?back` the previous."""
+        start, step = request.path_params["start"], 1
+        if "back" in request.query_params:
+            start, step = min(start, len(view.blocks) - 1), -1
+        return JSONResponse(reviewing.queue(view, start, step)._asdict())
 
     async def review(self, request: Request) -> Response:
-        """Another site can neither read the token nor send it."""
-        own, token = str(request.base_url).rstrip("/"), request.headers.get("X-Review-Token", "")
-        known = secrets.compare_digest(token.encode(), self.token.encode())
-        if not known or request.headers.get("Origin", own) != own:
+        """Save a `DecisionRequest` or a `MovesRequest`, if it comes from the page.
+
+        The token shows that it does: another site can neither read nor send it.
+        """
+        origin, token = str(request.base_url).rstrip("/"), request.headers.get("X-Review-Token", "")
+        has_token = secrets.compare_digest(token.encode(), self.token.encode())
+        if not has_token or request.headers.get("Origin", origin) != origin:
             raise HTTPException(403, "Decisions are taken only from the preview's own page.")
         body = await request.body()
 
         def save(view: View, _: Request) -> Response:
-            if isinstance(word := WORD.validate_json(body), reviewing.Moves):
-                record(view.folder.review, word.model_dump())
-            elif not reviewing.decide(view, word):
+            posted = REVIEW_BODY.validate_json(body, context=view.classes)
+            if isinstance(posted, MovesRequest):
+                record(view.folder.review, posted.model_dump())
+            elif not reviewing.decide(view, posted):
                 raise HTTPException(404, "The map no longer has that feature. Reload the page.")
             return JSONResponse({"saved": True})
 
@@ -148,8 +157,10 @@ class Routes:
     def _pooled(
         self, answer: Callable[[View, Request], Response]
     ) -> Callable[[Request], Awaitable[Response]]:
+        """Return an endpoint that calls `answer` in the pool, and turns its errors into replies."""
+
         async def endpoint(request: Request) -> Response:
-            work = self.pool.submit(lambda: answer(self.look(), request))
+            work = self.pool.submit(lambda: answer(self.current_view(), request))
             try:
                 return await asyncio.wrap_future(work)
             except ValidationError as error:

@@ -2,11 +2,13 @@
 
 export const $ = (id) => document.getElementById(id);
 
+// Set an element's text, and hide it if there is none.
 export function say(id, text) {
   $(id).textContent = text ?? "";
   $(id).hidden = !text;
 }
 
+// Return a reply's JSON, or throw an error whose message is for the user.
 export async function ask(path, options) {
   const reply = await fetch(path, options).catch(() => {
     throw new Error("The server does not answer. Is `mapmend serve` still running?");
@@ -15,6 +17,7 @@ export async function ask(path, options) {
   return reply.json();
 }
 
+// Return a table of a feature's properties and tags.
 export function table(properties) {
   const { tags, ...ours } = properties;
   const element = document.createElement("table");

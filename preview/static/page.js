@@ -27,6 +27,7 @@ const maps = Object.fromEntries(
 );
 const popup = new Popup({ maxWidth: "300px" });
 
+// Put the other map where this one is.
 function follow(leader) {
   if (page.following) return;
   page.following = true;
@@ -35,6 +36,7 @@ function follow(leader) {
   page.following = false;
 }
 
+// Put the divider so far across the maps.
 function split(percent) {
   page.split = Math.min(Math.max(percent, 0), 100);
   main.style.setProperty("--split", `${page.split}%`);
@@ -52,6 +54,7 @@ function applySwitches() {
   }
 }
 
+// Show a clicked feature's properties, or zoom in if it is only part of an overview.
 async function inspect(map, { point: { x, y }, lngLat }) {
   const box = [[x - 4, y - 4], [x + 4, y + 4]];
   const [hit] = [[x, y], box].flatMap((at) => map.queryRenderedFeatures(at)).filter((f) => f.sourceLayer);
@@ -64,8 +67,10 @@ async function inspect(map, { point: { x, y }, lngLat }) {
   popup.setLngLat(lngLat).setDOMContent(table(feature.properties)).addTo(map);
 }
 
+// Whether the switches and the slider let a feature with these properties through.
 page.wanted = ({ status, confidence }) => $(status).checked && (status !== "added" || (confidence ?? 1) >= +$("threshold").value);
 
+// Outline a feature, or none for null, and with `fly` go to it.
 page.show = (feature, fly) => {
   popup.remove();
   for (const map of Object.values(maps)) map.getSource("current").setData(feature ?? NOTHING);
@@ -77,6 +82,7 @@ page.show = (feature, fly) => {
   maps.after.fitBounds(bounds, { padding: 60, maxZoom: 18.5, animate: false });
 };
 
+// Fetch the tiles of these layers again.
 page.redraw = (names = ["map"]) => {
   page.revision += 1;
   for (const map of Object.values(maps)) {
@@ -84,6 +90,7 @@ page.redraw = (names = ["map"]) => {
   }
 };
 
+// Fetch the run's state, and redraw if more blocks are finished.
 page.refresh = async () => {
   const [before, now] = [page.state, await ask("page/state")];
   if (now.run !== before.run) throw new Error("The server now shows another run. Reload the page.");
@@ -91,7 +98,16 @@ page.refresh = async () => {
   if (page.state.revision !== before.revision) page.redraw(["imagery", "confidence", "given", "map"]);
 };
 
-function describe({ name, credits, mends, moves, counts, finished, stage }) {
+// The legend's heading for the counts, and a stripe of each class's colour for the probabilities.
+function describeClasses(classes) {
+  $("layers").textContent = classes.map(({ layer }) => layer.replaceAll("_", " ")).join(" · ");
+  const width = 100 / classes.length;
+  const stripes = classes.map(({ colour }, index) => `rgb(${colour}) ${index * width}% ${(index + 1) * width}%`);
+  $("heat").style.background = `linear-gradient(90deg, ${stripes})`;
+}
+
+// Show a `PageState` of server/state.py.
+function describe({ name, credits, classes, mends, moves, counts, finished, stage }) {
   document.title = `${name} · mapmend`;
   say("name", name);
   say("credits", credits.filter(Boolean).join(" · "));
@@ -100,8 +116,9 @@ function describe({ name, credits, mends, moves, counts, finished, stage }) {
   $("report").hidden = !counts;
   $("moves").checked = moves;
   for (const element of document.querySelectorAll(".mending")) element.hidden = !mends;
+  describeClasses(classes);
   for (const status of STATUSES) {
-    const numbers = Object.values(counts ?? {}).map((layer) => (layer[status] ?? 0).toLocaleString());
+    const numbers = counts ? classes.map(({ layer }) => (counts[layer]?.[status] ?? 0).toLocaleString()) : [];
     $(status).parentElement.lastElementChild.textContent = numbers.join(" · ");
   }
 }

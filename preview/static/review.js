@@ -53,17 +53,18 @@ export class Review {
     });
   }
 
-  async send(word) {
+  // Post a decision, or the choice about the moves.
+  async send(request) {
     const post = () => {
       const headers = { "Content-Type": "application/json", "X-Review-Token": this.page.state.token };
-      return ask("page/review", { method: "POST", headers, body: JSON.stringify(word) });
+      return ask("page/review", { method: "POST", headers, body: JSON.stringify(request) });
     };
     try {
       await post().catch(() => this.page.refresh().then(post)); // a restarted server has a new token
     } catch (error) {
       throw new Error(`That was not saved. ${error.message}`);
     }
-    if ("moves" in word) $("moves").checked = this.page.state.moves = word.moves;
+    if ("moves" in request) $("moves").checked = this.page.state.moves = request.moves;
   }
 
   async save(feature, decision) {
@@ -95,6 +96,7 @@ export class Review {
     this.select(feature);
   }
 
+  // Go to the next wanted feature, or for `by` = -1 the previous. The end leads back to the start.
   async step(by, { block, features, index } = this.place) {
     const fromTheStart = block < 0;
     const skipped = ({ properties }) => !this.page.wanted(properties) || (by > 0 && $("undecided").checked && properties.review);
@@ -118,13 +120,13 @@ export class Review {
   }
 
   select(feature, fly = true) {
-    const about = feature?.properties;
-    this.current = about?.status in QUESTIONS ? feature : null;
+    const properties = feature?.properties;
+    this.current = properties?.status in QUESTIONS ? feature : null;
     $("accept").disabled = $("reject").disabled = !this.current;
-    $("undo").disabled = !this.history.length && !about?.review;
-    $("question").textContent = this.current ? QUESTIONS[about.status](about.class) : ASKED;
-    const size = about?.area_m2 ? `${Math.round(about.area_m2)} m²` : `${Math.round(about?.length_m)} m`;
-    const facts = [about?.review ?? "undecided", `confidence ${about?.confidence?.toFixed(2) ?? "unknown"}`, size];
+    $("undo").disabled = !this.history.length && !properties?.review;
+    $("question").textContent = this.current ? QUESTIONS[properties.status](properties.class) : ASKED;
+    const size = properties?.area_m2 ? `${Math.round(properties.area_m2)} m²` : `${Math.round(properties?.length_m)} m`;
+    const facts = [properties?.review ?? "undecided", `confidence ${properties?.confidence?.toFixed(2) ?? "unknown"}`, size];
     $("detail").textContent = this.current ? facts.join(" · ") : "";
     this.page.show(this.current, fly);
   }

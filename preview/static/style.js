@@ -1,7 +1,7 @@
 // How the layers look. The colours stay apart under colour blindness, and so do the strokes.
 
 const COLOURS = { kept: "#ffffff", moved: "#f0e442", added: "#56b4e9", unseen: "#ff6f1f" };
-const GIVEN = "#ff8ad1";
+const LABELS_COLOUR = "#ff8ad1";
 export const STATUSES = Object.keys(COLOURS);
 export const NOTHING = { type: "FeatureCollection", features: [] };
 
@@ -9,7 +9,8 @@ const is = (name, value) => ["==", ["get", name], value];
 const shaped = (type) => ["==", ["geometry-type"], type];
 const byZoom = (far, near) => ["interpolate", ["linear"], ["zoom"], 12, far, 18, near];
 
-function drawing(name, source, colour, { dashes, fill = 0, weight = 1, kept = true }) {
+// A layer each for fills, lines and dots, of the features that pass `filter`.
+function drawing(name, source, colour, { dashes, fill = 0, weight = 1, filter = true }) {
   const base = { source, "source-layer": source };
   const line = { "line-color": colour, "line-width": byZoom(0.5 * weight, 2 * weight) };
   const dot = { "circle-color": colour, "circle-radius": byZoom(1.2, 7) };
@@ -17,14 +18,15 @@ function drawing(name, source, colour, { dashes, fill = 0, weight = 1, kept = tr
     { type: "fill", own: shaped("Polygon"), paint: { "fill-color": colour, "fill-opacity": fill } },
     { type: "line", own: ["!", shaped("Point")], paint: dashes ? { ...line, "line-dasharray": dashes } : line },
     { type: "circle", own: shaped("Point"), paint: dot },
-  ].map(({ own, ...layer }) => ({ ...base, ...layer, id: `${name}-${layer.type}`, filter: ["all", own, kept] }));
+  ].map(({ own, ...layer }) => ({ ...base, ...layer, id: `${name}-${layer.type}`, filter: ["all", own, filter] }));
 }
 
+// The layers of one status. Additions with a confidence under `least` are hidden.
 function status(name, least) {
   const [stays, goes] = name === "unseen" ? ["rejected", "accepted"] : ["accepted", "rejected"];
   const sure = name !== "added" || [">=", ["coalesce", ["get", "confidence"], 1], least];
   return drawing(name, "map", ["case", is("review", goes), "#7d8792", COLOURS[name]], {
-    kept: ["all", is("status", name), sure],
+    filter: ["all", is("status", name), sure],
     dashes: name === "unseen" && [2, 1],
     fill: ["case", is("review", stays), 0.55, name === "added" ? 0.15 : 0],
     weight: { kept: 0.6, unseen: 1.4 }[name],
@@ -36,12 +38,13 @@ export function layers(side, least) {
   const groups = {
     imagery: [{ id: "imagery", type: "raster", source: "imagery" }],
     confidence: [{ id: "confidence", type: "raster", source: "confidence", paint: { "raster-opacity": 0.8 } }],
-    given: drawing("given", "given", GIVEN, {}),
+    given: drawing("given", "given", LABELS_COLOUR, {}),
   };
   if (side === "after") for (const name of STATUSES) groups[name] = status(name, least);
   return Object.entries(groups).flatMap(([name, group]) => group.map((layer) => [name, layer]));
 }
 
+// The MapLibre style of one side. `shown` says whether the switch of a name is on.
 export function style(side, outline, shown) {
   const tiles = (name) => new URL(`tiles/${name}.json`, location).href;
   const raster = (name) => ({ type: "raster", url: tiles(name), tileSize: 256 });

@@ -1,62 +1,90 @@
-"""The given map, the mended map and the changes, a few blocks at a time."""
+"""The labels, the mended map and the changes, a few blocks at a time.
 
-from collections.abc import Hashable
+The frames here are plain pandas, which is quicker than GeoPandas. They have the columns of
+`FEATURES` and `BOUNDS`, and Shapely geometries in the grid's CRS. A label's `status` is None.
+"""
+
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import shapely
 
-from ...pipeline.mend.block import conclude
+from ...core.classes import FeatureClass
+from ...core.status import Status
+from ...pipeline.mend.block import mark_moved
 from ...pipeline.mend.reliability import calibrated
 from ...pipeline.review import REVIEWED, Review
 from ...tiling.grid import Block
 from ...tiling.stores import VectorStore
-from ..view import View
+from ..view import CHANGES_LAYER, LABELS_LAYER, MAP_LAYER, HashableOdds, View
 from . import mvt
 from .window import Window
 
-LAYERS = "given", "map", "changes"
+LAYERS = LABELS_LAYER, MAP_LAYER, CHANGES_LAYER
 LOWEST_ZOOM, DETAIL_ZOOM = 10, 14
-"""Between them, buildings are dots and roads are simplified."""
+"""From the first up to the second, tiles are overviews: polygons are dots, and lines simplified."""
 DOT_M = 40
+"""A block's overview has one dot of each class and status in a square of this side."""
 DOT_UNITS = 16
+"""A tile thins them again, in squares of so many of its `mvt.EXTENT` units."""
 BUFFER = 64
+"""Shapes reach so many units beyond a tile's edge."""
 OVERHANG_M = 100
-"""An added building lies in one block's file, and may reach this far into the next block."""
+"""An added polygon lies in one block's file, and may reach this far into the next block."""
 BOUNDS = ["west", "south", "east", "north"]
+"""The columns that hold each feature's bounds."""
 FIELDS = dict.fromkeys(["class", "id", "status", "review"], "String") | {"confidence": "Number"}
+"""The properties of a tile's features, with their types as TileJSON names them."""
+
+
+class _BlockKey(NamedTuple):
+    """All that a block's cached frame depends on."""
+
+    store: VectorStore
+    block: Block
+    classes: tuple[FeatureClass, ...]
+    moved_over_m: float
+    odds: HashableOdds
+    modified_ns: int
 
 
 def tile(view: View, layer: str, window: Window, detail: bool) -> bytes:
+    """Return a Mapbox vector tile, or no bytes if it would be empty.
+
+    Args:
+        view: The run.
+        layer: One of `LAYERS`.
+        window: The tile's ground.
+        detail: Whether to give whole features with their ids and decisions, and not an overview.
+    """
     frame = within(view, layer, window, detail)
     if not len(frame):
         return b""
-    if detail and layer != "given":
-        frame = frame.assign(review=verdicts(view, frame))
-    shapes, owner = drawn(frame, window, mvt.EXTENT)
-    properties = frame.rename(columns={"kind": "class"}).filter(FIELDS).iloc[owner]
+    if detail and layer != LABELS_LAYER:
+        frame = frame.assign(review=decisions(view, frame))
+    shapes, rows = to_window(frame, window, mvt.EXTENT)
+    properties = frame.rename(columns={"kind": "class"}).filter(FIELDS).iloc[rows]
     if not detail:
-        dots = np.flatnonzero(shapely.get_dimensions(shapes) == 0)
-        places = pd.DataFrame(shapely.get_coordinates(shapes[dots]) // DOT_UNITS)
-        hidden = dots[places.assign(status=properties.status.array[dots]).duplicated()]
-        shapes, properties = (
-            np.delete(shapes, hidden),
-            properties[~np.isin(range(len(shapes)), hidden)],
-        )
+        shown = ~_hidden_dots(shapes, properties)
+        shapes, properties = shapes[shown], properties[shown]
     return mvt.encode(layer, shapes, properties.round(3))
 
 
 def within(view: View, layer: str, window: Window, detail: bool = True) -> pd.DataFrame:
-    """Each feature near a window, once."""
+    """Return each feature near a window, once. The arguments are those of `tile`.
+
+    The frame may lack columns if it has no rows.
+    """
     grid = view.grid
     box = window.box().pad(grid.pixels(window.metres * BUFFER / mvt.EXTENT))
     west, south, east, north = grid.polygon(box).bounds
     frames = []
     for block, _ in box.pad(grid.pixels(OVERHANG_M)).squares(grid.block_size):
-        if (frame := features(view, layer, block, detail)) is not None:
+        if (frame := read_block(view, layer, block, detail)) is not None:
             left, bottom, right, top = (frame[edge].to_numpy() for edge in BOUNDS)
             near = (left <= east) & (bottom <= north) & (right >= west) & (top >= south)
             if near.any():
@@ -65,82 +93,114 @@ def within(view: View, layer: str, window: Window, detail: bool = True) -> pd.Da
         return pd.DataFrame()
     frame = pd.concat(frames, ignore_index=True)
     if detail and len(frames) > 1:
-        frame = frame.sort_values("home", ascending=False, kind="stable")
+        frame = frame.sort_values("is_owner", ascending=False, kind="stable")
         frame = frame.drop_duplicates(["kind", "id"])
-    return frame[frame.status != "kept"] if layer == "changes" else frame
+    return frame[frame.status != Status.KEPT] if layer == CHANGES_LAYER else frame
 
 
-def drawn(frame: pd.DataFrame, window: Window, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Single parts, cut to a window of that size, and the row of each."""
+def to_window(frame: pd.DataFrame, window: Window, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return features as shapes of one part, cut to a window, and each shape's row in the frame.
+
+    Args:
+        frame: Features in the grid's CRS.
+        window: The ground to cut them to, with a margin of `BUFFER`.
+        size: The window's side in the shapes' units, which run right and down from its corner.
+    """
     rough = window.box().pad(window.grid.pixels(window.metres / 16))
     shapes = _clipped(frame.geometry.to_numpy(), window.grid.polygon(rough).bounds)
     shapes = shapely.transform(shapes, lambda xy: window.shares(xy) * size)
     margin = size * BUFFER / mvt.EXTENT
     shapes = _clipped(shapes, (-margin, -margin, size + margin, size + margin))
-    whole = shapely.get_type_id(shapes) <= shapely.GeometryType.POLYGON
-    parts, owner = shapely.get_parts(shapes[~whole], return_index=True)
-    return np.r_[shapes[whole], parts], np.r_[np.flatnonzero(whole), np.flatnonzero(~whole)[owner]]
+    single = shapely.get_type_id(shapes) <= shapely.GeometryType.POLYGON
+    parts, parent = shapely.get_parts(shapes[~single], return_index=True)
+    rows = np.r_[np.flatnonzero(single), np.flatnonzero(~single)[parent]]
+    return np.r_[shapes[single], parts], rows
 
 
-def features(view: View, layer: str, block: Block, detail: bool = True) -> pd.DataFrame | None:
-    """Shared between requests, so not to be changed."""
+def read_block(view: View, layer: str, block: Block, detail: bool = True) -> pd.DataFrame | None:
+    """Return a block's features, or without `detail` their overview. None if it has none yet.
+
+    The frame is cached and shared between requests, so do not change it.
+    """
     store = view.store(layer, block)
+    if store is None:
+        return None
     try:
-        if store is None:
-            return None
-        saved = (store.folder / block.name).stat().st_mtime_ns
-        return (_detail if detail else _overview)(store, block, view.moved_over_m, view.odds, saved)
+        modified_ns = (store.folder / block.name).stat().st_mtime_ns
+        key = _BlockKey(store, block, view.classes, view.moved_over_m, view.odds, modified_ns)
+        return _read_detail(key) if detail else _read_overview(key)
     except FileNotFoundError:  # the block is empty, or a job has just cleared it away
         return None
 
 
-def verdicts(view: View, frame: pd.DataFrame) -> np.ndarray:
+def decisions(view: View, frame: pd.DataFrame) -> np.ndarray:
+    """Return the review's decision on each row of a frame, or None where there is none."""
     out, path = np.full(len(frame), None), view.folder.review
     if path.exists():
-        asked = frame[which := frame.status.isin(REVIEWED).to_numpy()]
-        names = [*zip(asked.kind, asked.status, asked.id)]
-        review = _review(path, view.grid.crs, path.stat().st_size)
-        out[which] = review.verdicts(names, asked.geometry.to_numpy())
+        is_reviewable = frame.status.isin(REVIEWED).to_numpy()
+        rows = frame[is_reviewable]
+        names = list(zip(rows.kind, rows.status, rows.id))
+        review = _read_review(path, view.grid.crs, path.stat().st_size)
+        out[is_reviewable] = review.verdicts(names, rows.geometry.to_numpy())
     return out
 
 
 @lru_cache(1)
-def _review(path: Path, crs: str, _size: int) -> Review:
+def _read_review(path: Path, crs: str, _size: int) -> Review:
+    """Return the review. Its file only grows, so the size tells when to read it again."""
     return Review(path, crs)
 
 
 @lru_cache(48)
-def _detail(
-    store: VectorStore, block: Block, moved_over_m: float, odds: tuple, _saved: int
-) -> pd.DataFrame | None:
-    if not (files := sorted((store.folder / block.name).glob("*.parquet"))):
+def _read_detail(key: _BlockKey) -> pd.DataFrame | None:
+    """Return a block's features, with the status and the confidence that an export gives them."""
+    if not (paths := key.store.paths(key.block)):
         return None
-    frame = pd.concat(pq.ParquetFile(file).read(use_threads=False).to_pandas() for file in files)
+    stored = pd.concat(pq.ParquetFile(path).read(use_threads=False).to_pandas() for path in paths)
+    frame = key.store.schema.from_stored(stored)
     shapes = shapely.from_wkb(frame.geometry.to_numpy())
     frame = frame.assign(geometry=shapes, **dict(zip(BOUNDS, shapely.bounds(shapes).T)))
-    if "status" in frame:
-        return calibrated(conclude(frame.reset_index(drop=True), moved_over_m), dict(odds))
-    return frame.assign(status=None, confidence=np.nan, seen_width_m=np.nan, dx=np.nan, dy=np.nan)
+    if "status" not in frame:  # labels
+        unknown = dict.fromkeys(["confidence", "predicted_width_m", "dx", "dy"], np.nan)
+        return frame.assign(status=None, **unknown)
+    return calibrated(mark_moved(frame.reset_index(drop=True), key.moved_over_m), dict(key.odds))
 
 
 @lru_cache(512)
-def _overview(store: VectorStore, block: Block, *state: Hashable) -> pd.DataFrame | None:
-    """The surest building of each status in each small square, and the roads inside the block."""
-    if (frame := _detail(store, block, *state)) is None:
+def _read_overview(key: _BlockKey) -> pd.DataFrame | None:
+    """Return a block's surest polygons as dots, and its lines simplified and cut to the block."""
+    if (frame := _read_detail(key)) is None:
         return None
     frame = frame.sort_values("confidence", ascending=False, kind="stable")
+    shapes = frame.geometry.to_numpy(copy=True)
+    is_line = frame.kind.isin([c.name for c in key.classes if not c.is_polygon]).to_numpy()
+
     middles = frame[BOUNDS].to_numpy().reshape(-1, 2, 2).mean(1)
-    road, shapes = (frame.kind == "road").to_numpy(), frame.geometry.to_numpy(copy=True)
-    places = pd.DataFrame(middles // DOT_M).assign(status=frame.status.array, road=road)
-    dot = ~road & frame.home.to_numpy() & ~places.duplicated().to_numpy()
-    shapes[dot] = shapely.points(middles[dot])
-    square = store.grid.polygon(store.grid.box(block)).bounds
-    shapes[road] = shapely.simplify(_clipped(shapes[road], square), DOT_M / 6, False)
-    kept = frame[["kind", "status", "confidence", *BOUNDS]].assign(geometry=shapes)[road | dot]
-    return kept[~shapely.is_empty(kept.geometry.to_numpy())]
+    places = pd.DataFrame(middles // DOT_M).assign(status=frame.status.array, kind=frame.kind.array)
+    is_dot = ~is_line & frame.is_owner.to_numpy() & ~places.duplicated().to_numpy()
+    shapes[is_dot] = shapely.points(middles[is_dot])
+
+    grid = key.store.grid
+    lines = _clipped(shapes[is_line], grid.polygon(grid.box(key.block)).bounds)
+    shapes[is_line] = shapely.simplify(lines, DOT_M / 6, preserve_topology=False)
+
+    overview = frame[["kind", "status", "confidence", *BOUNDS]].assign(geometry=shapes)
+    return overview[(is_line | is_dot) & ~shapely.is_empty(shapes)]
+
+
+def _hidden_dots(shapes: np.ndarray, properties: pd.DataFrame) -> np.ndarray:
+    """Return which shapes of a tile are dots under an earlier one of their class and status."""
+    is_dot = shapely.get_dimensions(shapes) == 0
+    places = pd.DataFrame(shapely.get_coordinates(shapes[is_dot]) // DOT_UNITS)
+    for column in "class", "status":
+        places[column] = properties[column].array[is_dot]
+    hidden = np.zeros(len(shapes), bool)
+    hidden[is_dot] = places.duplicated()
+    return hidden
 
 
 def _clipped(shapes: np.ndarray, bounds: tuple[float, ...]) -> np.ndarray:
+    """Return shapes cut to a rectangle. Only those that reach beyond it are worked on."""
     edges, shapes = shapely.bounds(shapes), shapes.copy()
     cut = (edges[:, :2] < bounds[:2]).any(1) | (edges[:, 2:] > bounds[2:]).any(1)
     shapes[cut] = shapely.clip_by_rect(shapes[cut], *bounds)

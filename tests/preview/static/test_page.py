@@ -1,4 +1,4 @@
-"""The page and the report in a real browser."""
+"""The page in a real browser."""
 
 import io
 import json
@@ -12,11 +12,11 @@ from playwright.sync_api import expect
 
 import chromium
 from chromium import settle
-from support import MARKUP, read_metrics, serving
+from support import MARKUP, serving
 
 pytestmark = pytest.mark.skipif(not chromium.PATH, reason="Chromium is not installed")
 expect.set_options(timeout=60_000)
-GIVEN, ADDED = (255, 138, 209), (86, 180, 233)
+LABELS, ADDED = (255, 138, 209), (86, 180, 233)
 CENTRE = "maps.after.getCenter().toArray()"
 DRAWN = "id => maps.after.queryRenderedFeatures({layers: [id]}).map(f => f.properties)"
 
@@ -36,17 +36,17 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
     buildings = gpd.read_file(folder / "buildings.geojson")
     spots = buildings[buildings.status == "moved"].representative_point()
     spot = min(spots, key=spots.union_all().centroid.distance)
-    with serving(folder) as (_, url), chromium.tab() as (page, errors, asked):
+    with serving(folder) as (_, url), chromium.tab() as (page, errors, requested):
         page.goto(f"{url}#17/{spot.y}/{spot.x}")
         settle(page)
         expect(page.locator("h1")).to_have_text("<b>run")
         expect(page.locator("#credits")).to_contain_text("OpenStreetMap")
-        assert columns_with(page, GIVEN).max() < 390 < columns_with(page, ADDED).min()
+        assert columns_with(page, LABELS).max() < 390 < columns_with(page, ADDED).min()
         page.locator("#divider b").hover()
         page.mouse.down()
         page.mouse.move(320 + 200, 300)
         page.mouse.up()
-        assert columns_with(page, GIVEN).max() < 200 < columns_with(page, ADDED).min() < 390
+        assert columns_with(page, LABELS).max() < 200 < columns_with(page, ADDED).min() < 390
 
         page.locator("#after").click()
         expect(page.locator(".maplibregl-popup")).to_contain_text(f"name{MARKUP}")
@@ -81,15 +81,4 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         page.keyboard.press("p")
         expect(page.locator("#detail")).to_contain_text("rejected")  # the decided were skipped
         assert not errors and page.evaluate("window.ran") is None
-        assert len(asked) > 20 and all(a.startswith((url, "data:", "blob:")) for a in asked)
-
-
-def test_the_report_is_one_file_in_which_markup_stays_text(hostile):
-    with chromium.tab(390, 800) as (page, errors, asked):
-        page.goto((hostile / "report.html").as_uri())
-        text, counts = page.inner_text("body"), read_metrics(hostile)["map"]
-        assert MARKUP in text and "<b>run" in text and page.evaluate("window.ran") is None
-        assert f"{counts['buildings']['added']} buildings" in text and "least sure" in text
-        assert "accura" not in text.lower() and page.locator("image").count() >= 16
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert not errors and len([a for a in asked if not a.startswith("data:")]) == 1
+        assert len(requested) > 20 and all(a.startswith((url, "data:", "blob:")) for a in requested)

@@ -1,0 +1,89 @@
+"""What the page is told of the run, at `/page/state`."""
+
+from typing import Any
+
+import shapely
+
+from ...core.files import key, read_json
+from ...core.records import JsonModel
+from ...pipeline.metrics import StatusCounts
+from ...pipeline.review import Review
+from ..progress import JobProgress, StageProgress
+from ..view import View
+
+
+class PageClass(JsonModel, frozen=True):
+    """What the page needs of a `FeatureClass`."""
+
+    name: str
+    layer: str
+    geometry: str
+    """`polygon` or `line`."""
+    colour: tuple[int, int, int]
+
+
+class PageState(JsonModel, frozen=True):
+    """The run as it is now. The page asks again every few seconds until it is finished."""
+
+    name: str
+    """The run folder's."""
+    run: str
+    """A digest of the folder's path, by which the page notices that another run is served."""
+    bounds: tuple[float, ...]
+    """The area's west, south, east and north, in degrees."""
+    outline: dict[str, Any]
+    """The area as a GeoJSON geometry."""
+    credits: list[str]
+    classes: list[PageClass]
+    mends: bool
+    moves: bool
+    """Whether the next export applies the offsets."""
+    counts: dict[str, StatusCounts] | None
+    """By layer. None until the map is exported."""
+    finished: bool
+    stage: StageProgress | None
+    """The first that is not done."""
+    revision: str
+    """Changes whenever tiles may have."""
+    token: str
+    """Must be sent with each decision."""
+
+
+def page_state(view: View, progress: JobProgress, token: str) -> PageState:
+    """Return the page's state, with the counts and the review as they are on disk now."""
+    folder = view.folder
+    moves_decided = Review(folder.review, view.grid.crs).moves
+    classes = [
+        PageClass(name=c.name, layer=c.layer, geometry=c.geometry.name.lower(), colour=c.colour)
+        for c in view.classes
+    ]
+    return PageState(
+        name=folder.root.name,
+        run=key(str(folder.root)),
+        bounds=view.outline.bounds,
+        outline=shapely.geometry.mapping(view.outline),
+        credits=[_imagery_credit(view), view.labels_credit],
+        classes=classes,
+        mends=view.mends,
+        moves=view.moves if moves_decided is None else moves_decided,
+        counts=read_json(folder.metrics).get("map") if folder.metrics.exists() else None,
+        finished=progress.finished,
+        stage=next((stage for stage in progress.stages if stage.done < stage.total), None),
+        revision=_revision(view, progress),
+        token=token,
+    )
+
+
+def _imagery_credit(view: View) -> str:
+    """Return the imagery's credit, followed by its years."""
+    credit = view.imagery_credit or f"Imagery: {len(view.scenes):,} scene(s) given to the job"
+    if not view.keeps_pixels:
+        credit = f"Vectors only: this job was too large to keep its pixels. {credit}"
+    years = sorted({scene.date[:4] for scene in view.scenes if scene.date})
+    return ", ".join([credit, *years])
+
+
+def _revision(view: View, progress: JobProgress) -> str:
+    """Return a digest of how many blocks are finished. A step of training changes no tile."""
+    stages = [row.to_json() for row in progress.stages if not row.stage.lower().endswith("train")]
+    return key(stages, [store.folder.name for store in view.maps[-1:]])

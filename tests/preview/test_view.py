@@ -1,0 +1,140 @@
+"""A class that the preview has never heard of is drawn, counted, reviewed and reported."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+from pydantic import ValidationError
+
+from mapmend.core.classes import BASE_CLASSES, BUILDING, CLASSES, ROAD
+from mapmend.core.folder import RunFolder
+from mapmend.core.status import Status
+from mapmend.pipeline.exports.finished import FinishedMap
+from mapmend.pipeline.exports.geojson import write_parts
+from mapmend.pipeline.metrics import Metrics
+from mapmend.pipeline.review import Review
+from mapmend.pipeline.vectorise.detections import new_features
+from mapmend.preview.progress import JobProgress
+from mapmend.preview.report.digest import Digest
+from mapmend.preview.report.page import write_report
+from mapmend.preview.server import reviewing
+from mapmend.preview.server.state import page_state
+from mapmend.preview.tiles import rasters, vectors
+from mapmend.preview.tiles.window import Window
+from mapmend.preview.view import View
+from mapmend.tiling.grid import WGS84, Block, project
+from mapmend.tiling.schema import FEATURES, LABELS
+from mapmend.tiling.stores import RasterStore, VectorStore, join
+
+from support import GRID, tile_of
+
+PARKING = replace(
+    BUILDING,
+    name="parking",
+    layer="parking_lots",
+    outputs=("parking", "parking_outline"),
+    colour=(10, 200, 30),
+)
+BLOCK = Block(0, -1)
+LOT = shapely.box(200, 200, 230, 230)
+LON, LAT = project(LOT.centroid, GRID.crs, WGS84).coords[0]
+
+
+@pytest.fixture
+def view(tmp_path, monkeypatch):
+    """A run of one block, with an addition of each class in one spot."""
+    monkeypatch.setitem(CLASSES, PARKING.name, PARKING)
+
+    def raster(name, values):
+        store = RasterStore(tmp_path, name, GRID, len(values))
+        store.write(BLOCK, np.tile(np.reshape(values, (-1, 1, 1)), (1, 512, 512)))
+        return store
+
+    shapes = {
+        BUILDING: shapely.box(210, 210, 220, 220),
+        ROAD: shapely.LineString([(100, 190), (300, 190)]),
+        PARKING: LOT,
+    }
+    additions = join([new_features(c, np.array([shape], object)) for c, shape in shapes.items()])
+    mended = VectorStore(tmp_path / "mended", GRID, FEATURES)
+    mended.write(BLOCK, additions.assign(confidence=0.9))
+    (mended.folder / f"{BLOCK.name}.json").write_text("{}")
+    return View(
+        folder=RunFolder(tmp_path),
+        area=GRID.polygon(GRID.box(BLOCK)),
+        blocks=[BLOCK],
+        scenes=[],
+        image=raster("image", [90, 90, 90]),
+        scene_numbers=raster("scenes", [0]),
+        probabilities=raster("probabilities", [50, 255, 100, 200, 0]),
+        labels=VectorStore(tmp_path / "labels", GRID, LABELS),
+        maps=[mended],
+        classes=(*BASE_CLASSES, PARKING),
+        mends=True,
+        keeps_pixels=True,
+        moves=True,
+        moved_over_m=1,
+        odds=(),
+        imagery_credit="",
+        labels_credit="",
+    )
+
+
+def test_it_is_drawn_in_its_colour_and_as_a_dot_of_its_own(view, decoded):
+    picture = rasters.draw(view, "confidence", Window.around(LON, LAT, 100, GRID))
+    assert picture.getpixel((128, 128)) == (*PARKING.colour, 200)
+    for detail, shape in (True, "Polygon"), (False, "Point"):
+        tile = tile_of(LON, LAT, 14 if detail else 11)
+        served = decoded(vectors.tile(view, "map", Window.tile(*tile, GRID), detail), tile)
+        shapes = dict(zip(served["class"], served.geom_type))
+        assert shapes == {"building": shape, "road": "LineString", "parking": shape}
+
+
+def test_the_page_is_told_of_it(view):
+    state = page_state(view, JobProgress(finished=False, stopped=None, stages=[]), "").to_json()
+    assert [entry["layer"] for entry in state["classes"]] == ["buildings", "roads", "parking_lots"]
+    assert state["classes"][2]["geometry"] == "polygon"
+
+
+def test_it_is_reviewed_only_in_a_job_that_has_it(view):
+    queued = {f["properties"]["class"]: f for f in reviewing.queue(view, 0, 1).features}
+    body = {"kind": "parking", "id": queued["parking"]["properties"]["id"], "lon": LON, "lat": LAT}
+    body["decision"] = "rejected"
+    with pytest.raises(ValidationError, match="Input should be 'building' or 'road'"):
+        reviewing.DecisionRequest.model_validate(body, context=BASE_CLASSES)
+    request = reviewing.DecisionRequest.model_validate(body, context=view.classes)
+    assert reviewing.decide(view, request)
+    assert reviewing.find(view, "map", request)["properties"]["review"] == "rejected"
+
+
+def test_it_is_counted_and_charted_in_the_report(view, tmp_path):
+    parts, features = tmp_path / "parts", view.maps[0].read(BLOCK)
+    write_parts(parts, BLOCK, features, view.scene_numbers, view.scenes, view.classes, True)
+    review = Review(view.folder.review, GRID.crs)
+    digest = Digest(FinishedMap(parts, view.blocks, view.classes, review, {}), view.area)
+    assert digest.counts["parking_lots"] == {Status.ADDED: 1}
+    first_round = {"round": 1, "training": {"steps": 0}, "agreement_iou": {"parking": 0.5}}
+    metrics = Metrics(
+        version="0",
+        result="",
+        job={},
+        attribution=None,
+        labels_date=None,
+        grid={"crs": GRID.crs, "resolution": 1, "blocks": 1},
+        area_km2=0.26,
+        scenes=[],
+        given={},
+        skipped=[],
+        common_shift={"dx_m": 0, "dy_m": 0},
+        rounds=[first_round | digest.counts],
+        calibration={"parking": {"odds": [0], "examples": 20, "tenths": [(0.5, 0.6)]}},
+        stopped="",
+        map=digest.counts,
+        review={},
+        moves_applied=True,
+    )
+    write_report(view, digest, metrics)
+    report = view.folder.report.read_text()
+    for text in "<br>1 parking lots", "<h3>Parking lots<", "Hit rate of parking lots", ".parking {":
+        assert text in report
