@@ -1,4 +1,4 @@
-"""One pixel grid for all sources, so that a block's address depends on no area."""
+"""One pixel grid for all imagery and labels, so that a block's address depends on no area."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,25 +16,32 @@ GEOD = Geod(ellps="WGS84")
 CONUS = shapely.Polygon(
     [(-125.5, 49.5), (-125.5, 32), (-117, 31), (-97, 24), (-80, 24), (-66, 44), (-66, 49.5)]
 )
+"""A loose outline of the contiguous US, in degrees."""
 WINDOW = 512
 """Pixels a side. Warping and inference work by window, so neither depends on the block size."""
 
 
 class Block(NamedTuple):
+    """The address of a square of the grid: the unit of scheduling, caching and retry.
+
+    Columns count eastwards and rows southwards from the CRS's origin. Either may be negative.
+    """
+
     col: int
     row: int
 
     @property
     def name(self) -> str:
+        """The address as it is written in file names."""
         return f"{self.col}_{self.row}"
 
     def neighbourhood(self) -> list["Block"]:
-        """This block and the eight around it."""
+        """Return this block and the eight around it."""
         return [Block(self.col + c, self.row + r) for c, r in product((-1, 0, 1), repeat=2)]
 
 
 class Box(NamedTuple):
-    """Grid pixels; `right` and `bottom` lie just outside."""
+    """A rectangle in grid pixels; `right` and `bottom` lie just outside."""
 
     left: int
     top: int
@@ -43,21 +50,25 @@ class Box(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return self.bottom - self.top, self.right - self.left
 
     def pad(self, pixels: int) -> "Box":
+        """Return the box grown by some pixels on every side."""
         return Box(self.left - pixels, self.top - pixels, self.right + pixels, self.bottom + pixels)
 
     def clip(self, other: "Box") -> "Box":
-        return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+        """Return the intersection with another box. If they do not meet, a side is 0 or less."""
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        return Box(left, top, min(self.right, other.right), min(self.bottom, other.bottom))
 
     def within(self, outer: "Box") -> tuple[Any, slice, slice]:
-        """The index of this box in an array that covers `outer`."""
+        """Return the index of this box in an array (..., rows, columns) that covers `outer`."""
         rows = slice(self.top - outer.top, self.bottom - outer.top)
         return ..., rows, slice(self.left - outer.left, self.right - outer.left)
 
     def squares(self, size: int) -> Iterator[tuple[Block, "Box"]]:
-        """The address and extent of each grid square of this size that the box meets."""
+        """Yield the address and extent of each grid square, `size` pixels a side, that it meets."""
         for row in range(self.top // size, -(-self.bottom // size)):
             for col in range(self.left // size, -(-self.right // size)):
                 yield Block(col, row), _square(col, row, size)
@@ -69,7 +80,13 @@ def _square(col: int, row: int, size: int) -> Box:
 
 @dataclass(frozen=True)
 class Grid:
-    """Pixel (0, 0) has its upper left corner at the CRS's origin."""
+    """Square pixels in blocks. Pixel (0, 0) has its upper left corner at the CRS's origin.
+
+    Attributes:
+        crs: A projected CRS in metres, such as `EPSG:5070`.
+        resolution: Metres a pixel.
+        block_size: Pixels a side of a block; a multiple of `WINDOW`.
+    """
 
     crs: str
     resolution: float
@@ -77,7 +94,7 @@ class Grid:
 
     @property
     def thinning(self) -> int:
-        """How many pixels make one of `coarse`."""
+        """How many pixels make one side of a pixel of `coarse`: a power of two."""
         return 2 ** max(int(np.ceil(np.log2(0.5 / self.resolution))), 0)
 
     @property
@@ -86,66 +103,82 @@ class Grid:
         return Grid(self.crs, self.resolution * self.thinning, self.block_size // self.thinning)
 
     def box(self, block: Block) -> Box:
+        """Return a block's extent in pixels."""
         return _square(*block, self.block_size)
 
     def pixels(self, metres: float) -> int:
+        """Return a length in whole pixels, rounded up."""
         return int(np.ceil(metres / self.resolution))
 
     def transform(self, box: Box) -> Affine:
+        """Return the affine map from (column, row) in an array that covers a box to (x, y)."""
         size = self.resolution
         return Affine(size, 0, box.left * size, 0, -size, -box.top * size)
 
     def polygon(self, box: Box) -> shapely.Polygon:
+        """Return a box's outline in the grid's CRS."""
         return shapely.box(
             *np.array([box.left, -box.bottom, box.right, -box.top]) * self.resolution
         )
 
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
-        """Fractional (column, row) of each (x, y)."""
+        """Return the fractional (column, row) of each (x, y) in a (points, 2) array."""
         return xy * [1, -1] / self.resolution
 
     def from_pixels(self, col_row: np.ndarray) -> np.ndarray:
+        """Return the (x, y) of each fractional (column, row) in a (points, 2) array."""
         return col_row * [1, -1] * self.resolution
 
     def owners(self, geometries: np.ndarray) -> np.ndarray:
-        """(column, row) of the block that holds each geometry's representative point."""
+        """Return (geometries, 2): the address of the block with each one's representative point."""
         xy = shapely.get_coordinates(shapely.point_on_surface(geometries))
         return (self.to_pixels(xy) // self.block_size).astype(int)
 
     def blocks(self, geometry: shapely.Geometry) -> list[Block]:
-        """The blocks that a geometry meets."""
-        found: set[Block] = set()
+        """Return the blocks that a geometry in the grid's CRS meets, sorted."""
+        met: set[Block] = set()
         for part in shapely.get_parts(geometry):
             if not part.is_empty:
                 west, south, east, north = (int(v // self.resolution) for v in part.bounds)
                 shapely.prepare(part)
                 squares = Box(west, -north - 1, east + 1, 1 - south).squares(self.block_size)
-                found.update(block for block, box in squares if part.intersects(self.polygon(box)))
-        return sorted(found)
+                met.update(block for block, box in squares if part.intersects(self.polygon(box)))
+        return sorted(met)
 
 
 def utm(longitude: float, latitude: float) -> str:
-    return f"EPSG:{(32601 if latitude >= 0 else 32701) + int((longitude + 180) // 6) % 60}"
+    """Return the CRS of the WGS 84 UTM zone at a point in degrees."""
+    first_zone = 32601 if latitude >= 0 else 32701
+    return f"EPSG:{first_zone + int((longitude + 180) // 6) % 60}"
 
 
 def crs_for(area: shapely.Geometry) -> str:
-    """Conus Albers in the contiguous US, else the UTM zone, for an area in degrees."""
+    """Return the grid's CRS for an area in degrees.
+
+    It is Conus Albers in the contiguous US, and the UTM zone elsewhere.
+    """
     centre = area.point_on_surface()
     return "EPSG:5070" if CONUS.contains(centre) else utm(centre.x, centre.y)
 
 
 @cache
-def transformer(source: str, target: str) -> Transformer:
-    return Transformer.from_crs(source, target, always_xy=True)
+def transformer(from_crs: str, to_crs: str) -> Transformer:
+    """Return a cached transformer between two CRSs, with x or longitude first."""
+    return Transformer.from_crs(from_crs, to_crs, always_xy=True)
 
 
-def project(geometry: Any, source: str, target: str) -> Any:
-    """A geometry, or an array of them, in another CRS."""
-    return shapely.transform(geometry, transformer(source, target).transform, interleaved=False)
+def project(geometry: Any, from_crs: str, to_crs: str) -> Any:
+    """Return a geometry, or an array of them, in another CRS."""
+    return shapely.transform(geometry, transformer(from_crs, to_crs).transform, interleaved=False)
 
 
 def ground_axes(xy: np.ndarray, crs: str) -> np.ndarray:
-    """(points, 2, 2): what turns a step on the grid at each point into metres east and north."""
+    """Return (points, 2, 2) matrices that turn a step (dx, dy) into metres east and north.
+
+    Args:
+        xy: (points, 2), where the steps are taken.
+        crs: The CRS of the points and of the steps.
+    """
     starts, ends = np.repeat(xy, 2, 0), (xy[:, None] + np.eye(2)).reshape(-1, 2)
     to_degrees = transformer(crs, WGS84).transform
     azimuth, _, metres = GEOD.inv(*to_degrees(*starts.T), *to_degrees(*ends.T))
@@ -154,5 +187,8 @@ def ground_axes(xy: np.ndarray, crs: str) -> np.ndarray:
 
 
 def steady_wkt(geometry: shapely.Geometry, decimals: int) -> str:
-    """Text that is fit for a key: builds of PROJ and GEOS differ in last digits and in order."""
+    """Return a geometry as WKT that is rounded and normalised, and so fit for a key.
+
+    Builds of PROJ and GEOS differ in last digits and in order.
+    """
     return shapely.to_wkt(shapely.set_precision(geometry, 10.0**-decimals).normalize(), decimals)

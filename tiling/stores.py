@@ -1,4 +1,4 @@
-"""Pixels and features on disk, one file a block, read across block edges."""
+"""Rasters and vectors on disk, stored by block and read across block edges."""
 
 import io
 from dataclasses import dataclass, replace
@@ -15,11 +15,21 @@ from .grid import Block, Box, Grid
 from .schema import FEATURES, Schema
 
 OVERVIEWS = 4, 16, 64
+"""The `cell` of each overview of a raster. Each is four times the last."""
 
 
 @dataclass(frozen=True)
 class RasterStore:
-    """A raster of (bands, rows, columns). An element is `cell` grid pixels a side."""
+    """A raster of (bands, rows, columns), in one `.npy` file a block.
+
+    Attributes:
+        folder: Where the files lie. Several rasters may share it.
+        name: Tells this raster's files from the others'.
+        grid: The grid that it is on.
+        bands: The number of planes.
+        dtype: NumPy's name for the type of an element.
+        cell: Grid pixels a side of one element.
+    """
 
     folder: Path
     name: str
@@ -29,18 +39,27 @@ class RasterStore:
     cell: int = 1
 
     def path(self, block: Block) -> Path:
+        """Return a block's file, which need not exist."""
         return self.folder / f"{block.name}.{self.name}.npy"
 
     def write(self, block: Block, array: np.ndarray) -> None:
+        """Write a block's (bands, rows, columns) as `dtype`, atomically."""
         buffer = io.BytesIO()  # saving straight to a file loses the cause when the disk is full
         np.save(buffer, np.ascontiguousarray(array, self.dtype))
         write_bytes(self.path(block), buffer.getvalue())
 
     def overview(self, cell: int) -> "RasterStore":
+        """Return the store of one of `OVERVIEWS`, or this store for a `cell` of 1."""
         return replace(self, name=f"{self.name}-{cell}", cell=cell) if cell > 1 else self
 
     def write_overviews(self, block: Block, array: np.ndarray, valid: np.ndarray) -> None:
-        """Means over the valid pixels of ever larger cells. The others must be 0."""
+        """Write a block's `OVERVIEWS`: the means over the valid pixels of ever larger cells.
+
+        Args:
+            block: The block that the arrays cover.
+            array: 8-bit (bands, rows, columns), which must be 0 where it is not valid.
+            valid: Boolean (rows, columns).
+        """
         sums: Any = np.concatenate([array, valid[None]])
         for cell in OVERVIEWS:
             wide = np.uint16 if cell <= 16 else np.uint32
@@ -49,11 +68,15 @@ class RasterStore:
             self.overview(cell).write(block, (sums[:-1] / np.maximum(sums[-1], 1)).round())
 
     def drop(self, block: Block) -> None:
+        """Delete a block's file and its overviews, if they exist."""
         for cell in 1, *OVERVIEWS:
             self.overview(cell).path(block).unlink(missing_ok=True)
 
     def read(self, box: Box) -> np.ndarray:
-        """The elements of a box, whose edges are multiples of `cell`; 0 where there are none."""
+        """Return (bands, rows, columns) of the elements in a box; 0 where none are stored.
+
+        The box is in grid pixels, and its edges are multiples of `cell`.
+        """
         box = Box(*(edge // self.cell for edge in box))
         out = np.zeros((self.bands, *box.shape), self.dtype)
         for block, square in box.squares(self.grid.block_size // self.cell):
@@ -63,18 +86,22 @@ class RasterStore:
         return out
 
     def read_coarse(self, box: Box) -> np.ndarray:
-        """The means of the pixels in a box of the coarse grid."""
-        k = self.grid.thinning
-        fine = self.read(Box(*(edge * k for edge in box)))
-        return fine if k == 1 else fine.reshape(-1, box.shape[0], k, box.shape[1], k).mean((2, 4))
+        """Return (bands, rows, columns) of the pixels' means in a box of `grid.coarse`."""
+        factor = self.grid.thinning
+        fine = self.read(Box(*(edge * factor for edge in box)))
+        if factor == 1:
+            return fine
+        rows, cols = box.shape
+        return fine.reshape(-1, rows, factor, cols, factor).mean((2, 4))
 
     def sample(self, xy: np.ndarray) -> np.ndarray:
-        """(points, bands) of the elements under some points; 0 where there are none."""
+        """Return (points, bands) of the elements under each (x, y); 0 where none are stored."""
         elements = (self.grid.to_pixels(xy) // self.cell).astype(int)
         blocks, within = np.divmod(elements, self.grid.block_size // self.cell)
         out = np.zeros((len(xy), self.bands), self.dtype)
         for address, points in pd.DataFrame(blocks).groupby([0, 1]).indices.items():
-            if self.path(block := Block(*address)).exists():
+            block = Block(*address)
+            if self.path(block).exists():
                 out[points] = self._open(block)[:, within[points, 1], within[points, 0]].T
         return out
 
@@ -84,27 +111,42 @@ class RasterStore:
 
 @dataclass(frozen=True)
 class VectorStore:
-    """Vectors in the grid's CRS. A feature may be copied whole into each block that it crosses."""
+    """Vectors in the grid's CRS, in one folder of GeoParquet files a block.
+
+    A feature may be copied whole into each block that it crosses.
+    """
 
     folder: Path
     grid: Grid
     schema: Schema
 
     def write(self, block: Block, frame: gpd.GeoDataFrame, part: int = 0) -> None:
+        """Write the schema's columns of a frame, atomically. An empty frame writes nothing.
+
+        Args:
+            block: The block that gets the features.
+            frame: The features.
+            part: The number of the block's file. A file of the same number is replaced.
+        """
         if len(frame):
             buffer = io.BytesIO()
             self.schema.to_stored(frame).to_parquet(buffer, index=False)
             write_bytes(self.folder / block.name / f"{part:06}.parquet", buffer.getvalue())
 
     def read(self, block: Block) -> gpd.GeoDataFrame:
+        """Return the features of all of a block's parts, copies included."""
         frames = [self.schema.from_stored(gpd.read_parquet(path)) for path in self.paths(block)]
         return join(frames or [self.schema.empty()])
 
     def paths(self, block: Block) -> list[Path]:
+        """Return a block's files, in the order of their parts."""
         return sorted((self.folder / block.name).glob("*.parquet"))
 
     def around(self, block: Block, halo: int = 0) -> gpd.GeoDataFrame:
-        """Each feature within `halo` pixels of a block, once; `is_owner` is true for its own."""
+        """Return each feature within `halo` pixels of a block once, sorted by class and id.
+
+        `is_owner` is true for the block's own.
+        """
         others = (self.read(b).assign(is_owner=False) for b in block.neighbourhood() if b != block)
         frame = join([self.read(block), *others]).drop_duplicates(["kind", "id"])
         near = frame.intersects(self.grid.polygon(self.grid.box(block).pad(halo)))
@@ -112,19 +154,23 @@ class VectorStore:
 
 
 def join(frames: list[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:
+    """Return the rows of several frames as one frame. Empty ones do not affect its types."""
     if filled := [frame for frame in frames if len(frame)]:
         return pd.concat(filled, ignore_index=True)
     return frames[0] if frames else FEATURES.empty()
 
 
 def shapes(frame: gpd.GeoDataFrame) -> np.ndarray:
+    """Return a frame's geometries as a new array, which may be changed."""
     return frame.geometry.to_numpy().copy()
 
 
 def shifted(frame: gpd.GeoDataFrame, offset: np.ndarray) -> gpd.GeoDataFrame:
+    """Return a frame with every geometry moved by one `offset`: (dx, dy) in its CRS."""
     return frame.set_geometry(shapely.transform(shapes(frame), lambda xy: xy + offset))
 
 
 def meets(geometries: np.ndarray, area: shapely.Geometry) -> np.ndarray:
+    """Return whether each geometry intersects an area in the same CRS."""
     shapely.prepare(area)
     return shapely.intersects(area, geometries)

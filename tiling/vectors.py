@@ -24,37 +24,47 @@ SUFFIXES = (
     *(".shp", ".zip", ".parquet", ".geoparquet", ".fgb"),
 )
 BATCH = 50_000
+"""Features in a batch."""
 MOST_VERTICES = 1_000_000
+"""A file is refused if one feature has more."""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """Some of a file's features, as columns of one length.
+
+    Attributes:
+        geometries: Two-dimensional, in degrees, and None where there is none.
+        rows: Each feature's attributes, by the user's column names.
+        ids: Given by a format that has its own.
+        problems: Why each feature cannot be used, or "". Given by a reader that can tell.
+    """
+
     geometries: np.ndarray
-    """Two-dimensional, in degrees, and None where there is none."""
     rows: list[dict[str, Any]]
     ids: list[str] | None = None
-    """Given by a source that has its own."""
     problems: list[str] | None = None
 
     def near(self, area: shapely.Geometry) -> "Batch":
-        """Those whose bounds meet those of an area in degrees, and those that lie nowhere."""
-        edges, (west, south, east, north) = shapely.bounds(self.geometries), area.bounds
+        """Return the features whose bounds meet an area's, in degrees, or that lie nowhere."""
+        edges = shapely.bounds(self.geometries)
+        west, south, east, north = area.bounds
         apart = (edges[:, :2] > [east, north]).any(1) | (edges[:, 2:] < [west, south]).any(1)
         kept = np.flatnonzero(~apart).tolist()
-        ids, problems = (
-            column and [column[i] for i in kept] for column in (self.ids, self.problems)
-        )
+        ids = [self.ids[i] for i in kept] if self.ids else None
+        problems = [self.problems[i] for i in kept] if self.problems else None
         return Batch(self.geometries[kept], [self.rows[i] for i in kept], ids, problems)
 
 
 def read_batches(path: Path) -> Iterator[Batch]:
-    """Every feature of every layer."""
+    """Yield every feature of every layer of a file. Raise `InputError` if it is unusable."""
     tables = _parquet(path) if path.suffix.lower().endswith("parquet") else _gdal(path)
     try:
         for table, column, crs in tables:
             wkb = table[column].to_numpy(zero_copy_only=False)
             geometries = shapely.force_2d(shapely.from_wkb(wkb, on_invalid="fix"))
-            if (vertices := shapely.get_num_coordinates(geometries).max(initial=0)) > MOST_VERTICES:
+            vertices = shapely.get_num_coordinates(geometries).max(initial=0)
+            if vertices > MOST_VERTICES:
                 raise InputError(
                     f"A feature of {path} has {vertices:,} vertices, and the limit is "
                     f"{MOST_VERTICES:,}. Split it into its parts, or simplify it."
@@ -76,7 +86,10 @@ def read_batches(path: Path) -> Iterator[Batch]:
 
 
 def _datasets(path: Path) -> list[str]:
-    """GDAL does not look into an archive's folders."""
+    """Return the names for GDAL to open: the file, or each Shapefile in a zip archive.
+
+    GDAL does not look into an archive's folders.
+    """
     if path.suffix.lower() != ".zip":
         return [str(path)]
     with zipfile.ZipFile(path) as archive:
@@ -85,6 +98,7 @@ def _datasets(path: Path) -> list[str]:
 
 
 def _gdal(path: Path) -> Iterator[tuple[pa.Table, str, str | None]]:
+    """Yield each batch that GDAL reads, with the name of its WKB column and its CRS."""
     warnings.filterwarnings("ignore", category=RuntimeWarning, module=f"pyogrio|{__name__}")
     layers = [(d, name) for d in _datasets(path) for name, kind in pyogrio.list_layers(d) if kind]
     if not layers:
@@ -105,6 +119,7 @@ def _gdal(path: Path) -> Iterator[tuple[pa.Table, str, str | None]]:
 
 
 def _parquet(path: Path) -> Iterator[tuple[pa.Table, str, str | None]]:
+    """Yield each batch of a GeoParquet file, with the name of its WKB column and its CRS."""
     file = pq.ParquetFile(path)
     if b"geo" not in (file.metadata.metadata or {}):
         raise DataSourceError("it is Parquet without GeoParquet's metadata")
@@ -118,6 +133,10 @@ def _parquet(path: Path) -> Iterator[tuple[pa.Table, str, str | None]]:
 
 
 def _in_degrees(geometries: np.ndarray, crs: str | None, path: Path) -> np.ndarray:
+    """Return the geometries in WGS 84, with None for those that fall off the globe.
+
+    If most coordinates do, the CRS is wrong, and the error names the likely cause.
+    """
     if not crs or CRS(crs).is_engineering or CRS(crs).name.startswith("Undefined"):
         raise InputError(
             f"{path} has no coordinate reference system (CRS). "
@@ -125,20 +144,23 @@ def _in_degrees(geometries: np.ndarray, crs: str | None, path: Path) -> np.ndarr
         )
     geometries = project(geometries, crs, WGS84)
     xy, owner = shapely.get_coordinates(geometries, return_index=True)
-    wild = ~(np.abs(xy) <= [180, 90]).all(1)
-    if len(xy) and wild.mean() > 0.5:
-        if (np.abs(xy[wild]) <= [90, 180]).all():
+    off_earth = ~(np.abs(xy) <= [180, 90]).all(1)
+    if len(xy) and off_earth.mean() > 0.5:
+        if (np.abs(xy[off_earth]) <= [90, 180]).all():
             raise InputError(f"{path} has latitude and longitude swapped. Put longitude first.")
         raise InputError(
             f"The coordinates in {path} do not fit its CRS, {CRS(crs).name}; they look projected. "
             "Assign the right CRS, or save the file in WGS 84 degrees."
         )
-    geometries[owner[wild]] = None
+    geometries[owner[off_earth]] = None
     return geometries
 
 
 def repair(geometries: np.ndarray) -> np.ndarray:
-    """Valid points, lines or polygons; None where nothing is left. Valid ones are not touched."""
+    """Return valid points, lines or polygons, and None where nothing is left.
+
+    Valid ones are not touched. Of a collection, the parts of the highest dimension are kept.
+    """
     geometries = geometries.copy()
     broken = ~shapely.is_valid(geometries)
     geometries[broken] = shapely.make_valid(

@@ -20,8 +20,11 @@ CRS = "EPSG:26914"
 CORNER = np.array([536_000, 4_408_000])
 """The south-west corner, in a field near the middle of the contiguous US."""
 PIXEL_M = 0.6
+"""A side of the photo's pixels."""
 STREET_M = 110
+"""The distance between junctions."""
 ROOFS = [(150, 85, 70), (105, 105, 112), (190, 185, 175), (92, 78, 70), (215, 210, 205)]
+"""The roofs' colours: red, green and blue."""
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,21 @@ class Town:
 
     @property
     def photo(self) -> Path:
+        """The imagery: an RGB GeoTIFF."""
         return self.folder / "generated_photo.tif"
 
     @property
     def truth(self) -> Path:
+        """The map that matches the photo."""
         return self.folder / "generated_truth.geojson"
 
     @property
     def damaged(self) -> Path:
+        """The labels to mend: the true map with features lost, invented and displaced."""
         return self.folder / "generated_damaged.geojson"
 
     def generate(self, size_m: int, seed: int = 0) -> None:
-        """Write the files, unless they are there."""
+        """Write the files of a square town, `size_m` a side, unless they are there."""
         if self.damaged.exists():
             return
         rng = np.random.default_rng(seed)
@@ -66,11 +72,12 @@ class Town:
 
 
 def _waves(xy: np.ndarray, metres: float, length: float) -> np.ndarray:
+    """Return a smooth (dx, dy) for each (x, y): sines of amplitude `metres` and this wavelength."""
     return metres * np.sin(xy[:, ::-1] * 2 * np.pi / length + [0.5, 2])
 
 
 def _streets(size: int, rng: np.random.Generator) -> np.ndarray:
-    """A bent and turned lattice, a line from junction to junction, with some left out."""
+    """Return a bent and rotated street grid, a line from junction to junction, with gaps."""
     steps = np.arange(-size, 2 * size, STREET_M)
     lines = [
         shapely.LineString([(x, y), (x + dx, y + dy)]).segmentize(STREET_M / 5)
@@ -79,13 +86,14 @@ def _streets(size: int, rng: np.random.Generator) -> np.ndarray:
         for dx, dy in ((STREET_M, 0), (0, STREET_M))
         if rng.random() < 0.85
     ]
-    turn = np.array([[0.95, 0.312], [-0.312, 0.95]])
-    bent = shapely.transform(lines, lambda xy: (xy + _waves(xy, 22, 640)) @ turn)
-    inside = shapely.get_parts(shapely.clip_by_rect(bent, 0, 0, size, size))
-    return inside[shapely.length(inside) > 15]
+    rotation = np.array([[0.95, 0.312], [-0.312, 0.95]])
+    bent = shapely.transform(lines, lambda xy: (xy + _waves(xy, 22, 640)) @ rotation)
+    clipped = shapely.get_parts(shapely.clip_by_rect(bent, 0, 0, size, size))
+    return clipped[shapely.length(clipped) > 15]
 
 
 def _houses(roads: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Return footprints along both sides of the roads, clear of them and of each other."""
     houses: list[shapely.Polygon] = []
     free = shapely.box(3, 3, size - 3, size - 3) - shapely.union_all(shapely.buffer(roads, 8))
     shapely.prepare(free)
@@ -108,6 +116,7 @@ def _houses(roads: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarra
 def _photograph(
     buildings: np.ndarray, roads: np.ndarray, size: int, rng: np.random.Generator
 ) -> bytes:
+    """Return the bytes of a GeoTIFF that shows the town, with shadows, trees and noise."""
     side = round(size / PIXEL_M)
     transform = Affine(PIXEL_M, 0, 0, 0, -PIXEL_M, size)
 
@@ -143,7 +152,10 @@ def _photograph(
 
 
 def _damage(truth: gpd.GeoDataFrame, size: int, rng: np.random.Generator) -> gpd.GeoDataFrame:
-    """Lose a quarter of the town and much of the rest, invent a few houses, displace everything."""
+    """Return the map with faults: features lost, a few houses invented, everything displaced.
+
+    One quarter of the town loses all of its houses, and the rest many.
+    """
     house = truth.building.notna().to_numpy()
     middles = shapely.get_coordinates(truth.centroid)
     lost = (house & (middles > size / 2).all(1)) | (

@@ -1,4 +1,7 @@
-"""Scenes onto the grid. A pixel with imagery is at least 1 in every band; one without is 0."""
+"""Warping scenes onto the grid.
+
+A pixel with imagery is at least 1 in every band; one without is 0.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,9 +35,19 @@ def mosaic(
     area: shapely.Geometry,
     services: Services | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A block's image in and around `area`, and the scene (from 1) of each cell.
+    """Return a block's image in and around an area, and which scene each cell came from.
 
-    Where scenes overlap, the earlier in the list is taken.
+    Args:
+        scenes: Where they overlap, the earlier in the list is taken.
+        bands: 3 for red, green and blue; 4 with near-infrared.
+        grid: The grid to warp to.
+        block: The block to fill.
+        area: In the grid's CRS. Only the windows that meet it are read.
+        services: Gives the tokens and the cache for signed scenes.
+
+    Returns:
+        The image, uint8 (bands, rows, columns), and the scene numbers, int32 (1, cells, cells) with
+        cells of `SCENE_CELL` pixels a side. They count from 1 in `scenes`; 0 is no imagery.
     """
     box = grid.box(block)
     image = np.zeros((bands, *box.shape), np.uint8)
@@ -50,30 +63,38 @@ def mosaic(
             holes.pop()
 
     for index in np.flatnonzero(shapely.intersects(footprints, grid.polygon(box))).tolist():
-        scene, before = scenes[index], image[0] > 0
+        scene = scenes[index]
+        filled = image[0] > 0
         ground = footprints[index] & area
         holes = [w for w in windows if ground.intersects(grid.polygon(w))]
-        holes = [w for w in holes if (burn([ground], grid, w) & ~before[w.within(box)]).any()]
+        holes = [w for w in holes if (burn([ground], grid, w) & ~filled[w.within(box)]).any()]
         if not holes:
             continue
         signing = services if scene.signed else None
         scene, options = _overview(scene, grid.resolution, signing)
         reading(scene.path, partial(fill, scene, holes), signing, **options)
-        new = ((image[0] > 0) & ~before).reshape(cells, SCENE_CELL, cells, SCENE_CELL)
+        new = ((image[0] > 0) & ~filled).reshape(cells, SCENE_CELL, cells, SCENE_CELL)
         scene_numbers[0, new.any(1).any(2) & (scene_numbers[0] == 0)] = index + 1
     return image, scene_numbers
 
 
 def overview_factor(scene: Scene, resolution: float) -> int:
-    """A remote scene is read at its coarsest that still has 1.5 pixels to each of the grid's."""
+    """Return the most by which a scene may be reduced for a grid of `resolution` metres.
+
+    A remote scene is read at its coarsest that still has 1.5 pixels to each of the grid's. A local
+    one gets 1.
+    """
     return max(int(resolution / scene.pixel_m / 1.5), 1) if is_url(scene.path) else 1
 
 
 def _overview(
     scene: Scene, resolution: float, signing: Services | None
 ) -> tuple[Scene, dict[str, int]]:
-    if (most := overview_factor(scene, resolution)) > 1:
-        factors = [f for f in reading(scene.path, lambda f: f.overviews(1), signing) if f <= most]
+    """Return the scene with the pixel size of the overview to read, and the options to open it."""
+    most = overview_factor(scene, resolution)
+    if most > 1:
+        offered = reading(scene.path, lambda file: file.overviews(1), signing)
+        factors = [factor for factor in offered if factor <= most]
         if factors:
             coarser = replace(scene, pixel_m=scene.pixel_m * factors[-1])
             return coarser, {"overview_level": len(factors) - 1}
@@ -88,6 +109,7 @@ def _warp(
     window: Box,
     area: shapely.Geometry,
 ) -> np.ndarray:
+    """Return uint8 (bands, rows, columns) of one window, from the part of a file under `area`."""
     reach = (grid.polygon(window.pad(4)) & area).segmentize(64 * grid.resolution)
     to_file = partial(_file_pixels, file, grid.crs)
     corners = to_file(shapely.get_coordinates(reach))
@@ -97,18 +119,22 @@ def _warp(
         return np.zeros((bands, *window.shape), np.uint8)
     thinned = np.maximum(size // max(int(grid.resolution / scene.pixel_m / 3), 1), 1)
     colour, valid = _read(file, scene, bands, Window(*start, *size), tuple(thinned[::-1]))
-    places = to_file(grid.from_pixels(MESH.reshape(-1, 2) + np.array([window.left, window.top])))
-    return resample(colour, valid, ((places - start) * thinned / size).reshape(MESH.shape))
+    mesh = to_file(grid.from_pixels(MESH.reshape(-1, 2) + np.array([window.left, window.top])))
+    return resample(colour, valid, ((mesh - start) * thinned / size).reshape(MESH.shape))
 
 
 def _file_pixels(file: rasterio.DatasetReader, crs: str, xy: np.ndarray) -> np.ndarray:
+    """Return the file's fractional (column, row) under each (x, y) of a CRS."""
     return np.transpose(~file.transform @ transformer(crs, file.crs.to_wkt()).transform(*xy.T))
 
 
 def _read(
     file: rasterio.DatasetReader, scene: Scene, bands: int, window: Window, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """8-bit bands, and a mask of our own: GDAL's would take near-infrared for alpha."""
+    """Return a window as uint8 (bands, *shape), and which of its pixels are valid.
+
+    The mask is our own, as GDAL's would take near-infrared for alpha.
+    """
     if file.count < max(scene.bands[:bands]) or not (scene.stretch or file.dtypes[0] == "uint8"):
         raise InputError(
             f"{scene.path} lacks the {bands} bands of 8 bits that its catalogue gave it. "
@@ -122,7 +148,8 @@ def _read(
         valid &= file.read_masks(1, window=window, out_shape=shape) > 0
     if file.nodata is not None:
         valid &= (values[:3] != file.nodata).any(0)
-    if ((black := ~values[:3].any(0)) & valid).sum() >= COLLAR:
+    black = ~values[:3].any(0)
+    if (black & valid).sum() >= COLLAR:
         valid &= ~ndimage.maximum_filter(ndimage.minimum_filter(black, COLLAR), COLLAR + 2)
     if scene.stretch:
         low, high = scene.stretch

@@ -20,7 +20,9 @@ from ...core.secrets import HIDDEN
 from .web import Services, TransientError, request, require_whole, retrying
 
 HEAD_BYTES = 2**16
+"""The start of a file, which holds its header and is fetched in one request."""
 CACHE_BYTES = 2_000_000_000
+"""The most that the cached ranges may take on disk."""
 GDAL_DEFAULTS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MAX_RETRY": "4",
@@ -30,12 +32,18 @@ GDAL_DEFAULTS = {
     "GDAL_HTTP_TIMEOUT": "240",
     "CPL_VSIL_CURL_NON_CACHED": "/vsi",  # or a failure would be remembered
 }
+"""GDAL's settings for remote files, where the environment has none."""
 _tokens: dict[str, tuple[str, float]] = {}
+"""By signer, this process's token and when it expires, in seconds since the epoch."""
 
 
 @contextmanager
 def open_unsigned(url: str, **options: Any) -> Iterator[rasterio.DatasetReader]:
-    """Through GDAL, so the user's environment gives credentials and settings."""
+    """Open a remote raster through GDAL, which takes credentials from the user's environment.
+
+    A failure that is worth another attempt is raised as `TransientError`. `options` are for
+    `rasterio.open`.
+    """
     require_whole(url)
     settings = {name: value for name, value in GDAL_DEFAULTS.items() if name not in os.environ}
     try:
@@ -54,14 +62,22 @@ def open_unsigned(url: str, **options: Any) -> Iterator[rasterio.DatasetReader]:
 
 @contextmanager
 def open_signed(url: str, services: Services, **options: Any) -> Iterator[rasterio.DatasetReader]:
-    """Through `_Ranges`, so GDAL never holds a token that may expire or show in a message."""
+    """Open a remote raster whose address needs a token, with its ranges retried and cached.
+
+    GDAL reads through `_RangeFile`, so it never holds a token that may expire or show in a message.
+
+    Args:
+        url: The address, without a token.
+        services: Gives the signer and the cache's folder.
+        **options: For `rasterio.open`.
+    """
     failures: list[Exception] = []
     name = f"{key(url)}.tif"
 
-    def opener(path: str, mode: str = "rb") -> _Ranges:
+    def opener(path: str, mode: str = "rb") -> _RangeFile:
         if path != name:
             raise FileNotFoundError(path)
-        return _Ranges(url, services, head, failures)
+        return _RangeFile(url, services, head, failures)
 
     head = _fetch(url, services, 0, HEAD_BYTES)
     try:
@@ -73,19 +89,25 @@ def open_signed(url: str, services: Services, **options: Any) -> Iterator[raster
             raise failures[0] from None
 
 
-class _Ranges(io.RawIOBase):
+class _RangeFile(io.RawIOBase):
+    """A read-only file whose bytes come from range requests. Errors go into `failures`."""
+
     def __init__(
         self, url: str, services: Services, head: tuple[int, bytes], failures: list[Exception]
     ) -> None:
-        self.fetch, self.failures, self.position = partial(_fetch, url, services), failures, 0
+        self.fetch = partial(_fetch, url, services)
+        self.failures = failures
+        self.position = 0
         self.size, self.head = head
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: self.size}
+        self.position = origins[whence] + offset
         return self.position
 
     def read(self, size: int = -1) -> bytes:
-        start, end = self.position, min(self.position + size, self.size) if size >= 0 else self.size
+        start = self.position
+        end = min(start + size, self.size) if size >= 0 else self.size
         data = self.head[start:end]
         if end > max(start, len(self.head)) and not self.failures:
             try:
@@ -97,7 +119,7 @@ class _Ranges(io.RawIOBase):
 
 
 def _fetch(url: str, services: Services, start: int, end: int) -> tuple[int, bytes]:
-    """The file's size, and a range of its bytes."""
+    """Return the file's size, and its bytes from `start` up to `end`, through the cache."""
     path = services.cache_folder / "ranges" / key(url, start, end)
     try:
         stored = path.read_bytes()
@@ -108,6 +130,7 @@ def _fetch(url: str, services: Services, start: int, end: int) -> tuple[int, byt
 
 
 def _attempt(url: str, signer: str, start: int, end: int) -> bytes:
+    """Request a range once. Return it as it is cached: after the file's size in eight bytes."""
     headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
     try:
         reply = request("GET", url, refused=403, params=_token(signer), headers=headers)
@@ -125,6 +148,7 @@ def _attempt(url: str, signer: str, start: int, end: int) -> bytes:
 
 
 def _token(signer: str) -> str:
+    """Return a signer's token, as a query string. One that expires within a minute is renewed."""
     if signer not in _tokens or _tokens[signer][1] < time.time() + 60:
         reply = retrying(signer, lambda: request("GET", signer).json())
         _tokens[signer] = reply["token"], datetime.fromisoformat(reply["msft:expiry"]).timestamp()
@@ -132,10 +156,11 @@ def _token(signer: str) -> str:
 
 
 def _trim(folder: Path) -> None:
-    """Keep the newest ranges. Other workers trim too."""
+    """Delete all but the newest `CACHE_BYTES` of ranges. Other workers trim too."""
     with suppress(FileNotFoundError):
         files = [(path.stat(), path) for path in folder.glob("[!.]*")]
         total = 0
         for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
-            if (total := total + status.st_size) > CACHE_BYTES:
+            total += status.st_size
+            if total > CACHE_BYTES:
                 path.unlink()

@@ -23,16 +23,20 @@ from ...core.secrets import HIDDEN, redact
 PLANETARY_COMPUTER = "https://planetarycomputer.microsoft.com/api"
 USER_AGENT = f"mapmend/{version('mapmend')} (mends maps from aerial imagery)"
 ATTEMPTS = 8
+"""How often a request is made before it counts as failed."""
 TIMEOUT_S = 15, 240
-"""To connect, and between two pieces of a reply."""
+"""The longest waits: to connect, and between two pieces of a reply."""
 LONGEST_PAUSE_S = 120
+"""The longest pause between two attempts, whatever the server asks for."""
 LARGEST_JSON_BYTES = 200_000_000
+"""A larger reply to `Cache.json` is refused."""
 DAY_S = 86_400
 T = TypeVar("T")
 log = logging.getLogger("mapmend")
 
 
 def _url(name: str, default: str | None) -> Any:
+    """Return the field for a service's address, whose default the environment may replace."""
     return Field(
         default_factory=lambda: os.environ.get(f"MAPMEND_{name.upper()}_URL") or default,
         pattern=r"^https?://\S+$",
@@ -41,7 +45,17 @@ def _url(name: str, default: str | None) -> Any:
 
 
 class Services(BaseModel):
-    """The settings of a job that say where downloads come from and go to."""
+    """The settings of a job that say where downloads come from and go to.
+
+    Attributes:
+        stac_url: The STAC catalogue that is searched for NAIP.
+        token_url: Gives the tokens for that catalogue's scenes; see `signer`.
+        overpass_url: Serves OpenStreetMap's labels for a town.
+        geofabrik_url: Serves them for a larger area.
+        nominatim_url: Looks up place names.
+        overpass_km2: The largest area that Overpass is asked for.
+        cache: The folder for downloads; see `cache_folder`.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -61,12 +75,18 @@ class Services(BaseModel):
 
     @property
     def cache_folder(self) -> Path:
+        """The folder for downloads: `cache`, else `MAPMEND_CACHE`, else the user's cache folder."""
         chosen = self.cache or os.environ.get("MAPMEND_CACHE") or user_cache_path("mapmend")
         return Path(chosen).expanduser().absolute()
 
 
 class TransientError(Exception):
-    """A failure that the next attempt may not meet."""
+    """A failure that the next attempt may not meet.
+
+    Attributes:
+        status: The HTTP status, if there was one.
+        wait_s: The pause that the server asked for.
+    """
 
     def __init__(self, cause: str, status: int | None = None, wait_s: float = 0) -> None:
         super().__init__(cause)
@@ -80,7 +100,15 @@ def retrying(
     attempts: int = ATTEMPTS,
     remedy: str = "Check the network and the address; the same command then resumes.",
 ) -> T:
-    """The first result of `attempt`, with pauses that double."""
+    """Return the first result of `attempt`, with pauses that double between failures.
+
+    Args:
+        url: Named, without its secrets, in the log and in the error.
+        attempt: Raises `TransientError`, or an error of `requests`, to be called again.
+        pause_s: The first pause.
+        attempts: After this many failures, `MapmendError` is raised.
+        remedy: The last sentence of that error.
+    """
     for number in count(1):
         try:
             return attempt()
@@ -98,14 +126,17 @@ def retrying(
 
 
 def is_url(source: str) -> bool:
+    """Return whether a source is an address of any scheme, or one of GDAL's virtual files."""
     return "://" in source or source.startswith("/vsi")
 
 
 def is_web(source: str) -> bool:
+    """Return whether a source is an HTTP or HTTPS address."""
     return source.lower().startswith(("http://", "https://"))
 
 
 def require_whole(url: str) -> None:
+    """Raise `InputError` if an address has lost its secrets, as those in a run folder have."""
     if HIDDEN in url:
         raise InputError(
             f"A run folder does not keep the query or the password of {url}. "
@@ -114,7 +145,18 @@ def require_whole(url: str) -> None:
 
 
 def request(method: str, url: str, refused: int = 0, **options: Any) -> requests.Response:
-    """One attempt, whose body is still to be read. The status `refused` is worth another."""
+    """Make one request, and return the reply with its body still to be read.
+
+    Args:
+        method: The HTTP method.
+        url: The address.
+        refused: A status that is worth another attempt, beside 408, 429 and those from 500.
+        **options: For `requests.request`.
+
+    Raises:
+        TransientError: For a status that is worth another attempt.
+        InputError: For any other status of failure.
+    """
     require_whole(url)
     headers = {"User-Agent": USER_AGENT} | options.pop("headers", {})
     reply = requests.request(
@@ -130,7 +172,10 @@ def request(method: str, url: str, refused: int = 0, **options: Any) -> requests
 
 
 def save(reply: requests.Response, file: BinaryIO, limit: int) -> None:
-    """Append a reply's body. `requests` raises if it ends before its stated length."""
+    """Append a reply's body to a file, which may grow to `limit` bytes.
+
+    `requests` raises if the body ends before its stated length.
+    """
     with reply:
         stated = file.tell() + int(reply.headers.get("Content-Length", 0))
         for chunk in reply.iter_content(2**16):
@@ -144,24 +189,32 @@ def save(reply: requests.Response, file: BinaryIO, limit: int) -> None:
 
 
 def size_of(url: str) -> int:
-    """0 if the server does not say."""
+    """Return the bytes of the file at an address, or 0 if the server does not say."""
     with retrying(url, lambda: request("GET", url)) as reply:
         return int(reply.headers.get("Content-Length", 0))
 
 
 def download(url: str, path: Path, check: Callable[[Path], None]) -> None:
-    """A file of any size. After a break it goes on where it was, if it is still the same file."""
-    rest: dict[str, str] = {}
+    """Download a file of any size. After a break it resumes, if it is still the same file.
+
+    Args:
+        url: The address.
+        path: Where the file appears, once it is whole.
+        check: Gets the downloaded file, and raises `TransientError` to have it fetched again.
+    """
+    if_range: dict[str, str] = {}
 
     def attempt() -> None:
-        headers = {"Range": f"bytes={file.tell()}-", **rest} if rest and file.tell() else {}
+        headers = {}
+        if if_range and file.tell():
+            headers = {"Range": f"bytes={file.tell()}-", **if_range}
         reply = request("GET", url, headers=headers | {"Accept-Encoding": "identity"})
         if reply.status_code != 206:
             file.truncate(file.seek(0))
         if tag := reply.headers.get("ETag") or reply.headers.get("Last-Modified"):
-            rest["If-Range"] = tag
+            if_range["If-Range"] = tag
         save(reply, file, file.tell() + shutil.disk_usage(path.parent).free)
-        rest.clear()
+        if_range.clear()
         check(Path(file.name))
 
     with atomic(path) as file:
@@ -170,20 +223,34 @@ def download(url: str, path: Path, check: Callable[[Path], None]) -> None:
 
 @dataclass(frozen=True)
 class Cache:
-    """Replies by request. They age up to `as_of` only, so a run keeps those that it began with."""
+    """Replies on disk, by request.
+
+    Attributes:
+        folder: The cache's root.
+        as_of: Seconds since the epoch. Replies age up to then only, so a run keeps those that it
+            began with.
+    """
 
     folder: Path
     as_of: float
 
     def path(self, url: str, *request: Any) -> Path:
+        """Return the file for the reply to an address and any further JSON-like values."""
         name = Path(unquote(urlsplit(url).path)).name.lstrip(".")[-100:] or "reply"
         return self.folder / "downloads" / key(url, *request) / name
 
     def holds(self, path: Path, days: int) -> bool:
+        """Return whether a file exists and was less than `days` old at `as_of`."""
         return path.exists() and path.stat().st_mtime > self.as_of - days * DAY_S
 
     def json(self, url: str, pause_s: float = 0.5, **parameters: Any) -> Any:
-        """A reply that holds good for a month."""
+        """Return the JSON reply to a GET request, which is cached for 30 days.
+
+        Args:
+            url: The address.
+            pause_s: The first pause after a failure.
+            **parameters: The query.
+        """
 
         def attempt() -> None:
             with atomic(path) as file:
@@ -193,6 +260,7 @@ class Cache:
                 except ValueError:
                     raise TransientError("the reply is not whole JSON") from None
 
-        if not self.holds(path := self.path(url, parameters), days=30):
+        path = self.path(url, parameters)
+        if not self.holds(path, days=30):
             retrying(url, attempt, pause_s)
         return read_json(path)
