@@ -1,1 +1,1 @@
-"""Training over MPI ranks. Only `strategy` can be imported without MPI."""
+"""Training over MPI ranks. Only `strategy` and `summary` can be imported without MPI."""

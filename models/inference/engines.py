@@ -14,19 +14,33 @@ import numpy as np
 from ..bundle import Bundle
 
 PLAIN_RESNET = re.compile(r"resnet(18|34)(\..*)?")
+"""The encoders that the 8-bit engine can build."""
 GPU_BATCH = 8
+"""How many windows a GPU takes at once."""
 
 
 class Engine(NamedTuple):
+    """A trained network that is ready to predict."""
+
     name: str
-    batch: int
-    see: Callable[[np.ndarray], np.ndarray]
-    """From (windows, bands, rows, columns) of 8-bit pixels to probabilities from 0 to 255."""
+    """Its device and number type, for the user, such as `cpu, int8`."""
+    outputs: int
+    """How many planes it predicts."""
+    batch_size: int
+    """The most windows that `predict` takes at once."""
+    predict: Callable[[np.ndarray], np.ndarray]
+    """From uint8 (windows, bands, rows, columns) to uint8 (windows, outputs, rows, columns).
+
+    A probability of 1 is 255.
+    """
 
 
 @cache
 def gpus() -> int:
-    """Importing torch takes seconds, so it is asked only where NVIDIA's driver is installed."""
+    """Return the number of CUDA devices.
+
+    Importing torch takes seconds, so it is asked only where NVIDIA's driver is installed.
+    """
     try:
         ctypes.CDLL("nvcuda" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -36,31 +50,50 @@ def gpus() -> int:
     return torch.cuda.device_count()
 
 
-@lru_cache(1)
-def engine(folder: Path, device: str, precision: str) -> Engine:
+def load_engine(folder: Path, device: str, precision: str) -> Engine:
+    """Return the fastest engine for a bundle.
+
+    Args:
+        folder: The bundle folder.
+        device: `auto`, `cpu` or `cuda`.
+        precision: `auto` for the fastest number type, or `float32`.
+
+    Raises:
+        InputError: If the bundle is damaged, or the device is not there.
+    """
     on_cpu = device == "cpu" or (device == "auto" and not gpus())
-    suits = platform.machine() in ("x86_64", "AMD64") and precision == "auto"
-    if on_cpu and suits and PLAIN_RESNET.fullmatch(Bundle.read(folder).encoder):
-        from .openvino_int8 import compiled
+    on_x86 = platform.machine() in ("x86_64", "AMD64")
+    if on_cpu and on_x86 and precision == "auto":
+        bundle = Bundle.read(folder)
+        if PLAIN_RESNET.fullmatch(bundle.encoder):
+            from .openvino_int8 import compile_bundle
 
-        return Engine("cpu, int8", 1, compiled(folder))
-    return _torch(folder, device, precision)
+            return Engine("cpu, int8", len(bundle.outputs), 1, compile_bundle(folder))
+    return _torch_engine(folder, device, precision)
 
 
-def _torch(folder: Path, name: str, precision: str) -> Engine:
+@lru_cache(1)
+def cached_engine(folder: Path, device: str, precision: str) -> Engine:
+    """Return `load_engine`'s result, and keep the last one for a worker's next block."""
+    return load_engine(folder, device, precision)
+
+
+def _torch_engine(folder: Path, device_name: str, precision: str) -> Engine:
+    """Return an engine that runs the network in torch."""
     import torch
 
     from ..device import Device
     from ..networks.factory import load
 
-    device = Device.choose(name)
+    device = Device.choose(device_name)
     if precision == "float32":
         device = Device(device.name, torch.float32)
     network = device.place(load(folder).eval())
 
-    def see(images: np.ndarray) -> np.ndarray:
+    def predict(images: np.ndarray) -> np.ndarray:
         with torch.inference_mode(), device.autocast():
             logits = network(torch.from_numpy(images).to(device.name).float())
         return (logits.float().sigmoid() * 255).round().byte().cpu().numpy()
 
-    return Engine(str(device), GPU_BATCH if device.name == "cuda" else 1, see)
+    batch_size = GPU_BATCH if device.name == "cuda" else 1
+    return Engine(str(device), len(network.bundle.outputs), batch_size, predict)

@@ -5,32 +5,52 @@ from itertools import product
 
 import numpy as np
 
-from ..bundle import OUTPUTS
 from .engines import Engine
 
 MARGIN = 32
 """Pixels of context around a window."""
 STRIDE = 32
+"""The deepest network's stride in pixels. A window's sides are multiples of it."""
+Pair = tuple[int, int]
 
 
 def predict(engine: Engine, image: np.ndarray, window: int) -> np.ndarray:
-    """Probabilities from 0 to 255 for an image less its `MARGIN`; 0 where it has no data."""
+    """Return the probabilities for an image less its `MARGIN`.
+
+    Args:
+        engine: Runs the network.
+        image: uint8 (bands, rows + 2 * MARGIN, columns + 2 * MARGIN), with 0 for no data.
+        window: The pixels on a side of the squares that are predicted one by one.
+
+    Returns:
+        uint8 (outputs, rows, columns), from 0 to 255, and 0 where the image has no data.
+    """
     valid = image[0, MARGIN:-MARGIN, MARGIN:-MARGIN] > 0
-    out, corners = np.zeros((len(OUTPUTS), *valid.shape), np.uint8), defaultdict(list)
-    for top, left in product(*(range(0, side, window) for side in valid.shape)):
-        if (filled := valid[top : top + window, left : left + window]).any():
-            (down, height), (right, width) = _span(filled.max(1)), _span(filled.max(0))
+    probabilities = np.zeros((engine.outputs, *valid.shape), np.uint8)
+    rim, inner = 2 * MARGIN, np.s_[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
+    for (height, width), corners in _windows(valid, window).items():
+        for first in range(0, len(corners), engine.batch_size):
+            batch = corners[first : first + engine.batch_size]
+            pixels = [image[:, y : y + height + rim, x : x + width + rim] for y, x in batch]
+            for (y, x), predicted in zip(batch, engine.predict(np.stack(pixels))):
+                probabilities[:, y : y + height, x : x + width] = predicted[inner]
+    return probabilities * valid
+
+
+def _windows(valid: np.ndarray, window: int) -> dict[Pair, list[Pair]]:
+    """Return the (top, left) of the windows with data, each trimmed to it, by (height, width)."""
+    corners = defaultdict(list)
+    rows, columns = valid.shape
+    for top, left in product(range(0, rows, window), range(0, columns, window)):
+        filled = valid[top : top + window, left : left + window]
+        if filled.any():
+            down, height = _span(filled.max(1))
+            right, width = _span(filled.max(0))
             corners[height, width].append((top + down, left + right))
-    for (height, width), alike in corners.items():
-        for first in range(0, len(alike), engine.batch):
-            batch, rim = alike[first : first + engine.batch], 2 * MARGIN
-            windows = [image[:, y : y + height + rim, x : x + width + rim] for y, x in batch]
-            for (y, x), seen in zip(batch, engine.see(np.stack(windows))):
-                out[:, y : y + height, x : x + width] = seen[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
-    return out * valid
+    return corners
 
 
-def _span(filled: np.ndarray) -> tuple[int, int]:
-    """The start and length of what is filled, widened to the network's stride."""
+def _span(filled: np.ndarray) -> Pair:
+    """Return the start and length of what is filled, widened to the network's stride."""
     first, last = np.flatnonzero(filled)[[0, -1]] // STRIDE
     return first * STRIDE, (last + 1 - first) * STRIDE

@@ -1,28 +1,59 @@
-"""A network of either family, new or from a bundle."""
+"""Making, loading and saving a network of any family."""
 
 from pathlib import Path
 
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from timm.models import adapt_input_conv
 from torch.utils.flop_counter import FlopCounterMode
 
 from ...core.errors import InputError
-from ..bundle import MISFIT, WEIGHTS, Bundle
+from ..bundle import MISFIT, WEIGHTS, Bundle, Family
+from ..tensors import serialise
 from .cyclegan.network import CycleGAN
+from .pretrained import load_imagenet, load_local
 from .unet import UNet
 
-FAMILIES: dict[str, type[UNet]] = {"unet": UNet, "cyclegan": CycleGAN}
-REMEDY = (
-    "Name a local copy with `--encoder-weights FILE.safetensors`, "
-    "or do without with `--encoder-weights none`."
-)
+FAMILIES: dict[Family, type[UNet]] = {"unet": UNet, "cyclegan": CycleGAN}
+"""By a bundle's `architecture`."""
+
+
+def create(bundle: Bundle, encoder_weights: str, seed: int) -> UNet:
+    """Return a new network.
+
+    Args:
+        bundle: Its description.
+        encoder_weights: `imagenet`, `none` or the path of a safetensors file.
+        seed: For torch's global generator, which draws the other weights.
+
+    Raises:
+        InputError: If the encoder or its weights cannot be had.
+    """
+    torch.manual_seed(seed)
+    try:
+        network = FAMILIES[bundle.architecture](bundle)
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot build a U-Net on the encoder {bundle.encoder}: {error}. Name a timm ResNet."
+        ) from error
+    encoder = network.unet.encoder.model
+    if encoder_weights == "imagenet":
+        load_imagenet(encoder, bundle)
+    elif encoder_weights != "none":
+        load_local(encoder, bundle, encoder_weights)
+    return network
 
 
 def load(folder: Path, bundle: Bundle | None = None) -> UNet:
-    """A bundle's network, or its weights in one that is described otherwise."""
+    """Return the network that a bundle folder holds.
+
+    Args:
+        folder: The bundle folder.
+        bundle: A description to use in place of the folder's own.
+
+    Raises:
+        InputError: If the folder is not whole, or its weights do not fit the description.
+    """
     bundle = bundle or Bundle.read(folder)
     network = FAMILIES[bundle.architecture](bundle)
     try:
@@ -32,46 +63,13 @@ def load(folder: Path, bundle: Bundle | None = None) -> UNet:
     return network
 
 
+def save(network: UNet, bundle: Bundle, folder: Path) -> None:
+    """Write a bundle folder with a network's weights, and `bundle` as their description."""
+    bundle.write(folder, serialise(network.state_dict()))
+
+
 def operations(bundle: Bundle) -> int:
-    """The arithmetic of predicting a pixel."""
+    """Return the floating-point operations that predicting one pixel takes."""
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
         UNet(bundle).eval()(torch.empty(1, bundle.bands, 64, 64))
     return counter.get_total_flops() // 64**2
-
-
-def encoder_file(encoder: str, weights: str) -> Path | None:
-    """The encoder's first weights: `imagenet`, `none` or a file's path."""
-    if weights != "imagenet":
-        return None if weights == "none" else Path(weights)
-    where = f"timm/{encoder}", "model.safetensors"
-    try:
-        cached = try_to_load_from_cache(*where)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(*where))
-    except Exception as error:  # the hub's client raises many unrelated kinds
-        raise InputError(
-            f"Cannot fetch the ImageNet weights {'/'.join(where)} from Hugging Face "
-            f"({type(error).__name__}). {REMEDY}"
-        ) from error
-
-
-def create(bundle: Bundle, encoder_weights: Path | None, seed: int) -> UNet:
-    torch.manual_seed(seed)
-    try:
-        network = FAMILIES[bundle.architecture](bundle)
-    except (RuntimeError, ValueError) as error:
-        raise InputError(
-            f"Cannot build a U-Net on the encoder {bundle.encoder}: {error}. Name a timm ResNet."
-        ) from error
-    if encoder_weights:
-        encoder = network.unet.encoder.model
-        try:
-            given = load_file(encoder_weights)
-            weights = {name: given[name] for name in encoder.state_dict()}
-            stem = next(iter(weights))
-            weights[stem] = adapt_input_conv(bundle.bands, weights[stem])
-            encoder.load_state_dict(weights)
-        except (OSError, SafetensorError, KeyError, RuntimeError) as error:
-            raise InputError(
-                f"{encoder_weights} does not hold timm's weights for {bundle.encoder}. {REMEDY}"
-            ) from error
-    return network

@@ -2,64 +2,66 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from safetensors import safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from ...core.files import write_bytes
+from ..tensors import serialise
+from .summary import METADATA_KEY, TrainingSummary, read_summary
 
 
-def serialise(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return save({name: t.cpu().contiguous().clone() for name, t in tensors.items()}, metadata)
-
-
-def write(
-    path: Path, network: nn.Module, optimisers: Sequence[Optimizer], progress: dict[str, Any]
+def write_checkpoint(
+    path: Path, network: nn.Module, optimisers: Sequence[Optimizer], summary: TrainingSummary
 ) -> None:
+    """Write the network, the optimisers' state and the summary to a file, atomically."""
     tensors = {f"network/{name}": tensor for name, tensor in _tensors(network).items()}
-    for optimiser, owner, parameter in _moved(network, optimisers):
-        tensors |= {f"{owner}/{name}": t for name, t in optimiser.state.get(parameter, {}).items()}
-    write_bytes(path, serialise(tensors, {"progress": json.dumps(progress)}))
+    for optimiser, parameter_name, parameter in _optimised(network, optimisers):
+        for name, tensor in optimiser.state.get(parameter, {}).items():
+            tensors[f"{parameter_name}/{name}"] = tensor
+    write_bytes(path, serialise(tensors, {METADATA_KEY: json.dumps(summary.to_json())}))
 
 
-def restore(path: Path, network: nn.Module, optimisers: Sequence[Optimizer]) -> dict[str, Any]:
-    """Load the network and the optimisers, and return the progress that was saved with them."""
+def restore_checkpoint(
+    path: Path, network: nn.Module, optimisers: Sequence[Optimizer]
+) -> TrainingSummary:
+    """Load the network and the optimisers in place, and return the summary saved with them."""
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for name, tensor in load_file(path).items():
-        group, _, name = name.partition("/")
+    for key, tensor in load_file(path).items():
+        group, _, name = key.partition("/")
         groups[group][name] = tensor
     saved = groups.pop("network")
     for name, tensor in _tensors(network).items():
         tensor.data.copy_(saved[name])
-    for optimiser, owner, parameter in _moved(network, optimisers):
-        for name, tensor in groups[owner].items():
-            optimiser.state[parameter][name] = _laid_out(tensor, parameter)
-    with safe_open(path, "pt") as file:
-        return json.loads(file.metadata()["progress"])
+    for optimiser, parameter_name, parameter in _optimised(network, optimisers):
+        for name, tensor in groups[parameter_name].items():
+            optimiser.state[parameter][name] = _laid_out_like(tensor, parameter)
+    return read_summary(path)
 
 
-def _moved(
+def _optimised(
     network: nn.Module, optimisers: Sequence[Optimizer]
-) -> list[tuple[Optimizer, str, Tensor]]:
-    """Each parameter with its optimiser and its name."""
+) -> Iterator[tuple[Optimizer, str, Tensor]]:
+    """Yield each parameter's optimiser, its name and itself."""
     names = {parameter: name for name, parameter in network.named_parameters()}
-    return [(one, names[p], p) for one in optimisers for p in one.param_groups[0]["params"]]
+    for optimiser in optimisers:
+        for parameter in optimiser.param_groups[0]["params"]:
+            yield optimiser, names[parameter], parameter
 
 
 def _tensors(network: nn.Module) -> dict[str, Tensor]:
-    """With the buffers that only training needs, which a bundle leaves out."""
+    """Return the state dict with the buffers that only training needs, which a bundle omits."""
     return network.state_dict() | dict(network.named_buffers())
 
 
-def _laid_out(tensor: Tensor, parameter: Tensor) -> Tensor:
-    """The fused optimiser assumes that a moment has its parameter's layout in memory."""
-    return (
-        parameter.detach().clone().copy_(tensor)
-        if tensor.ndim
-        else tensor.to(parameter.device, copy=True)
-    )
+def _laid_out_like(tensor: Tensor, parameter: Tensor) -> Tensor:
+    """Return a copy of an optimiser's tensor with its parameter's device and layout in memory.
+
+    The fused optimiser assumes that a moment has that layout. A scalar has none.
+    """
+    if tensor.ndim == 0:
+        return tensor.to(parameter.device, copy=True)
+    return parameter.detach().clone().copy_(tensor)

@@ -9,25 +9,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from ...core.errors import MapmendError
+from ..crops import Batch
 from ..device import Device
 from ..distributed.strategy import Strategy
 from ..networks.unet import UNet
-from . import checkpoint
+from .checkpoint import restore_checkpoint, write_checkpoint
 from .muon import Muon
-from .sampler import Batch, Sampler
+from .sampler import Sampler
+from .summary import TrainingSummary
 
-KERNEL_STEP = 6e-4
+MUON_LEARNING_RATE = 6e-4
+"""The root mean square of a kernel's step, at the schedule's peak."""
 CHECKPOINT_SECONDS = 20
+"""The time between checkpoints."""
 GRACE_SECONDS = 5
 """A rank that is told to stop goes on this long, for the first to reach its checkpoint."""
-HALF_SCALE = 4096
-"""Keeps float16 gradients from underflowing."""
+FLOAT16_LOSS_SCALE = 4096
+"""A factor on the loss that keeps float16 gradients from underflowing."""
 log = logging.getLogger("mapmend")
 
 
@@ -37,103 +40,155 @@ def train(
     device: Device,
     steps: int,
     seed: tuple[int, ...],
-    state: Path,
+    checkpoint: Path,
     on_step: Callable[[int], None],
     strategy: Strategy | None = None,
-) -> dict[str, Any]:
-    """Train in place, going on from the checkpoint `state`, which any number of ranks wrote."""
+) -> TrainingSummary:
+    """Train a network in place, and return the summary of its training.
+
+    Ctrl-C and SIGTERM take effect once a checkpoint is written.
+
+    Args:
+        network: It is moved to `device`.
+        sampler: Gives the minibatches.
+        device: Where the network runs.
+        steps: How many minibatches to train on, over all ranks and with those already done.
+        seed: With a minibatch's number, it determines every random draw for that minibatch.
+        checkpoint: The file to keep the state in. If it exists, training goes on from it,
+            whatever number of ranks wrote it.
+        on_step: Called on the leading rank with the number of steps done.
+        strategy: How ranks share the work. By default there is one.
+
+    Raises:
+        MapmendError: If the loss is not finite.
+    """
     strategy = strategy or Strategy()
     device.place(network).train()
-    kernels = network.kernels()
-    others = [parameter for parameter in network.parameters() if parameter not in set(kernels)]
-    adam, muon = optimisers = torch.optim.AdamW(others, fused=True), Muon(kernels, device.dtype)
-    progress: dict[str, Any] = {"steps": 0, "seconds": 0.0, "loss": None, "pace": 1}
-    if state.exists():
-        progress = checkpoint.restore(state, network, optimisers)
+    strategy.attach(network)
+    adam, muon = optimisers = _optimisers(network, device)
+    summary = TrainingSummary(steps=0, seconds=0, loss=None, lr_scale=1)
+    if checkpoint.exists():
+        summary = restore_checkpoint(checkpoint, network, optimisers)
         if strategy.leads:
-            log.info("Training resumes at step %d of %d.", progress["steps"], steps)
-    show = on_step if strategy.leads else lambda step: None
-    show(progress["steps"])
-    saved = time.monotonic()
-    began = saved - progress["seconds"]
+            log.info("Training resumes at step %d of %d.", summary.steps, steps)
+
+    def report(done: int) -> None:
+        if strategy.leads:
+            on_step(done)
 
     def step() -> None:
         if device.dtype == torch.float16:
-            for gradient in (p.grad for p in network.parameters() if p.grad is not None):
-                gradient.nan_to_num_(0, 0, 0).div_(HALF_SCALE)  # what overflowed
+            _unscale_gradients(network)
         adam.step()
         muon.step()
 
-    batches = sampler.batches(seed, count(progress["steps"] + strategy.rank, strategy.size))
+    report(summary.steps)
+    saved = time.monotonic()
+    began = saved - summary.seconds
+    batches = sampler.batches(seed, count(summary.steps + strategy.rank, strategy.size))
     with _deferred_signals() as signals:
-        for turn in strategy.turns(progress["steps"], steps):
-            share = schedule(turn.first, steps)
-            _tune(adam, muon, network, share, strategy.pace, progress["pace"])
+        for iteration in strategy.iterations(summary.steps, steps):
+            share = lr_schedule(iteration.first, steps)
+            _set_rates(adam, muon, network, share, strategy.lr_scale, summary.lr_scale)
             network.zero_grad(set_to_none=False)
-            if turn.batch < turn.end:
-                value = _backward(network, next(batches), (*seed, turn.batch), device)
-                progress["loss"] = 0.98 * (progress["loss"] or value) + 0.02 * value
+            mean_loss = summary.loss
+            if iteration.has_batch:
+                loss = _backward(network, next(batches), (*seed, iteration.batch), device)
+                mean_loss = 0.98 * (mean_loss or loss) + 0.02 * loss
             strategy.update(step)
             now = time.monotonic()
-            progress |= {"steps": turn.end, "seconds": now - began, "pace": strategy.pace}
-            if turn.end < steps:
-                show(turn.end)
+            summary = TrainingSummary(
+                steps=iteration.end, seconds=now - began, loss=mean_loss, lr_scale=strategy.lr_scale
+            )
+            if iteration.end < steps:
+                report(iteration.end)
             stop = bool(signals) and (strategy.leads or now > min(signals.values()) + GRACE_SECONDS)
             if strategy.leads and (stop or now > saved + CHECKPOINT_SECONDS):
-                checkpoint.write(state, network, optimisers, progress)
+                write_checkpoint(checkpoint, network, optimisers, summary)
                 saved = time.monotonic()
             if stop:
                 break
         else:
-            progress |= strategy.finish() | {"steps": steps, "seconds": time.monotonic() - began}
+            if group_summary := strategy.finish():
+                summary = summary.model_copy(update=group_summary._asdict())
+            seconds = time.monotonic() - began
+            summary = summary.model_copy(update={"steps": steps, "seconds": seconds})
             if strategy.leads:
-                checkpoint.write(state, network, optimisers, progress)
-            show(steps)
-    return progress
+                write_checkpoint(checkpoint, network, optimisers, summary)
+            report(steps)
+    return summary
 
 
-def _tune(
-    adam: torch.optim.AdamW, muon: Muon, network: UNet, share: float, pace: float, last_pace: float
+def lr_schedule(step: int, steps: int) -> float:
+    """Return the learning rate's share of its peak: a short rise, a plateau and a long fall."""
+    return min((step + 1) / (0.05 * steps), 1, (steps - step) / (0.7 * steps))
+
+
+def _optimisers(network: UNet, device: Device) -> tuple[torch.optim.AdamW, Muon]:
+    """Return Adam for most parameters, and Muon for the kernels that the network names."""
+    kernels = network.muon_kernels()
+    others = [parameter for parameter in network.parameters() if parameter not in set(kernels)]
+    return torch.optim.AdamW(others, fused=True), Muon(kernels, device.dtype)
+
+
+def _set_rates(
+    adam: torch.optim.AdamW,
+    muon: Muon,
+    network: UNet,
+    share: float,
+    lr_scale: float,
+    last_lr_scale: float,
 ) -> None:
-    """Moments fade by the square of the pace, so Adam's count of steps follows a change."""
-    betas = tuple(beta ** (pace**2) for beta in (network.momentum, 0.999))
-    for optimiser, rate in (adam, network.learning_rate), (muon, KERNEL_STEP):
-        optimiser.param_groups[0].update(lr=rate * pace * share, betas=betas)
-    for moments in adam.state.values() if pace != last_pace else ():
-        moments["step"] *= (last_pace / pace) ** 2
+    """Set both optimisers' learning rate, at `share` of its peak, and their moments' decay.
+
+    Moments decay by the square of `lr_scale`, so Adam's count of steps follows a change in it.
+    """
+    betas = tuple(beta ** (lr_scale**2) for beta in (network.momentum, 0.999))
+    for optimiser, rate in (adam, network.learning_rate), (muon, MUON_LEARNING_RATE):
+        optimiser.param_groups[0].update(lr=rate * lr_scale * share, betas=betas)
+    if lr_scale != last_lr_scale:
+        for moments in adam.state.values():
+            moments["step"] *= (last_lr_scale / lr_scale) ** 2
 
 
 def _backward(network: UNet, batch: Batch, seed: tuple[int, ...], device: Device) -> float:
     """Add a minibatch's gradient, and return its loss."""
     image, target, weight = (torch.from_numpy(array).to(device.name).float() for array in batch)
     with device.autocast():
-        error = network.error(image, target, weight, np.random.default_rng((*seed, 1)))
-    if not math.isfinite(value := error.item()):
+        loss = network.loss(image, target, weight, np.random.default_rng((*seed, 1)))
+    value = loss.item()
+    if not math.isfinite(value):
         raise MapmendError("Training diverged. Try another `--seed`.")
-    (error * (HALF_SCALE if device.dtype == torch.float16 else 1)).backward()
+    loss_scale = FLOAT16_LOSS_SCALE if device.dtype == torch.float16 else 1
+    (loss * loss_scale).backward()
     return value
 
 
-def schedule(step: int, steps: int) -> float:
-    """The learning rate's share of its peak: a short rise, a plateau and a long fall."""
-    return min((step + 1) / (0.05 * steps), 1, (steps - step) / (0.7 * steps))
+def _unscale_gradients(network: UNet) -> None:
+    """Divide the gradients by the float16 loss scale, and set those that overflowed to 0."""
+    for parameter in network.parameters():
+        if parameter.grad is not None:
+            parameter.grad.nan_to_num_(0, 0, 0).div_(FLOAT16_LOSS_SCALE)
 
 
 @contextmanager
 def _deferred_signals() -> Iterator[dict[int, float]]:
-    """Hold back Ctrl-C and SIGTERM until the block is left, and note when each came."""
-    came: dict[int, float] = {}
-    main = threading.current_thread() is threading.main_thread()
-    handlers = {
-        number: signal.signal(number, lambda number, _: came.setdefault(number, time.monotonic()))
-        for number in ((signal.SIGINT, signal.SIGTERM) if main else ())
-        if signal.getsignal(number) != signal.SIG_IGN
-    }
+    """Hold back Ctrl-C and SIGTERM until the block is left, and yield when each has come."""
+    arrivals: dict[int, float] = {}
+
+    def note(number: int, frame: object) -> None:
+        arrivals.setdefault(number, time.monotonic())
+
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.SIGINT, signal.SIGTERM:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                handlers[number] = signal.signal(number, note)
     try:
-        yield came
+        yield arrivals
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-    if came:
-        signal.raise_signal(next(iter(came)))
+    if arrivals:
+        signal.raise_signal(next(iter(arrivals)))
         raise KeyboardInterrupt  # a handler that returns must not pass half a run off as whole

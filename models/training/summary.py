@@ -1,21 +1,15 @@
 """What a round's training reports. Reading it needs no torch."""
 
+from pathlib import Path
+
 from pydantic import Field
+from safetensors import safe_open
 
-from ...core.records import JsonModel, Record
+from ...core.records import Record
+from ..distributed.summary import RankSummary
 
-
-class RankSummary(JsonModel, frozen=True):
-    """What one MPI rank did."""
-
-    rank: int
-    host: str
-    steps: int
-    exchanges: int
-    bytes: int
-    waiting_seconds: float
-    distance: float
-    """From its last weights to the mean of all ranks', as a share of that mean's norm."""
+METADATA_KEY = "progress"
+"""Under which a checkpoint's metadata holds its summary, as JSON."""
 
 
 class TrainingSummary(Record, frozen=True):
@@ -32,3 +26,17 @@ class TrainingSummary(Record, frozen=True):
     distance: float | None = None
     """The largest of the ranks'."""
     ranks: list[RankSummary] | None = None
+
+
+def read_summary(checkpoint: Path) -> TrainingSummary:
+    """Return the summary that a checkpoint file holds."""
+    with safe_open(checkpoint, "numpy") as file:
+        return TrainingSummary.model_validate_json(file.metadata()[METADATA_KEY])
+
+
+def steps_done(checkpoint: Path) -> int:
+    """Return how many steps a checkpoint file has behind it, or 0 if there is no such file."""
+    try:
+        return read_summary(checkpoint).steps
+    except FileNotFoundError:
+        return 0

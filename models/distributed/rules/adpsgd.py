@@ -11,49 +11,56 @@ from collections.abc import Iterator
 import numpy as np
 from mpi4py import MPI
 
+from ..counter import BatchCounter
 from ..flat import Learner
 from ..group import IDLE_S, ProcessGroup, wait
-from ..strategy import Step, Turn
-from ..tickets import Tickets
+from ..strategy import Iteration, Step
 from .rule import UpdateRule
 
 OFFER, MEAN = 3, 4
+"""MPI tags: for a rank's weights, and for the mean that answers them."""
 
 
 class Gossip(UpdateRule):
-    def __init__(self, team: ProcessGroup, learner: Learner) -> None:
-        super().__init__(team, learner)
-        self.offers = team.rank % 2 == 0 and team.size > 1
-        self.answers = team.rank % 2 == 1 or (team.rank == 0 and team.size % 2 == 1)
+    """Asynchronous decentralised parallel SGD on a fixed ring."""
+
+    def __init__(self, group: ProcessGroup, learner: Learner) -> None:
+        super().__init__(group, learner)
+        self.offers = group.rank % 2 == 0 and group.size > 1
+        self.answers = group.rank % 2 == 1 or (group.rank == 0 and group.size % 2 == 1)
         self.weights.fetch()
         self.lock, self.ended = threading.Lock(), False
         self.due, self.done = threading.Semaphore(0), threading.Semaphore(0)
-        self.courier = threading.Thread(target=self._serve, daemon=True)
-        self.courier.start()
+        self.comm_thread = threading.Thread(target=self._serve, daemon=True)
+        self.comm_thread.start()
 
     @staticmethod
     def ring(size: int, number: int) -> list[int]:
-        """The ranks in order, for a rank's offer of this number."""
+        """Return the `size` ranks in their order on the ring, for the offer of this `number`."""
         return list(range(size))
 
     @classmethod
     def partner(cls, rank: int, size: int, number: int) -> int:
+        """Return the neighbour that gets a rank's offer of this `number`: each side in turn."""
         ring = cls.ring(size, number)
         rightwards = number % 2 == 0 or (rank == 0 and size % 2 == 1)
         return ring[(ring.index(rank) + (1 if rightwards else -1)) % size]
 
-    def turns(self, start: int, steps: int, share: int = 1) -> Iterator[Turn]:
-        self.tickets, self.share = Tickets(self.team, start), share
-        self.tickets.ask(share)
-        while (first := self.tickets.take()) < steps:
-            yield Turn(first, first, min(first + share, steps))
+    def iterations(self, start: int, steps: int, batches: int = 1) -> Iterator[Iteration]:
+        """Yield iterations as fast as this rank takes them, each of `batches` minibatches."""
+        self.counter, self.batches = BatchCounter(self.group, start), batches
+        self.counter.request(batches)
+        while (first := self.counter.receive()) < steps:
+            yield Iteration(first, first, min(first + batches, steps))
 
     def begin(self) -> None:
+        """Start an exchange, if this rank makes offers."""
         if self.offers:
             self.due.release()
 
     def update(self, step: Step) -> None:
-        self.tickets.ask(self.share)
+        """Wait for this rank's own offer, then step from the averaged weights."""
+        self.counter.request(self.batches)
         if self.offers:
             self.done.acquire()
         with self.lock:
@@ -62,14 +69,16 @@ class Gossip(UpdateRule):
             self.weights.fetch()
 
     def end(self) -> None:
-        self.team.barrier()  # others may still be offering
+        """Answer offers until all ranks are done, and leave the last weights in the network."""
+        self.group.barrier()  # others may still be offering
         self.ended = True
-        self.courier.join()
-        self.tickets.close()
+        self.comm_thread.join()
+        self.counter.close()
         self.weights.store()
 
     def _serve(self) -> None:
-        comm, status, number = self.team.comm, MPI.Status(), 0
+        """Answer offers, and make those that are due, until `end`."""
+        comm, status, number = self.group.comm, MPI.Status(), 0
         ours, theirs = self.weights.host, np.empty_like(self.weights.host)
         while not self.ended:
             if self.answers and comm.Iprobe(MPI.ANY_SOURCE, OFFER, status):
@@ -79,7 +88,7 @@ class Gossip(UpdateRule):
                     ours[:] = np.multiply(theirs, 0.5, out=theirs)
                 wait(comm.Isend(theirs, status.source, MEAN))
             elif self.due.acquire(timeout=IDLE_S if self.answers else 0.1):
-                partner = self.partner(self.team.rank, self.team.size, number)
+                partner = self.partner(self.group.rank, self.group.size, number)
                 with self.lock:
                     wait(comm.Isend(ours, partner, OFFER))
                     wait(comm.Irecv(ours, partner, MEAN))
@@ -87,4 +96,4 @@ class Gossip(UpdateRule):
                 self.done.release()
             else:
                 continue
-            self.team.count(ours.nbytes)
+            self.group.count_exchange(ours.nbytes)

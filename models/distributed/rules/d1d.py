@@ -9,14 +9,18 @@ from .rule import UpdateRule
 
 
 class DelayByOne(UpdateRule):
-    def __init__(self, team: ProcessGroup, learner: Learner) -> None:
-        super().__init__(team, learner)
-        self.courier = ThreadPoolExecutor(1)
+    """Decentralised SGD whose average of all ranks lags the gradient by one step."""
+
+    def __init__(self, group: ProcessGroup, learner: Learner) -> None:
+        super().__init__(group, learner)
+        self.comm_thread = ThreadPoolExecutor(1)
 
     def begin(self) -> None:
-        self.averaging = self.courier.submit(self.team.average, self.weights.fetch())
+        """Start averaging the weights."""
+        self.averaging = self.comm_thread.submit(self.group.average, self.weights.fetch())
 
     def update(self, step: Step) -> None:
+        """Wait for the average, and step from it."""
         self.averaging.result()
         self.weights.store()
         step()

@@ -14,39 +14,49 @@ from ..strategy import Step
 from .rule import UpdateRule
 
 THRESHOLD = 0.003
-"""For a pace of 1: five of a kernel's steps at the full learning rate."""
+"""The size of a move that is sent, at an `lr_scale` of 1: five of a kernel's steps at full rate."""
 
 
 class Compressed(UpdateRule):
-    def __init__(self, team: ProcessGroup, learner: Learner) -> None:
-        super().__init__(team, learner)
-        self.threshold = THRESHOLD * self.pace
+    """Gradient threshold compression. What is not sent stays in a residual."""
+
+    def __init__(self, group: ProcessGroup, learner: Learner) -> None:
+        super().__init__(group, learner)
+        self.threshold = THRESHOLD * self.lr_scale
         self.shared = self.weights.fetch().copy()
         self.residual = np.zeros_like(self.shared)
 
     def begin(self) -> None:
+        """Note the weights that all ranks share."""
         self.shared[:] = self.weights.fetch()
 
     def update(self, step: Step) -> None:
+        """Add this rank's step to its residual, and move by what all ranks send of theirs."""
         step()
         weights = self.weights.fetch()
         self.residual += np.subtract(weights, self.shared, out=weights)
         due = np.flatnonzero(np.abs(self.residual) > self.threshold)
         signs = np.sign(self.residual[due])
         self.residual[due] -= signs * self.threshold
-        everyones = self._swap((due + 1).astype(np.int32) * signs.astype(np.int32))
-        moves = np.sign(everyones).astype(weights.dtype) * (self.threshold / self.team.size)
+        everyones = self._exchange((due + 1).astype(np.int32) * signs.astype(np.int32))
+        moves = np.sign(everyones).astype(weights.dtype) * (self.threshold / self.group.size)
         weights[:] = self.shared
         np.add.at(weights, np.abs(everyones) - 1, moves)
         self.weights.store()
 
-    def _swap(self, ours: np.ndarray) -> np.ndarray:
-        """The gaps between the indexes are small, so they travel compressed."""
+    def _exchange(self, ours: np.ndarray) -> np.ndarray:
+        """Return all ranks' moves, given this rank's: indexes from 1, with the moves' signs.
+
+        The gaps between the indexes are small, so they travel compressed.
+        """
         gaps = np.diff(np.abs(ours), prepend=np.int32(0)) * np.sign(ours)
         packed = zlib.compress(gaps.tobytes(), 1)
-        counts = self.team.gather(len(packed))
-        wait(self.team.comm.Iallgatherv(packed, (everyones := bytearray(sum(counts)), counts)))
-        self.team.count((len(packed) + 4) * (self.team.size - 1))
-        parts = (everyones[end - count : end] for end, count in zip(np.cumsum(counts), counts))
-        theirs = (np.frombuffer(zlib.decompress(part), np.int32) for part in parts)
-        return np.concatenate([np.abs(gaps).cumsum() * np.sign(gaps) for gaps in theirs])
+        counts = self.group.gather(len(packed))
+        received = bytearray(sum(counts))
+        wait(self.group.comm.Iallgatherv(packed, (received, counts)))
+        self.group.count_exchange((len(packed) + 4) * (self.group.size - 1))
+        everyones = []
+        for end, count in zip(np.cumsum(counts), counts):
+            gaps = np.frombuffer(zlib.decompress(received[end - count : end]), np.int32)
+            everyones.append(np.abs(gaps).cumsum() * np.sign(gaps))
+        return np.concatenate(everyones)

@@ -1,34 +1,46 @@
-"""How the ranks of a team combine what they learn."""
+"""How the ranks of a group combine what they learn."""
 
 from collections.abc import Iterator
 
 from ..flat import Learner
 from ..group import ProcessGroup
-from ..strategy import Step, Turn
+from ..strategy import Iteration, Step
 
-FASTEST = 3.0
+MAX_LR_SCALE = 3.0
+"""The most that the learning rate is raised, however many ranks there are."""
 
 
-def pace_of(learners: int) -> float:
-    """An average of many steps is less noisy than one, and may go further."""
-    return min(learners**0.5, FASTEST)
+def lr_scale_for(learners: int) -> float:
+    """Return the factor on the learning rate when the steps of several learners are averaged.
+
+    An average of many steps is less noisy than one, and may go further.
+    """
+    return min(learners**0.5, MAX_LR_SCALE)
 
 
 class UpdateRule:
-    """Made when all ranks hold the same weights. By default they take their turns in step."""
+    """The interface of all rules. Its own ranks iterate in lockstep and exchange nothing.
 
-    def __init__(self, team: ProcessGroup, learner: Learner) -> None:
-        self.team, self.weights, self.gradients = team, learner.weights, learner.gradients
-        self.pace = pace_of(team.size)
+    A rule is made when all ranks hold the same weights.
+    """
 
-    def turns(self, start: int, steps: int) -> Iterator[Turn]:
-        for first in range(start, steps, self.team.size):
-            yield Turn(first + self.team.rank, first, min(first + self.team.size, steps))
+    shares_gradients = False
+    """Whether ranks step by one gradient, and so must compute their steps in one float type."""
+
+    def __init__(self, group: ProcessGroup, learner: Learner) -> None:
+        self.group, self.weights, self.gradients = group, learner.weights, learner.gradients
+        self.lr_scale = lr_scale_for(group.size)
+
+    def iterations(self, start: int, steps: int) -> Iterator[Iteration]:
+        """Yield this rank's iterations over the minibatches from `start` up to `steps`."""
+        for first in range(start, steps, self.group.size):
+            yield Iteration(first + self.group.rank, first, min(first + self.group.size, steps))
 
     def begin(self) -> None:
         """Start what may travel while the gradient is computed."""
 
     def update(self, step: Step) -> None:
+        """Move the weights, once this iteration's gradient is ready."""
         step()
 
     def end(self) -> None:

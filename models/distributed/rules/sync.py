@@ -10,22 +10,29 @@ from ..group import ProcessGroup
 from ..strategy import Step
 from .rule import UpdateRule
 
-PARTS = 4
+BUCKETS = 4
+"""In how many parts the gradient is averaged."""
 
 
 class Sync(UpdateRule):
-    def __init__(self, team: ProcessGroup, learner: Learner) -> None:
-        super().__init__(team, learner)
-        self.courier = ThreadPoolExecutor(1)
-        self.edges = np.linspace(0, len(self.gradients.host), PARTS + 1, dtype=int).tolist()
+    """Synchronous data-parallel SGD."""
+
+    shares_gradients = True
+
+    def __init__(self, group: ProcessGroup, learner: Learner) -> None:
+        super().__init__(group, learner)
+        self.comm_thread = ThreadPoolExecutor(1)
+        self.edges = np.linspace(0, len(self.gradients.host), BUCKETS + 1, dtype=int).tolist()
         self.unsent: list[slice] = []
         self.sent: list[Future[None]] = []
         learner.watch(self._send_from)
 
     def begin(self) -> None:
+        """Mark every part of the gradient as unsent."""
         self.unsent, self.sent = [slice(*pair) for pair in pairwise(self.edges)], []
 
     def update(self, step: Step) -> None:
+        """Wait for the mean gradient, and step by it."""
         self._send_from(0)
         for part in self.sent:
             part.result()
@@ -33,6 +40,7 @@ class Sync(UpdateRule):
         step()
 
     def _send_from(self, index: int) -> None:
+        """Start averaging the unsent parts that lie wholly at or after `index`."""
         while self.unsent and self.unsent[-1].start >= index:
             part = self.gradients.fetch(self.unsent.pop())
-            self.sent.append(self.courier.submit(self.team.average, part))
+            self.sent.append(self.comm_thread.submit(self.group.average, part))

@@ -11,21 +11,27 @@ from .rule import UpdateRule
 
 
 class TwoTier(BlockMomentum):
-    def __init__(self, team: ProcessGroup, learner: Learner) -> None:
-        super().__init__(team, learner)
-        self.inner = (Compressed if team.node.size > 1 else UpdateRule)(team.node, learner)
-        self.pace, self.momentum = self.inner.pace, 1 - 1 / team.gather(team.across.size)[0]
+    """Block momentum in which each node, kept alike by compressed steps, is one learner."""
+
+    def __init__(self, group: ProcessGroup, learner: Learner) -> None:
+        super().__init__(group, learner)
+        inner_rule = Compressed if group.node.size > 1 else UpdateRule
+        self.inner = inner_rule(group.node, learner)
+        nodes = group.gather(group.across.size)[0]
+        self.lr_scale, self.momentum = self.inner.lr_scale, 1 - 1 / nodes
 
     def begin(self) -> None:
+        """Start the node's rule."""
         self.inner.begin()
 
     def update(self, step: Step) -> None:
+        """Take a step of the node's rule as one of the block's steps."""
         super().update(lambda: self.inner.update(step))
 
     def mean(self) -> np.ndarray:
-        """A node's ranks hold the same weights, so its first speaks for it."""
+        """Return the mean of the nodes' weights. A node's ranks are alike, so its first speaks."""
         weights = self.weights.fetch()
-        if self.team.node.rank == 0:
-            self.team.across.average(weights)
-        self.team.node.broadcast(weights)
+        if self.group.node.rank == 0:
+            self.group.across.average(weights)
+        self.group.node.broadcast(weights)
         return weights

@@ -7,14 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from ...training.sampler import CROP
+from ...crops import CROP
 
 WIDTHS = 32, 64, 128
+"""The channels after each halving."""
 HISTORY = 32
+"""How many earlier fakes are kept."""
 
 
 class Discriminator(nn.Module):
-    """Scores patches of 38 pixels: 1 for real, and 0 for generated."""
+    """Scores patches of 38 pixels: 1 for real, and 0 for generated.
+
+    Its pictures are (crops, channels, CROP, CROP).
+    """
 
     history: Tensor
 
@@ -28,20 +33,27 @@ class Discriminator(nn.Module):
         empty = torch.full((HISTORY, channels, CROP, CROP), torch.nan)
         self.register_buffer("history", empty, persistent=False)
 
-    def fooling(self, fake: Tensor) -> Tensor:
-        """The generator's loss. It leaves the critic's weights alone."""
+    def generator_loss(self, fake: Tensor) -> Tensor:
+        """Return the loss of the generator that made `fake`. No gradient reaches this module."""
         frozen = {name: weight.detach() for name, weight in self.layers.named_parameters()}
         return (functional_call(self.layers, frozen, fake).float() - 1).square().mean()
 
-    def judging(self, real: Tensor, fake: Tensor, rng: np.random.Generator) -> Tensor:
-        """The critic's loss. It leaves the generator's weights alone."""
+    def loss(self, real: Tensor, fake: Tensor, rng: np.random.Generator) -> Tensor:
+        """Return the discriminator's own loss. No gradient reaches the generator.
+
+        Args:
+            real: Real pictures.
+            fake: As many generated ones.
+            rng: Chooses the earlier fakes that stand in for half of these.
+        """
         pictures = torch.cat([real, self._with_history(fake.detach(), rng)])
-        of_real, of_fake = self.layers(pictures).float().chunk(2)
-        return ((of_real - 1).square().mean() + of_fake.square().mean()) / 2
+        real_scores, fake_scores = self.layers(pictures).float().chunk(2)
+        return ((real_scores - 1).square().mean() + fake_scores.square().mean()) / 2
 
     def _with_history(self, fakes: Tensor, rng: np.random.Generator) -> Tensor:
-        """Half change places with earlier ones, so that the critic keeps knowing old tricks."""
+        """Return the fakes with half swapped for earlier ones, so old tricks are not forgotten."""
         new, rest = fakes.chunk(2)
         places = rng.choice(HISTORY, len(new), replace=False).tolist()
-        old, self.history[places] = self.history[places], new
+        old = self.history[places]
+        self.history[places] = new
         return torch.cat([torch.where(old.isnan(), new, old), rest])

@@ -4,27 +4,48 @@ Only the U-Net predicts. It has batch statistics, which are fixed by then, where
 normalisation would make a pixel depend on the whole of its window.
 """
 
+from pathlib import Path
+
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.func import functional_call
 
-from ...bundle import OUTPUTS, Bundle
-from ..unet import UNet, loss
+from ....core.errors import MapmendError
+from ...bundle import Bundle
+from ...crops import Batch, BatchSource
+from ...device import Device
+from ...predictions import predict_crops
+from ..unet import UNet, segmentation_loss
+from .collapse import has_collapsed
 from .discriminator import Discriminator
-from .palette import paint, read
+from .generator import PhotoGenerator
+from .palette import BUILDING_PLANE, to_picture, to_probabilities
+from .sheet import write_sheet
 
-CYCLE, MAP_CYCLE = 1, 3
+PHOTO_CYCLE_WEIGHT = 1
+"""Of the loss between a photo and the one that is painted from its map."""
+MAP_CYCLE_WEIGHT = 3
+"""Of the loss between labels and the map that is drawn from their painted photo."""
 BUILDING_EXTRA = 2
 """A building's pixel counts this much more in a cycle than others."""
-SUPERVISED = 20
-MAP_CRITIC, GRAIN = 0.1, 0.3
-"""Its weight, and the noise on what it sees. It tells a drawn map from a given one too easily."""
-GROUND, ROOF, ROAD = -0.5, 1.2, 0.8
-"""How light each is painted at first. Without this start, dark trees become the roads."""
+SUPERVISED_WEIGHT = 20
+"""Of the loss between a photo's map and its own labels, in paired training."""
+MAP_ADVERSARIAL_WEIGHT, MAP_NOISE = 0.1, 0.3
+"""The map discriminator's weight in the U-Net's loss, and the deviation of the noise on its input.
+
+It tells a drawn map from labels too easily.
+"""
+SHEET_CROPS = 10
+"""The columns of the contact sheet."""
 
 
 class CycleGAN(UNet):
+    """A U-Net with a photo generator and two discriminators, which only training uses.
+
+    The attributes' names are keys in bundles and checkpoints.
+    """
+
     learning_rate, momentum = 1e-3, 0.5
 
     def __init__(self, bundle: Bundle) -> None:
@@ -32,80 +53,104 @@ class CycleGAN(UNet):
         self.painter = PhotoGenerator(bundle.bands)
         self.map_critic, self.photo_critic = Discriminator(3), Discriminator(bundle.bands)
 
-    def kernels(self) -> list[Tensor]:
-        """The balance between generators and critics is set for Adam."""
+    def muon_kernels(self) -> list[Tensor]:
+        """Return none: the balance between generators and discriminators is set for Adam."""
         return []
 
-    def draw(self, photo: Tensor) -> Tensor:
-        """A map picture. Reading it gives the U-Net's own probabilities."""
-        return paint(self.unet(photo).float().sigmoid())
+    def draw_map(self, photo: Tensor) -> Tensor:
+        """Return the map pictures of normalised photos. They hold the U-Net's own probabilities."""
+        return to_picture(self.unet(photo).float().sigmoid())
 
-    def error(
+    def loss(
         self, pixels: Tensor, target: Tensor, weight: Tensor, rng: np.random.Generator
     ) -> Tensor:
-        """Half of the crops give their photos, and the others, from elsewhere, their maps.
+        """Return the sum of the losses of both generators and both discriminators.
 
-        A cycle teaches only its second generator, so the first cannot pass it a hidden code.
+        Half of the crops give their photos, and the others, from elsewhere, their maps. A cycle
+        trains only its second generator, so the first cannot pass it a hidden code.
         """
-        photo, maps_photo = self.scaled(pixels).chunk(2)
-        (photos_target, planes), (photo_weight, map_weight) = target.chunk(2), weight.chunk(2)
-        planes = planes * map_weight
-        painted = self.painter(paint(planes), rng)
-        drawn = self.draw(photo)
-        seen = read(drawn) * photo_weight
-        repainted = self.painter(paint(seen.detach().round()), rng)
+        photo, photo_of_labels = self.normalise(pixels).chunk(2)
+        labels_of_photo, labels = target.chunk(2)
+        photo_weight, map_weight = weight.chunk(2)
+        labels = labels * map_weight
+        painted = self.painter(to_picture(labels), rng)
+        drawn = self.draw_map(photo)
+        probabilities = to_probabilities(drawn) * photo_weight
+        repainted = self.painter(to_picture(probabilities.detach().round()), rng)
 
-        real, fake = paint(planes * photo_weight), paint(seen * map_weight)  # with the same holes
-        real, fake = (p + p.new_tensor(rng.normal(0, GRAIN, p.shape)) for p in (real, fake))
-        error = MAP_CRITIC * self.map_critic.fooling(fake) + self.map_critic.judging(
-            real, fake, rng
+        # Each takes on the other's holes, so both have the same.
+        real_map = _with_noise(to_picture(labels * photo_weight), rng)
+        fake_map = _with_noise(to_picture(probabilities * map_weight), rng)
+        total = MAP_ADVERSARIAL_WEIGHT * self.map_critic.generator_loss(fake_map)
+        total = total + self.map_critic.loss(real_map, fake_map, rng)
+        adversarial = self.photo_critic.generator_loss(painted)
+        total += adversarial + self.photo_critic.loss(photo, painted, rng)
+        total += PHOTO_CYCLE_WEIGHT * cycle_loss(
+            repainted, photo, probabilities, photo_weight.amax(1, keepdim=True)
         )
-        error += self.photo_critic.fooling(painted) + self.photo_critic.judging(photo, painted, rng)
-        error += CYCLE * cycle_loss(repainted, photo, seen, photo_weight.amax(1, keepdim=True))
-        error += MAP_CYCLE * loss(self._aside(painted.detach()), planes, map_weight)
+        redrawn = self._logits_of_painted(painted.detach())
+        total += MAP_CYCLE_WEIGHT * segmentation_loss(redrawn, labels, map_weight)
         if self.bundle.paired:
-            error += SUPERVISED * loss(read(drawn).logit(1e-6), photos_target, photo_weight)
-            error += CYCLE * cycle_loss(painted, maps_photo, planes, map_weight.amax(1, True))
-        return error
+            logits = to_probabilities(drawn).logit(1e-6)
+            total += SUPERVISED_WEIGHT * segmentation_loss(logits, labels_of_photo, photo_weight)
+            total += PHOTO_CYCLE_WEIGHT * cycle_loss(
+                painted, photo_of_labels, labels, map_weight.amax(1, keepdim=True)
+            )
+        return total
 
-    def _aside(self, painted: Tensor) -> Tensor:
-        """Logits by the painted photos' own batch statistics, which are not kept for predicting."""
+    def check_trained(
+        self, training: BatchSource, validation: BatchSource, device: Device, sheet: Path
+    ) -> None:
+        """Write the contact sheet, and raise `MapmendError` if the map generator has collapsed.
+
+        A collapsed one must not come near the user's map.
+        """
+        write_sheet(sheet, self._sheet_rows(validation.batch(0), device))
+        predictions = predict_crops(self, self.bundle, training, device)
+        layers = [
+            feature_class.layer
+            for feature_class, prediction in predictions.items()
+            if has_collapsed(prediction)
+        ]
+        if layers:
+            raise MapmendError(
+                f"The CycleGAN has collapsed: it draws the same {' and '.join(layers)}, or none, "
+                f"for every photo ({sheet}). Nothing was mended with it. Use `--model unet`, or "
+                "try another `--seed` or more `--steps`."
+            )
+
+    def _logits_of_painted(self, painted: Tensor) -> Tensor:
+        """Return logits by the painted photos' own batch statistics, which are not kept."""
         statistics = {name: buffer.clone() for name, buffer in self.unet.named_buffers()}
         return functional_call(self.unet, statistics, painted)
 
-
-def cycle_loss(returned: Tensor, given: Tensor, planes: Tensor, weight: Tensor) -> Tensor:
-    """The mean absolute difference, in which buildings weigh more."""
-    building = planes[:, [OUTPUTS.index("building")]].detach()
-    return ((returned - given).abs() * weight * (1 + BUILDING_EXTRA * building)).mean()
-
-
-class PhotoGenerator(nn.Module):
-    """A map picture to a scaled photo. Noise gives it the trees that no map shows."""
-
-    def __init__(self, bands: int, width: int = 48, noise: int = 4) -> None:
-        super().__init__()
-        self.noise = noise
-        self.down = nn.Sequential(_layer(3, width // 2, 2), _layer(width // 2, width - noise, 2))
-        self.blocks = nn.ModuleList(_layer(width, width, dilation=d) for d in (1, 2, 4, 1))
-        self.up = nn.Sequential(
-            nn.Upsample(scale_factor=2),
-            _layer(width, width // 2),
-            nn.Conv2d(width // 2, 4 * bands, 3, padding=1),
-            nn.PixelShuffle(2),
+    def _sheet_rows(self, batch: Batch, device: Device) -> list[Tensor]:
+        """Return photos, their drawn maps, the photos painted from those, and their labels."""
+        pixels, target, weight = (
+            torch.from_numpy(array[:SHEET_CROPS]).to(device.name).float() for array in batch
         )
-
-    def forward(self, picture: Tensor, rng: np.random.Generator) -> Tensor:
-        features = self.down(picture.contiguous(memory_format=torch.channels_last))
-        noise = rng.standard_normal((len(features), self.noise, *features.shape[2:]))
-        features = torch.cat([features, features.new_tensor(noise)], 1)
-        features = features.contiguous(memory_format=torch.channels_last)
-        for block in self.blocks:
-            features = features + block(features)
-        building, _, road = read(picture).split(1, 1)
-        return self.up(features).float() / 2 + GROUND + ROOF * building + ROAD * road
+        self.eval()
+        with torch.inference_mode(), device.autocast():
+            drawn = to_picture(to_probabilities(self.draw_map(self.normalise(pixels))) * weight)
+            painted = self.painter(drawn.sign(), np.random.default_rng(0))
+        painted = painted * self.bundle.deviation + self.bundle.mean
+        labels = to_picture(target)
+        return [pixels[:, :3], (drawn + 1) * 127.5, painted[:, :3], (labels + 1) * 127.5]
 
 
-def _layer(before: int, after: int, stride: int = 1, dilation: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(before, after, 3, stride, dilation, dilation, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(after), nn.ReLU())
+def cycle_loss(generated: Tensor, photo: Tensor, probabilities: Tensor, weight: Tensor) -> Tensor:
+    """Return the mean absolute difference of two photos, in which buildings weigh more.
+
+    Args:
+        generated: Normalised, (crops, bands, rows, columns).
+        photo: The real one, likewise.
+        probabilities: (crops, 3, rows, columns). They say where the buildings are.
+        weight: (crops, 1, rows, columns), 0 or 1.
+    """
+    building = probabilities[:, [BUILDING_PLANE]].detach()
+    return ((generated - photo).abs() * weight * (1 + BUILDING_EXTRA * building)).mean()
+
+
+def _with_noise(picture: Tensor, rng: np.random.Generator) -> Tensor:
+    """Return a map picture with Gaussian noise added."""
+    return picture + picture.new_tensor(rng.normal(0, MAP_NOISE, picture.shape))
