@@ -1,52 +1,64 @@
-"""What the probabilities say of a feature."""
+"""What the probabilities say of a feature: its confidence and, for a line, its width."""
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
-from ..tiling.rasterise import BUILDING, ROAD
+from ..models.bundle import Bundle
+from ..tiling.schema import LabelFrame
 from ..tiling.stores import RasterStore, shapes
 
 PROBES = 8
-"""A footprint is probed on a lattice of this many points a side."""
+"""A polygon is sampled on a lattice of this many points a side."""
 PROBE_STEP_M = 3
+"""The longest step between the points at which a line is sampled."""
 SECTION_STEP_M = 20
+"""The longest step between the cross-sections of a line."""
 WIDEST_M = 40
+"""The length of a cross-section."""
 
 
-def confidence(features: gpd.GeoDataFrame, image: RasterStore, seen: RasterStore) -> np.ndarray:
-    """The mean probability over each feature; NaN where most of it has no imagery."""
+def confidence(
+    features: LabelFrame, image: RasterStore, probabilities: RasterStore, bundle: Bundle
+) -> np.ndarray:
+    """Return each feature's mean probability, 0 to 1; NaN where most of it has no imagery.
+
+    Args:
+        features: Each is sampled in the mask plane of its own class.
+        image: Tells where there is imagery: its first band is 0 elsewhere.
+        probabilities: The bundle's outputs, 0 to 255.
+        bundle: Gives each class's plane.
+    """
     xy, owner = probes(shapes(features))
-    plane = np.where(features.kind == "road", ROAD, BUILDING)[owner]
-    probability = seen.sample(xy)[np.arange(len(xy)), plane] / 255
-    total, shown, points = (
-        np.bincount(owner, values, len(features))
-        for values in (probability, image.sample(xy)[:, 0] > 0, None)
-    )
-    return np.where(2 * shown > points, total / np.maximum(shown, 1), np.nan)
+    planes = np.zeros(len(features), int)
+    for feature_class in bundle.feature_classes:
+        planes[features.kind == feature_class.name] = bundle.planes(feature_class)[0]
+    probability = probabilities.sample(xy)[np.arange(len(xy)), planes[owner]] / 255
+    total = np.bincount(owner, probability, len(features))
+    imaged = np.bincount(owner, image.sample(xy)[:, 0] > 0, len(features))
+    points = np.bincount(owner, minlength=len(features))
+    return np.where(2 * imaged > points, total / np.maximum(imaged, 1), np.nan)
 
 
-def widths(features: gpd.GeoDataFrame, seen: RasterStore, threshold: float) -> np.ndarray:
-    """For each road that is seen, the median of its cross-sections, in metres; else NaN."""
-    roads = np.flatnonzero(features.kind == "road")
-    lines, road = shapely.get_parts(shapes(features)[roads], return_index=True)
-    xy, line = shapely.get_coordinates(shapely.segmentize(lines, SECTION_STEP_M), return_index=True)
-    points = xy.view(complex)[:, 0]
-    steps = np.diff(points)[real := (np.diff(line) == 0) & (np.diff(points) != 0)]
-    pixel = seen.grid.coarse.resolution
-    reach = np.arange(pixel / 2, WIDEST_M / 2, pixel) * [[[1j]], [[-1j]]]
-    across = (points[:-1][real] + steps / 2)[:, None] + (steps / abs(steps))[:, None] * reach
-    paved = seen.sample(across.reshape(-1, 1).view(float))[:, ROAD] > 255 * threshold
-    metres = paved.reshape(across.shape).cumprod(2).sum((0, 2)) * pixel
-    sections = pd.Series(metres, roads[road[line[:-1][real]]])[metres > 0]
-    return sections.groupby(level=0).median().reindex(range(len(features))).to_numpy()
+def widths(features: LabelFrame, probabilities: RasterStore, bundle: Bundle) -> np.ndarray:
+    """Return each line's predicted width in metres; NaN for polygons and undetected lines."""
+    metres = np.full(len(features), np.nan)
+    for feature_class in bundle.feature_classes:
+        if not feature_class.is_polygon:
+            members = (features.kind == feature_class.name).to_numpy()
+            plane, threshold = bundle.planes(feature_class)[0], bundle.threshold(feature_class)
+            lines = shapes(features)[members]
+            metres[members] = _median_widths(lines, probabilities, plane, threshold)
+    return metres
 
 
 def probes(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Points spread evenly over polygons and along lines, and the index of each one's geometry."""
-    flat = shapely.get_dimensions(geometries) == 2
-    polygons, lines = np.flatnonzero(flat), np.flatnonzero(~flat)
+    """Return (points, 2) spread evenly over polygons and along lines, and each one's owner.
+
+    The owner is an index into `geometries`.
+    """
+    is_polygon = shapely.get_dimensions(geometries) == 2
+    polygons, lines = np.flatnonzero(is_polygon), np.flatnonzero(~is_polygon)
     bounds = shapely.bounds(geometries[polygons])[:, None]
     shares = (np.argwhere(np.ones((PROBES, PROBES))) + 0.5) / PROBES
     lattice = bounds[..., :2] + shares * (bounds[..., 2:] - bounds[..., :2])
@@ -59,3 +71,22 @@ def probes(geometries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     owners = polygons[np.nonzero(within)[0]], polygons, lines[line]
     return np.concatenate([lattice[within], middles, along]), np.concatenate(owners)
+
+
+def _median_widths(
+    lines: np.ndarray, probabilities: RasterStore, plane: int, threshold: float
+) -> np.ndarray:
+    """Return the median of each line's cross-sections that are over the threshold, or NaN."""
+    parts, owner = shapely.get_parts(lines, return_index=True)
+    xy, part = shapely.get_coordinates(shapely.segmentize(parts, SECTION_STEP_M), return_index=True)
+    points = xy.view(complex)[:, 0]
+    is_step = (np.diff(part) == 0) & (np.diff(points) != 0)
+    steps = np.diff(points)[is_step]
+    middles, directions = points[:-1][is_step] + steps / 2, steps / abs(steps)
+    pixel = probabilities.grid.coarse.resolution
+    left_and_right = np.arange(pixel / 2, WIDEST_M / 2, pixel) * [[[1j]], [[-1j]]]
+    across = middles[:, None] + directions[:, None] * left_and_right  # (sides, sections, samples)
+    detected = probabilities.sample(across.reshape(-1, 1).view(float))[:, plane] > 255 * threshold
+    metres = detected.reshape(across.shape).cumprod(2).sum((0, 2)) * pixel  # up to the first gap
+    sections = pd.Series(metres, owner[part[:-1][is_step]])[metres > 0]
+    return sections.groupby(level=0).median().reindex(range(len(lines))).to_numpy()

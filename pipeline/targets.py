@@ -1,96 +1,147 @@
-"""What a block teaches: its target, and the pixels that count."""
+"""A block's training targets, and the weights that say which of its pixels count."""
 
-from collections.abc import Collection
 from functools import reduce
 
-import geopandas as gpd
 import numpy as np
 import shapely
 from scipy import ndimage
 
+from ..core.status import Status
 from ..models.bundle import Bundle
+from ..tiling import rasterise
 from ..tiling.grid import Block, Box, Grid
-from ..tiling.rasterise import OUTLINE_M, PLANES, ROAD, burn, draw, surfaces, validation
+from ..tiling.rasterise import OUTLINE_M, burn, draw, surfaces
+from ..tiling.schema import FeatureFrame, LabelFrame
 from ..tiling.stores import RasterStore, shapes
 from .align.offsets import OffsetField
+from .metrics import Overlap
 
 MAPPED_WITHIN_M = 250
 """Farther than this from any label of a class, nobody may have mapped that class."""
-COARSE = 16
+NEARNESS_CELL = 16
+"""Pixels a side of the cells in which that distance is measured."""
 POSSIBLE = 0.1
+"""Over this probability, a pixel may belong to an unmapped feature."""
 INCOMPLETE = 0.15
+"""Over this missing share, the map is too incomplete to teach such a pixel as background."""
 RIM_M = 2
-"""The ground this near a label is known to be background, whatever the model believes."""
+"""The ground this near a label is known to be background, whatever the model predicts."""
 
 
-def lesson(
-    labels: gpd.GeoDataFrame,
-    classes: Collection[str],
+def make_targets(
+    labels: LabelFrame,
+    bundle: Bundle,
     image: RasterStore,
     block: Block,
     train_area: shapely.Geometry,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Target and weight planes, from the labels in and around a block."""
+    """Return a block's target and weight, each boolean (outputs, rows, columns).
+
+    Args:
+        labels: Those within `MAPPED_WITHIN_M` of the block.
+        bundle: Gives the outputs. Only its trained classes get any weight.
+        image: A pixel without imagery has no weight.
+        block: The block to rasterise.
+        train_area: In the grid's CRS. A pixel outside it has no weight.
+    """
     grid, box = image.grid, image.grid.box(block)
-    target = draw(labels, grid, box)
+    target = draw(labels, bundle.feature_classes, grid, box)
     weight = np.zeros_like(target)
-    ground = (image.read(box)[0] > 0) & burn([train_area], grid, box)
-    for kind in classes:
-        mapped = labels[labels.visible & (labels.kind == kind)]
-        weight[PLANES[kind]] = ground & _near(shapes(mapped), grid, box)
-    minor = labels[~labels.visible & (labels.width_m > 0)]
-    weight[ROAD] &= target[ROAD] | ~burn(surfaces(minor), grid, box)
+    usable = (image.read(box)[0] > 0) & burn([train_area], grid, box)
+    for feature_class in bundle.trained_classes:
+        planes = bundle.planes(feature_class)
+        members = labels[labels.kind == feature_class.name]
+        weight[planes] = usable & _near(shapes(members[members.visible]), grid, box)
+        if not feature_class.is_polygon:
+            # Minor lines, such as service roads, are taught neither as the class nor as background.
+            minor = members[~members.visible & (members.width_m > 0)]
+            weight[planes[0]] &= target[planes[0]] | ~burn(surfaces(minor), grid, box)
     return target, weight
 
 
-def unknown(
-    labels: gpd.GeoDataFrame, target: np.ndarray, seen: RasterStore, lattice: OffsetField, box: Box
+def uncertain(
+    labels: FeatureFrame,
+    target: np.ndarray,
+    bundle: Bundle,
+    probabilities: RasterStore,
+    offsets: OffsetField,
+    box: Box,
 ) -> np.ndarray:
-    """Doubted labels, and what might be an unmapped object where the map is incomplete."""
-    grid = seen.grid
-    probability, gaps = seen.read(box), lattice.gaps(box)
-    out = np.zeros_like(target)
-    for kind, planes in PLANES.items():
-        maybe = (probability[planes[0]] > 255 * POSSIBLE) & (gaps[kind] > INCOMPLETE)
+    """Return boolean (outputs, rows, columns): the pixels that the last round puts in doubt.
+
+    They are the unseen labels, and what might be an unmapped feature where the map is incomplete.
+
+    Args:
+        labels: The last round's mended features.
+        target: Of `box`, as `make_targets` drew it from those features.
+        bundle: Gives each class's planes.
+        probabilities: The last round's.
+        offsets: The last round's, for each class's missing share.
+        box: A block's pixels.
+    """
+    grid = probabilities.grid
+    probability, missing = probabilities.read(box), offsets.missing_rasters(box)
+    mask = np.zeros_like(target)
+    for feature_class in bundle.feature_classes:
+        planes = bundle.planes(feature_class)
+        possible = (probability[planes[0]] > 255 * POSSIBLE) & (missing[feature_class] > INCOMPLETE)
         labelled = ndimage.maximum_filter(target[planes[0]], 2 * grid.pixels(RIM_M) + 1)
-        doubted = labels[(labels.kind == kind) & (labels.status == "unseen")]
-        out[planes] = ndimage.maximum_filter(maybe, 3) & ~labelled
-        out[planes] |= burn(surfaces(doubted, OUTLINE_M), grid, box)
-    return out
+        unseen = labels[(labels.kind == feature_class.name) & (labels.status == Status.UNSEEN)]
+        mask[planes] = ndimage.maximum_filter(possible, 3) & ~labelled
+        mask[planes] |= burn(surfaces(unseen, OUTLINE_M), grid, box)
+    return mask
 
 
 def agreement(
-    seen: np.ndarray, target: np.ndarray, held: np.ndarray, bundle: Bundle
-) -> dict[str, dict[str, int]]:
-    """Validation pixels that both the model and the labels mark, and those that either does."""
-    counts: dict[str, dict[str, int]] = {}
-    for kind in bundle.classes:
-        plane = PLANES[kind][0]
-        judged = (held[0] & 128 >> plane) > 0
-        ours = seen[plane][judged] > 255 * getattr(bundle.thresholds, kind)
-        theirs = (target[0][judged] & 128 >> plane) > 0
-        counts[kind] = {"both": int((ours & theirs).sum()), "either": int((ours | theirs).sum())}
-    return counts
+    probabilities: np.ndarray, target: np.ndarray, validation: np.ndarray, bundle: Bundle
+) -> dict[str, Overlap]:
+    """Return, by trained class's name, how prediction and target overlap on validation pixels.
+
+    Args:
+        probabilities: (outputs, rows, columns), 0 to 255.
+        target: (1, rows, columns), `packed`.
+        validation: The validation weight, likewise.
+        bundle: Gives each class's plane and threshold.
+    """
+    overlaps = {}
+    for feature_class in bundle.trained_classes:
+        plane = bundle.planes(feature_class)[0]
+        counted = (validation[0] & _bit(plane)) > 0
+        predicted = probabilities[plane][counted] > 255 * bundle.threshold(feature_class)
+        labelled = (target[0][counted] & _bit(plane)) > 0
+        overlaps[feature_class.name] = Overlap(
+            both=int((predicted & labelled).sum()), either=int((predicted | labelled).sum())
+        )
+    return overlaps
 
 
 def hold_out(weight: np.ndarray, grid: Grid, box: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The weight for training, and that for validation."""
-    held = validation(grid, box)
-    return weight & ~held, weight & held
+    """Split a box's boolean weight into that for training and that for validation."""
+    validation = rasterise.validation(grid, box)
+    return weight & ~validation, weight & validation
 
 
 def packed(planes: np.ndarray) -> np.ndarray:
-    """As `np.packbits` along the first axis, which is slow."""
-    bits = (plane * np.uint8(128 >> index) for index, plane in enumerate(planes))
+    """Return up to 8 boolean planes as uint8 (1, rows, columns), the first in the highest bit.
+
+    `np.packbits` along the first axis does the same, slowly.
+    """
+    bits = (plane * _bit(index) for index, plane in enumerate(planes))
     return reduce(np.bitwise_or, bits)[None]
 
 
+def _bit(plane: int) -> np.uint8:
+    return np.uint8(128 >> plane)
+
+
 def _near(geometries: np.ndarray, grid: Grid, box: Box) -> np.ndarray:
-    reach = -(-grid.pixels(MAPPED_WITHIN_M) // COARSE)
-    outer = box.pad(reach * COARSE)
-    xy = shapely.get_coordinates(shapely.segmentize(geometries, COARSE * grid.resolution))
+    """Return which pixels of a box lie within about `MAPPED_WITHIN_M` of a geometry's edge."""
+    cell = NEARNESS_CELL
+    reach = -(-grid.pixels(MAPPED_WITHIN_M) // cell)  # in cells, rounded up
+    outer = box.pad(reach * cell)
+    xy = shapely.get_coordinates(shapely.segmentize(geometries, cell * grid.resolution))
     cols, rows = grid.to_pixels(xy).T
     extent = (outer.top, outer.bottom), (outer.left, outer.right)
-    labelled = np.histogram2d(rows, cols, outer.shape[0] // COARSE, extent)[0] > 0
+    labelled = np.histogram2d(rows, cols, outer.shape[0] // cell, extent)[0] > 0
     near = ndimage.maximum_filter(labelled, 2 * reach + 1)[reach:-reach, reach:-reach]
-    return near.repeat(COARSE, 0).repeat(COARSE, 1)
+    return near.repeat(cell, 0).repeat(cell, 1)

@@ -1,4 +1,4 @@
-"""Which geometries hang together."""
+"""Which geometries are connected, and where lines end."""
 
 import numpy as np
 import shapely
@@ -6,19 +6,20 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 TOUCHING_M = 0.1
+"""Geometries this near each other are connected."""
 
 
 def clusters(geometries: np.ndarray) -> np.ndarray:
-    """For each geometry, the number of the group that it is tied to by touching."""
+    """Return the number of each geometry's connected component, where touching connects."""
     pairs = shapely.STRtree(geometries).query(geometries, "dwithin", distance=TOUCHING_M)
     graph = coo_array((np.ones(pairs.shape[1]), pairs), shape=(len(geometries),) * 2)
     return connected_components(graph)[1]
 
 
-def without_scraps(lines: np.ndarray, shortest: float) -> np.ndarray:
-    """The lines of the connected pieces that are at least so long."""
+def without_scraps(lines: np.ndarray, shortest_m: float) -> np.ndarray:
+    """Return the lines of the connected components that are at least so long."""
     piece = clusters(lines)
-    return lines[np.bincount(piece, shapely.length(lines))[piece] >= shortest]
+    return lines[np.bincount(piece, shapely.length(lines))[piece] >= shortest_m]
 
 
 def merge_lines(lines: np.ndarray) -> np.ndarray:
@@ -29,7 +30,7 @@ def merge_lines(lines: np.ndarray) -> np.ndarray:
 
 
 def segments(lines: np.ndarray) -> np.ndarray:
-    """Each straight piece of some lines, once."""
+    """Return each straight piece of some lines once, as a line of two points."""
     xy, line = shapely.get_coordinates(lines, return_index=True)
     points = xy.view(complex)[:, 0]
     ends = np.sort(np.c_[points[:-1], points[1:]][np.diff(line) == 0])
@@ -38,12 +39,12 @@ def segments(lines: np.ndarray) -> np.ndarray:
 
 
 def end_points(lines: np.ndarray) -> np.ndarray:
-    """(lines, 2, 2): where each one starts and ends."""
+    """Return (lines, 2, 2): the x and y where each line starts, and where it ends."""
     return np.stack([shapely.get_coordinates(shapely.get_point(lines, end)) for end in (0, -1)], 1)
 
 
 def loose_ends(lines: np.ndarray) -> np.ndarray:
-    """(lines, 2): whether no other line ends at each one's start, and at its end."""
+    """Return boolean (lines, 2): whether no other line ends at each one's start, and at its end."""
     _, node, degree = np.unique(
         end_points(lines).reshape(-1, 2), axis=0, return_inverse=True, return_counts=True
     )

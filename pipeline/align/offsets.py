@@ -1,141 +1,196 @@
-"""How far off the labels are and how many are missing, on a lattice that all blocks share."""
+"""How far off the labels are and how many are missing, on a lattice that all blocks share.
 
+Each cell of a block correlates its labels with the probabilities (`correlation_volume`). The
+volumes are smoothed across blocks (`smooth`), and each cell's peak is a node of the `OffsetField`.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-import geopandas as gpd
 import numpy as np
 import shapely
 from scipy import ndimage
 
+from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
 from ...tiling.grid import Block, Box, Grid
-from ...tiling.rasterise import PLANES, burn, draw
+from ...tiling.rasterise import burn, draw
+from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
 from .correlate import correlate, peaks
 
 CELL = 32
 """Pixels of the coarse grid between nodes. A node lies in the middle of its cell."""
 REACH_M = 10
-PLANE_WEIGHTS = np.array([1, 1, 0.5], np.float32)
+"""The longest offset that is searched for, along each axis."""
 NEAR_M, FAR_M, FAR_SHARE = 65, 150, 0.1
-"""Votes are pooled over two Gaussians; the wide one decides where labels are few."""
-INERTIA = 2e-5
-"""What a move costs a square metre of itself, so that no evidence means no move."""
+"""The sigmas of the two Gaussians that smooth the scores, and the weight of the wide one, which
+decides where labels are few."""
+OFFSET_PENALTY = 2e-5
+"""What an offset costs a square metre of itself, so that no evidence means no offset."""
 SUPPORT_M = 3 * FAR_M + 100
-GAPS_M = 100
-AREAS = 2 * len(PLANES)
+"""How far from a cell its scores can change an offset."""
+MISSING_SIGMA_M = 100
+"""The sigma of the Gaussian over which the missing share is measured."""
 
 
 @dataclass(frozen=True)
 class OffsetField:
+    """The labels' offset and each class's missing share, interpolated between stored nodes.
+
+    The missing share is the part of the predicted area that the labels lack, from 0 to 1.
+
+    Attributes:
+        folder: Where the nodes lie.
+        grid: The job's.
+        shift: (x, y) in metres: the offset that all labels have in common.
+        classes: The bundle's feature classes, in order.
+    """
+
     folder: Path
     grid: Grid
     shift: np.ndarray
+    classes: Sequence[FeatureClass]
 
     @property
     def nodes(self) -> RasterStore:
-        """The offset beyond the common shift, then each class's missing share."""
-        return RasterStore(self.folder, "nodes", self.grid.coarse, 2 + len(PLANES), "float32", CELL)
+        """The store of x and y of the offset beyond `shift`, then each class's missing share."""
+        bands = 2 + len(self.classes)
+        return RasterStore(self.folder, "nodes", self.grid.coarse, bands, "float32", CELL)
 
-    def offsets(self, xy: np.ndarray) -> np.ndarray:
-        """The move on the grid at each point, which depends on nothing but the point."""
-        return self._at(xy)[:, :2] + self.shift
+    def at(self, xy: np.ndarray) -> np.ndarray:
+        """Return (points, 2) offsets in metres on the grid. Each depends only on its point."""
+        return self._interpolate(xy)[:, :2] + self.shift
 
-    def missing(self, kind: str, xy: np.ndarray) -> np.ndarray:
-        return self._at(xy)[:, 2 + [*PLANES].index(kind)]
+    def missing_at(self, feature_class: FeatureClass, xy: np.ndarray) -> np.ndarray:
+        """Return a class's missing share at each of (points, 2)."""
+        return self._interpolate(xy)[:, 2 + self.classes.index(feature_class)]
 
-    def gaps(self, box: Box) -> dict[str, np.ndarray]:
-        """Each class's missing share at every pixel of a block."""
-        k = self.grid.thinning
-        nodes = self.nodes.read(Box(*(edge // k for edge in box)))
-        return dict(zip(PLANES, nodes[2:].repeat(CELL * k, 1).repeat(CELL * k, 2)))
+    def missing_rasters(self, box: Box) -> dict[FeatureClass, np.ndarray]:
+        """Return each class's missing share as (rows, columns) over a block's box."""
+        thinning = self.grid.thinning
+        nodes = self.nodes.read(Box(*(edge // thinning for edge in box)))
+        shares = nodes[2:].repeat(CELL * thinning, 1).repeat(CELL * thinning, 2)
+        return dict(zip(self.classes, shares))
 
-    def _at(self, xy: np.ndarray) -> np.ndarray:
+    def _interpolate(self, xy: np.ndarray) -> np.ndarray:
+        """Return (points, bands) of the nodes, bilinearly."""
         spacing = CELL * self.grid.coarse.resolution
         corner, share = np.divmod(xy / spacing - 0.5, 1)
-        return np.sum(
-            [
-                self.nodes.sample((corner + step + 0.5) * spacing)
-                * np.where(step, share, 1 - share).prod(1, keepdims=True)
-                for step in product((0, 1), repeat=2)
-            ],
-            axis=0,
-        )
+        terms = []
+        for step in product((0, 1), repeat=2):
+            weight = np.where(step, share, 1 - share).prod(1, keepdims=True)
+            terms.append(self.nodes.sample((corner + step + 0.5) * spacing) * weight)
+        return np.sum(terms, axis=0)
 
 
-def vote_store(folder: Path, grid: Grid) -> RasterStore:
-    """For inside the training area, then outside: mapped and seen areas, and each move's score."""
-    return RasterStore(
-        folder, "votes", grid.coarse, 2 * (AREAS + _span(grid.coarse) ** 2), "float16", CELL
-    )
+def correlation_store(folder: Path, grid: Grid, classes: Sequence[FeatureClass]) -> RasterStore:
+    """Return the store of correlation volumes, which has an element for each cell.
+
+    The first half of its bands is of the training area, and the second of the ground outside it.
+    A half holds each class's labelled and predicted area, then a score for each offset.
+    """
+    half = 2 * len(classes) + _span(grid.coarse) ** 2
+    return RasterStore(folder, "votes", grid.coarse, 2 * half, "float16", CELL)
 
 
-def vote(
-    labels: gpd.GeoDataFrame,
+def correlation_volume(
+    labels: LabelFrame,
     image: RasterStore,
-    seen: RasterStore,
+    probabilities: RasterStore,
     block: Block,
     bundle: Bundle,
     train_area: shapely.Geometry,
     area: shapely.Geometry,
 ) -> np.ndarray:
-    """The votes of a block's cells, each as a mean over the cell's pixels."""
-    grid, box = seen.grid.coarse, seen.grid.coarse.box(block)
+    """Return a block's (bands, cells, cells) for `correlation_store`, as means over each cell.
+
+    Args:
+        labels: Those in and around the block, with the common shift applied.
+        image: Tells where there is imagery.
+        probabilities: The bundle's outputs, 0 to 255.
+        block: The block to correlate.
+        bundle: Only its trained classes count in the scores.
+        train_area: In the grid's CRS. It parts the two halves of the bands.
+        area: The job's whole area, likewise.
+    """
+    grid = probabilities.grid.coarse
+    box = grid.box(block)
     wide = box.pad(grid.pixels(REACH_M))
-    learnt = [plane for kind in bundle.classes for plane in PLANES[kind]]
-    probability = seen.read_coarse(wide)
-    # Near the imagery's edge, every move away from it would score better.
+    trained_planes, plane_weights = [], []
+    for feature_class in bundle.trained_classes:
+        trained_planes += bundle.planes(feature_class)
+        plane_weights += feature_class.alignment_weights
+    probability = probabilities.read_coarse(wide)
+    # Near the imagery's edge, every offset away from it would score better.
     clear = ndimage.minimum_filter(image.read_coarse(wide)[0] > 0, _span(grid))[box.within(wide)]
-    evidence = probability[learnt] * (PLANE_WEIGHTS[learnt, None, None] / 255)
+    scale = np.array(plane_weights, np.float32)[:, None, None] / 255
+    evidence = probability[trained_planes] * scale
     inside = burn([train_area], grid, box)
+    outside = burn([area], grid, box) & ~inside
     cells = grid.block_size // CELL
-    votes = []
-    for side, ground in (True, inside), (False, burn([area], grid, box) & ~inside):
-        drawn = draw(labels[labels.inside == side], grid, box) & clear
-        for kind, (plane, *_) in PLANES.items():
-            shown = probability[box.within(wide)][plane] > 255 * getattr(bundle.thresholds, kind)
-            for mask in drawn[plane], shown:
-                votes.append(
-                    (mask & ground & clear).reshape(cells, CELL, cells, CELL).sum((1, 3))[None]
-                )
-        scores = correlate(drawn[learnt], evidence, CELL)
-        votes.append(scores.reshape(cells, cells, -1).transpose(2, 0, 1))
-    return np.concatenate(votes, dtype=np.float32) / CELL**2
+    bands = []
+    for in_train_area, ground in (True, inside), (False, outside):
+        members = labels[labels.in_train_area == in_train_area]
+        labelled = draw(members, bundle.feature_classes, grid, box) & clear
+        for feature_class in bundle.feature_classes:
+            plane = bundle.planes(feature_class)[0]
+            predicted = probability[box.within(wide)][plane] > 255 * bundle.threshold(feature_class)
+            for mask in labelled[plane], predicted:
+                pixels = (mask & ground & clear).reshape(cells, CELL, cells, CELL).sum((1, 3))
+                bands.append(pixels[None])
+        scores = correlate(labelled[trained_planes], evidence, CELL)
+        bands.append(scores.reshape(cells, cells, -1).transpose(2, 0, 1))
+    return np.concatenate(bands, dtype=np.float32) / CELL**2
 
 
-def pool(votes: RasterStore, block: Block, train_area: shapely.Geometry) -> np.ndarray:
-    """A block's nodes. Those that bear on the training area hear only the votes inside it."""
-    grid, box = votes.grid, votes.grid.box(block)
+def smooth(
+    volumes: RasterStore,
+    block: Block,
+    train_area: shapely.Geometry,
+    classes: Sequence[FeatureClass],
+) -> np.ndarray:
+    """Return a block's (2 + classes, cells, cells) for `OffsetField.nodes`.
+
+    Args:
+        volumes: A `correlation_store`, written as far as `SUPPORT_M` around the block.
+        block: The block whose nodes are wanted.
+        train_area: In the grid's CRS. The nodes that bear on it use only the volumes inside it.
+        classes: Those that the store was made for.
+    """
+    grid, box = volumes.grid, volumes.grid.box(block)
     spacing, span = CELL * grid.resolution, _span(grid)
     halo = int(np.ceil(3 * FAR_M / spacing))
-    inside, outside = np.split(votes.read(box.pad(halo * CELL)), 2)
-    offsets = np.arange(-halo, grid.block_size // CELL + halo)
-    distances = (offsets[halo:-halo, None] - offsets) * spacing
+    inside, outside = np.split(volumes.read(box.pad(halo * CELL)), 2)
+    positions = np.arange(-halo, grid.block_size // CELL + halo)
+    distances = (positions[halo:-halo, None] - positions) * spacing
 
-    def blur(values: np.ndarray, metres: float) -> np.ndarray:
-        kernel = np.exp(-0.5 * (distances / metres) ** 2) * (abs(distances) <= 3 * metres)
+    def blur(values: np.ndarray, sigma_m: float) -> np.ndarray:
+        kernel = np.exp(-0.5 * (distances / sigma_m) ** 2) * (abs(distances) <= 3 * sigma_m)
         kernel = (kernel / kernel.sum(1, keepdims=True)).astype(np.float32)
         return kernel @ values.astype(np.float32) @ kernel.T
 
-    def nodes(heard: np.ndarray) -> np.ndarray:
-        mapped, shown = blur(heard[:AREAS:2], GAPS_M), blur(heard[1:AREAS:2], GAPS_M)
-        missing = ((shown - mapped) / (shown + 1e-3)).clip(0, 1)
-        scores = blur(heard[AREAS:], NEAR_M) + FAR_SHARE * blur(heard[AREAS:], FAR_M)
+    def nodes(volume: np.ndarray) -> np.ndarray:
+        areas, scores = np.split(volume, [2 * len(classes)])
+        labelled, predicted = blur(areas[::2], MISSING_SIGMA_M), blur(areas[1::2], MISSING_SIGMA_M)
+        missing = ((predicted - labelled) / (predicted + 1e-3)).clip(0, 1)
+        scores = blur(scores, NEAR_M) + FAR_SHARE * blur(scores, FAR_M)
         scores = scores.transpose(1, 2, 0).reshape(*missing.shape[1:], span, span)
         squares = ((np.arange(span) - span // 2) * grid.resolution) ** 2
-        moves = np.nan_to_num(peaks(scores - INERTIA * (squares[:, None] + squares)))
-        return np.concatenate([grid.from_pixels(moves).transpose(2, 0, 1), missing])
+        offsets = np.nan_to_num(peaks(scores - OFFSET_PENALTY * (squares[:, None] + squares)))
+        return np.concatenate([grid.from_pixels(offsets).transpose(2, 0, 1), missing])
 
     if not outside.any():
         return nodes(inside)
     rows, cols = np.mgrid[box.top : box.bottom : CELL, box.left : box.right : CELL] + CELL / 2
     points = shapely.points(grid.from_pixels(np.stack([cols, rows], -1)))
     shapely.prepare(train_area)
-    bears = shapely.dwithin(train_area, points, 2 * spacing)
-    return np.where(bears, nodes(inside), nodes(inside + outside))
+    near_train_area = shapely.dwithin(train_area, points, 2 * spacing)
+    return np.where(near_train_area, nodes(inside), nodes(inside + outside))
 
 
 def _span(grid: Grid) -> int:
+    """Return how many offsets are scored along each axis."""
     return 2 * grid.pixels(REACH_M) + 1

@@ -2,122 +2,190 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import geopandas as gpd
 import numpy as np
 import shapely
 
+from ...core.classes import CLASSES, FeatureClass
 from ...core.errors import InputError
 from ...tiling.grid import WGS84, project, utm
-from ...tiling.labels.reader import read_labels
 from ...tiling.labels.tags import is_minor
+from ...tiling.schema import LabelFrame
 from ...tiling.stores import join, meets, shapes
 from ..topology import without_scraps
 from .apls import apls
+from .maps import read_map
 
 MATCH_IOU = 0.5
+"""Two polygons match from this intersection over union."""
 SMALLEST_M2 = 40
-ROAD_TOLERANCE_M = 5
+"""A smaller polygon may match, but is never counted."""
+LINE_TOLERANCE_M = 5
+"""A stretch of line is correct if the other map has a line this near."""
 SHORTEST_PIECE_M = 10
+"""A shorter connected component of the predicted lines is ignored."""
 STEP_M = 1
+"""The longest stretch of line that is scored as one."""
+
+
+class PolygonScores(NamedTuple):
+    """The scores of a polygon class. The fields are the public keys.
+
+    `found`, `false` and `missed` count true positives, false positives and false negatives.
+    """
+
+    area_iou: float
+    precision: float
+    recall: float
+    f1: float
+    found: int
+    false: int
+    missed: int
+
+
+class LineScores(NamedTuple):
+    """The scores of a line class, as shares of length. The fields are the public keys."""
+
+    precision: float
+    recall: float
+    f1: float
 
 
 def compare_files(
     predicted: Sequence[Path], truth: Sequence[Path], area: shapely.Geometry | None
-) -> dict[str, Any]:
-    """Scores for each class that the truth holds, inside an area in degrees."""
-    ours, theirs = _read(predicted), _read(truth)
-    if area is None and len(theirs):
-        area = shapely.box(*join([ours, theirs]).total_bounds).buffer(1e-3).segmentize(0.005)
-    if area is None or not meets(shapes(theirs), area).any():
-        raise InputError(
-            f"{truth[0]} has no building or road in the area. Check the file and area."
-        )
+) -> dict[str, dict[str, float]]:
+    """Return the scores, by layer, of each class that the truth holds.
+
+    Args:
+        predicted: The files of the map to score.
+        truth: The files of the map to score it against.
+        area: In degrees. None takes the bounds of both maps.
+
+    Returns:
+        The fields of `PolygonScores`, or those of `LineScores` and `apls`.
+    """
+    predictions, labels = read_map(predicted), read_map(truth)
+    if area is None and len(labels):
+        area = shapely.box(*join([predictions, labels]).total_bounds).buffer(1e-3).segmentize(0.005)
+    if area is None or not meets(shapes(labels), area).any():
+        names = " or ".join(CLASSES)
+        raise InputError(f"{truth[0]} has no {names} in the area. Check the file and area.")
     crs = utm(*area.centroid.coords[0])
-    ours, theirs = (f.set_geometry(project(shapes(f), WGS84, crs)) for f in (ours, theirs))
+    predictions = predictions.set_geometry(project(shapes(predictions), WGS84, crs))
+    labels = labels.set_geometry(project(shapes(labels), WGS84, crs))
     area = project(area, WGS84, crs)
-    scores: dict[str, Any] = {}
-    if len(buildings := _of(theirs, "building")):
-        scores["buildings"] = score_buildings(
-            shapes(_of(ours, "building")), shapes(buildings), area
-        )
-    if len(roads := _of(theirs, "road")):
-        minor = roads.tags.map(is_minor).to_numpy(bool)
-        lines = shapes(_of(ours, "road")), shapes(roads[~minor]), shapes(roads[minor])
-        routes = apls(*(_within(side, area) for side in lines))
-        scores["roads"] = score_roads(*lines, area) | {"apls": routes}
+    scores = {}
+    for feature_class in CLASSES.values():
+        members = _members(labels, feature_class)
+        if len(members):
+            geometries = shapes(_members(predictions, feature_class))
+            scores[feature_class.layer] = _score(feature_class, geometries, members, area)
     return scores
 
 
 def match(predicted: np.ndarray, truth: np.ndarray, iou: float = MATCH_IOU) -> np.ndarray:
-    """(pairs, 2) indexes of polygons matched one to one, the best overlaps first."""
+    """Return (pairs, 2) indexes of polygons matched one to one, the best overlaps first.
+
+    Args:
+        predicted: The polygons that the first column indexes.
+        truth: Those that the second does.
+        iou: The least intersection over union of a pair.
+    """
     pairs = shapely.STRtree(truth).query(predicted, "intersects").T
     a, b = predicted[pairs[:, 0]], truth[pairs[:, 1]]
     shared = shapely.area(shapely.intersection(a, b))
     overlap = shared / (shapely.area(a) + shapely.area(b) - shared)
+    enough = overlap >= iou
     partners: dict[int, int] = {}
     taken: set[int] = set()
-    for ours, theirs in pairs[overlap >= iou][np.argsort(-overlap[overlap >= iou])].tolist():
-        if ours not in partners and theirs not in taken:
-            partners[ours] = theirs
-            taken.add(theirs)
+    for prediction, label in pairs[enough][np.argsort(-overlap[enough])].tolist():
+        if prediction not in partners and label not in taken:
+            partners[prediction] = label
+            taken.add(label)
     return np.array(list(partners.items()), int).reshape(-1, 2)
 
 
-def score_buildings(
-    predicted: np.ndarray, truth: np.ndarray, area: shapely.Geometry, smallest: float = SMALLEST_M2
-) -> dict[str, float]:
-    """A footprint that is small or cut by the area's edge may match, but is never counted."""
-    (ours, our_counted), (theirs, their_counted) = (
-        _crop(side, area, smallest) for side in (predicted, truth)
+def score_polygons(
+    predicted: np.ndarray,
+    truth: np.ndarray,
+    area: shapely.Geometry,
+    smallest_m2: float = SMALLEST_M2,
+) -> PolygonScores:
+    """Return how well polygons match inside an area, all in one CRS of metres.
+
+    One that is under `smallest_m2` or cut by the area's edge may match, but is never counted.
+    """
+    predicted, predicted_counts = _crop(predicted, area, smallest_m2)
+    truth, truth_counts = _crop(truth, area, smallest_m2)
+    pairs = match(predicted, truth)
+    correct, recalled = predicted_counts[pairs[:, 0]].sum(), truth_counts[pairs[:, 1]].sum()
+    precision = _ratio(correct, predicted_counts.sum())
+    recall = _ratio(recalled, truth_counts.sum())
+    union = _covered_area(np.r_[predicted, truth])
+    return PolygonScores(
+        area_iou=_ratio(_covered_area(predicted) + _covered_area(truth) - union, union),
+        precision=precision,
+        recall=recall,
+        f1=_f1(precision, recall),
+        found=int(recalled),
+        false=int(predicted_counts.sum() - correct),
+        missed=int(truth_counts.sum() - recalled),
     )
-    pairs = match(ours, theirs)
-    right, found = our_counted[pairs[:, 0]].sum(), their_counted[pairs[:, 1]].sum()
-    a, b, either = (
-        shapely.disjoint_subset_union_all(side).area for side in (ours, theirs, np.r_[ours, theirs])
-    )
-    return {
-        "area_iou": _ratio(a + b - either, either),
-        **_rates(_ratio(right, our_counted.sum()), _ratio(found, their_counted.sum())),
-        "found": int(found),
-        "false": int(our_counted.sum() - right),
-        "missed": int(their_counted.sum() - found),
-    }
 
 
-def score_roads(
+def score_lines(
     predicted: np.ndarray, truth: np.ndarray, optional: np.ndarray, area: shapely.Geometry
-) -> dict[str, float]:
-    """Shares of length near the other map. An optional road is neither right nor wrong."""
+) -> LineScores:
+    """Return the shares of each map's length that lie near the other.
+
+    Args:
+        predicted: Lines in a CRS of metres, as are the rest.
+        truth: The lines that must be predicted.
+        optional: True lines on which a prediction is neither right nor wrong.
+        area: Only what lies inside it counts.
+    """
     predicted, truth = without_scraps(_dissolve(predicted), SHORTEST_PIECE_M), _dissolve(truth)
     points, lengths = _stretches(predicted, area)
-    right = _near(points, truth)
-    judged = right | ~_near(points, optional)
-    precision = _ratio(lengths[right].sum(), lengths[judged].sum())
+    correct = _near(points, truth)
+    counted = correct | ~_near(points, optional)
+    precision = _ratio(lengths[correct].sum(), lengths[counted].sum())
     points, lengths = _stretches(truth, area)
-    return _rates(precision, _ratio(lengths[_near(points, predicted)].sum(), lengths.sum()))
+    recall = _ratio(lengths[_near(points, predicted)].sum(), lengths.sum())
+    return LineScores(precision, recall, _f1(precision, recall))
 
 
-def _read(paths: Sequence[Path]) -> gpd.GeoDataFrame:
-    return join([frame[frame.problem == ""] for p in paths for frame in read_labels(p, WGS84)])
+def _score(
+    feature_class: FeatureClass, predicted: np.ndarray, labels: LabelFrame, area: shapely.Geometry
+) -> dict[str, float]:
+    """Return one class's scores under their public keys."""
+    if feature_class.is_polygon:
+        return score_polygons(predicted, shapes(labels), area)._asdict()
+    minor = labels.tags.map(is_minor).to_numpy(bool)
+    truth, optional = shapes(labels[~minor]), shapes(labels[minor])
+    routes = apls(_within(predicted, area), _within(truth, area), _within(optional, area))
+    return score_lines(predicted, truth, optional, area)._asdict() | {"apls": routes}
 
 
-def _of(features: gpd.GeoDataFrame, kind: str) -> gpd.GeoDataFrame:
-    dimension = 2 if kind == "building" else 1
-    return features[
-        (features.kind == kind) & (shapely.get_dimensions(shapes(features)) == dimension)
-    ]
+def _members(features: LabelFrame, feature_class: FeatureClass) -> LabelFrame:
+    """Return a class's features that have its geometry: a road mapped as an area has not."""
+    has_geometry = shapely.get_dimensions(shapes(features)) == feature_class.geometry
+    return features[(features.kind == feature_class.name) & has_geometry]
+
+
+def _covered_area(polygons: np.ndarray) -> float:
+    return shapely.disjoint_subset_union_all(polygons).area
 
 
 def _crop(
-    polygons: np.ndarray, area: shapely.Geometry, smallest: float
+    polygons: np.ndarray, area: shapely.Geometry, smallest_m2: float
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the polygons cut to an area, and whether each is whole and large enough to count."""
     polygons = shapely.make_valid(polygons[meets(polygons, area)], method="structure")
     whole = shapely.contains_properly(area, polygons)
     polygons[~whole] = shapely.intersection(polygons[~whole], area)
     size = shapely.area(polygons)
-    return polygons[size > 0], (whole & (size >= smallest))[size > 0]
+    return polygons[size > 0], (whole & (size >= smallest_m2))[size > 0]
 
 
 def _within(lines: np.ndarray, area: shapely.Geometry) -> np.ndarray:
@@ -127,12 +195,12 @@ def _within(lines: np.ndarray, area: shapely.Geometry) -> np.ndarray:
 
 
 def _dissolve(lines: np.ndarray) -> np.ndarray:
-    """A line that is drawn twice counts once."""
+    """Return the union of lines, so that one that is drawn twice counts once."""
     return shapely.get_parts(shapely.union_all(lines, grid_size=0.01))
 
 
 def _stretches(lines: np.ndarray, area: shapely.Geometry) -> tuple[np.ndarray, np.ndarray]:
-    """The middle and the length of each short stretch of the lines that lies in the area."""
+    """Return the middle and length of each short stretch of the lines that lies in the area."""
     lines = shapely.segmentize(lines[meets(lines, area)], STEP_M)
     xy, line = shapely.get_coordinates(lines, return_index=True)
     middles = (xy[1:] + xy[:-1]) / 2
@@ -141,7 +209,7 @@ def _stretches(lines: np.ndarray, area: shapely.Geometry) -> tuple[np.ndarray, n
 
 
 def _near(points: np.ndarray, lines: np.ndarray) -> np.ndarray:
-    near = shapely.STRtree(lines).query(points, "dwithin", distance=ROAD_TOLERANCE_M)[0]
+    near = shapely.STRtree(lines).query(points, "dwithin", distance=LINE_TOLERANCE_M)[0]
     return np.bincount(near, minlength=len(points)) > 0
 
 
@@ -149,6 +217,5 @@ def _ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else 0.0
 
 
-def _rates(precision: float, recall: float) -> dict[str, float]:
-    f1 = _ratio(2 * precision * recall, precision + recall)
-    return {"precision": precision, "recall": recall, "f1": f1}
+def _f1(precision: float, recall: float) -> float:
+    return _ratio(2 * precision * recall, precision + recall)

@@ -10,65 +10,79 @@ import shapely
 
 from .finished import Feature, geometries
 
-OURS = {
+OWN_COLUMNS = {
     **dict.fromkeys(["id", "status", "review"], pa.string()),
     **dict.fromkeys(["confidence", "dx_m", "dy_m", "area_m2", "length_m"], pa.float64()),
     "width_m": pa.float64(),
     **dict.fromkeys(["scene", "imagery_date", "class"], pa.string()),
 }
+"""The properties that mapmend writes, in order, and their types."""
 REST = "other_tags"
-RESERVED = {*OURS, REST, "tags", "fid", "ogc_fid", "geom", "geometry", "mvt_id"}
+"""The column that holds, as JSON, the user's keys beyond `MOST_COLUMNS`."""
+RESERVED = {*OWN_COLUMNS, REST, "tags", "fid", "ogc_fid", "geom", "geometry", "mvt_id"}
+"""Names that a user's column cannot keep. It gets the prefix `src_`."""
 MOST_COLUMNS = 500
-"""SQLite takes 2,000, and OpenStreetMap has more keys than that."""
+"""How many of the user's keys get a column. SQLite takes 2,000, and OpenStreetMap has more."""
 TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "float int": pa.float64()}
+"""A column's type by the sorted names of its values' types. Any other mix is text."""
 
 
 class Columns:
-    """Chosen in one pass over the features, less those of our own properties in `without`."""
+    """The Arrow schema of some features, chosen in one pass over them.
+
+    Args:
+        features: All that the table will hold. The commonest keys of their `tags` become columns.
+        without: Those of `OWN_COLUMNS` to leave out.
+    """
 
     def __init__(self, features: Iterable[Feature], without: Iterable[str] = ()) -> None:
         uses: Counter[str] = Counter()
-        kinds: dict[str, set[str]] = defaultdict(set)
-        for tags in (feature["properties"]["tags"] for feature in features):
-            for key, value in tags.items():
-                uses[key] += value is not None
-                kinds[key] |= set() if value is None else {_kind(value)}
-        self.ours = [name for name in OURS if name not in without]
+        type_names: dict[str, set[str]] = defaultdict(set)
+        for feature in features:
+            for key, value in feature["properties"]["tags"].items():
+                uses.setdefault(key, 0)  # a key that is always null still gets its column
+                if value is not None:
+                    uses[key] += 1
+                    type_names[key].add(_type_name(value))
+        self.own = [name for name in OWN_COLUMNS if name not in without]
         self.keys = [key for key, _ in uses.most_common(MOST_COLUMNS)]
-        fields, taken = [(name, OURS[name]) for name in self.ours], set(RESERVED)
+        fields, taken = [(name, OWN_COLUMNS[name]) for name in self.own], set(RESERVED)
         for name in self.keys:
-            kind = TYPES.get(" ".join(sorted(kinds[name])), pa.string())
+            data_type = TYPES.get(" ".join(sorted(type_names[name])), pa.string())
             while not name or name.lower() in taken:  # GeoPackage ignores letter case
                 name = f"src_{name}"
             taken.add(name.lower())
-            fields.append((name, kind))
-        self.rest = len(uses) > MOST_COLUMNS
-        self.schema = pa.schema(
-            [*fields, *[(REST, pa.string())] * self.rest, ("geometry", "binary")]
-        )
+            fields.append((name, data_type))
+        self.has_rest = len(uses) > MOST_COLUMNS
+        if self.has_rest:
+            fields.append((REST, pa.string()))
+        self.schema = pa.schema([*fields, ("geometry", "binary")])
 
     def batch(self, features: list[Feature], crs: str) -> pa.RecordBatch:
+        """Return some of the features as rows of the schema, with WKB geometry in a CRS."""
         rows = [feature["properties"] for feature in features]
-        columns = [[row.get(name) for row in rows] for name in self.ours]
+        columns = [[row.get(name) for row in rows] for name in self.own]
         columns += [[row["tags"].get(key) for row in rows] for key in self.keys]
-        if self.rest:
+        if self.has_rest:
             known = set(self.keys)
-            columns += [
-                [{k: v for k, v in r["tags"].items() if k not in known} or None for r in rows]
-            ]
+            columns.append([_other_tags(row["tags"], known) for row in rows])
         columns += [shapely.to_wkb(geometries(features, crs))]
         return pa.record_batch([*map(_array, columns, self.schema.types)], self.schema)
 
 
-def _kind(value: Any) -> str:
+def _other_tags(tags: dict[str, Any], known: set[str]) -> dict[str, Any] | None:
+    return {key: value for key, value in tags.items() if key not in known} or None
+
+
+def _type_name(value: Any) -> str:
     return "huge" if isinstance(value, int) and abs(value) >= 2**63 else type(value).__name__
 
 
-def _array(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
-    if kind == pa.string():
+def _array(values: Iterable[Any], data_type: pa.DataType) -> pa.Array:
+    if data_type == pa.string():
         values = [
             v if isinstance(v, str | None) else json.dumps(v, ensure_ascii=False) for v in values
         ]
-    elif kind == pa.float64():
+    elif data_type == pa.float64():
         values = [None if value is None else float(value) for value in values]
-    return pa.array(values, kind)
+    return pa.array(values, data_type)

@@ -2,27 +2,38 @@
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from ...core.classes import FeatureClass
 from ...core.files import atomic, write_bytes
-from .finished import Feature, FinishedMap
+from ...core.status import Status
+from ...tiling.grid import Block
+from ...tiling.imagery.scenes import Scene
+from ...tiling.schema import FeatureFrame
+from ...tiling.stores import RasterStore
+from .finished import CHANGES, Feature, FinishedMap, part
+from .properties import to_geojson
 
 LARGEST_FILE_BYTES = 2**30
+"""A larger layer is written as a folder of parts."""
 
 
 def compact(value: Any) -> bytes:
+    """Return a value as UTF-8 JSON without spaces."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def write_lines(path: Path, values: Iterable[Any], before: bytes = b"") -> None:
+def write_lines(path: Path, values: Iterable[Any], prefix: bytes = b"") -> None:
+    """Write each value as a line of JSON that starts with `prefix`."""
     with atomic(path) as file:
-        file.writelines(before + compact(value) + b"\n" for value in values)
+        file.writelines(prefix + compact(value) + b"\n" for value in values)
 
 
 def write_collection(path: Path, features: Iterable[Feature], notes: dict[str, str]) -> None:
+    """Write a FeatureCollection, one feature a line, with `notes` as further members."""
     _write_collection(path, map(compact, features), notes)
 
 
@@ -34,16 +45,58 @@ def _write_collection(path: Path, features: Iterable[bytes], notes: dict[str, st
         file.write(b"\n]}\n")
 
 
-def write_layer(map: FinishedMap, layer: str, folder: Path) -> Path:
-    """One collection or, if that would be too large, a folder of GeoJSONSeq parts."""
-    withdraw(parts := folder / layer)
-    batches = ([compact(feature) for feature in batch] for batch in map.batches(layer))
-    lines = map.lines(layer) if map.untouched else batches
-    if map.size(layer) <= LARGEST_FILE_BYTES:
+def write_parts(
+    folder: Path,
+    block: Block,
+    features: FeatureFrame,
+    scene_numbers: RasterStore,
+    scenes: Sequence[Scene],
+    classes: Sequence[FeatureClass],
+    mends: bool,
+) -> None:
+    """Write a block's part of each class's layer and of the changes, even where it is empty.
+
+    Args:
+        folder: The one that a `FinishedMap` will read.
+        block: Names the parts.
+        features: Those that the block owns, with their final status and confidence.
+        scene_numbers: The scene that each place's pixels came from, counted from 1.
+        scenes: The scenes that those numbers count.
+        classes: Each has a layer.
+        mends: Whether the job mended labels. If not, nothing is a change.
+    """
+    by_class: dict[str, list[Feature]] = {feature_class.name: [] for feature_class in classes}
+    changes = []
+    for kind, feature in zip(features.kind, to_geojson(features, scene_numbers, scenes)):
+        by_class[kind].append(feature)
+        if mends and feature["properties"]["status"] != Status.KEPT:
+            changes.append(feature | {"properties": {"class": kind} | feature["properties"]})
+    for feature_class in classes:
+        write_lines(part(folder, feature_class.layer, block), by_class[feature_class.name])
+    write_lines(part(folder, CHANGES, block), changes)
+
+
+def write_layers(finished: FinishedMap, folder: Path) -> list[Path]:
+    """Write every layer of the map into a folder, and return their paths."""
+    return [write_layer(finished, layer, folder) for layer in finished.layers]
+
+
+def write_layer(finished: FinishedMap, layer: str, folder: Path) -> Path:
+    """Write `LAYER.geojson` into a folder, and return its path.
+
+    A layer that would be too large becomes the folder `LAYER`, with a GeoJSONSeq file a block.
+    """
+    parts = folder / layer
+    withdraw(parts)
+    if finished.untouched:
+        lines = finished.lines(layer)
+    else:
+        lines = (list(map(compact, batch)) for batch in finished.batches(layer))
+    if finished.size(layer) <= LARGEST_FILE_BYTES:
         path = parts.with_suffix(".geojson")
-        _write_collection(path, chain.from_iterable(lines), map.notes)
+        _write_collection(path, chain.from_iterable(lines), finished.notes)
         return path
-    for block, batch in zip(map.blocks, lines):
+    for block, batch in zip(finished.blocks, lines):
         if batch:
             write_bytes(parts / f"{block.name}.geojsonl", b"\n".join(batch) + b"\n")
     parts.with_suffix(".geojson").unlink(missing_ok=True)
@@ -52,5 +105,5 @@ def write_layer(map: FinishedMap, layer: str, folder: Path) -> Path:
 
 def withdraw(folder: Path) -> None:
     """Remove a folder of parts that `write_layer` made."""
-    if folder.is_dir() and {part.suffix for part in folder.iterdir()} <= {".geojsonl", ".partial"}:
+    if folder.is_dir() and {file.suffix for file in folder.iterdir()} <= {".geojsonl", ".partial"}:
         shutil.rmtree(folder)

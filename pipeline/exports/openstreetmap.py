@@ -9,75 +9,107 @@ from typing import Any
 
 import shapely
 
+from ...core.classes import BUILDING
 from ...core.files import key
+from ...core.status import Status
 from ...tiling.grid import WGS84, project
 from ...tiling.labels.tags import lower
-from .finished import Feature, FinishedMap
+from ..review import Decision
+from .finished import CHANGES, Feature, FinishedMap
 from .geojson import write_collection, write_lines
 from .squares import Squares
 
-TAGS = {"building": {"building": "yes"}, "road": {"highway": "road"}}
 SQUARE_M = 500
+"""The side of the squares in `missing.geojson`."""
 SITE = "https://www.openstreetmap.org"
 RECORD_SEPARATOR = b"\x1e"
+"""Starts each line of a GeoJSON text sequence (RFC 8142)."""
 
 
-def editor(map: FinishedMap, folder: Path) -> list[Path]:
-    """JOSM makes a tag of every property, so there are no others."""
+def editor(finished: FinishedMap, folder: Path) -> list[Path]:
+    """Write `additions.geojson`: the additions, with their class's tag and a `source`.
+
+    JOSM makes a tag of every property, so there are no others.
+    """
+    tags = {feature_class.name: dict([feature_class.tag]) for feature_class in finished.classes}
 
     def tagged(feature: Feature) -> Feature:
-        ours = feature["properties"]
-        imagery = " ".join(filter(None, ("imagery", ours["scene"], ours["imagery_date"])))
-        return feature | {"properties": TAGS[ours["class"]] | {"source": f"mapmend; {imagery}"}}
+        properties = feature["properties"]
+        imagery = " ".join(
+            filter(None, ("imagery", properties["scene"], properties["imagery_date"]))
+        )
+        source = {"source": f"mapmend; {imagery}"}
+        return feature | {"properties": tags[properties["class"]] | source}
 
-    changes = chain.from_iterable(map.batches("changes"))
-    added = (tagged(f) for f in changes if f["properties"]["status"] == "added")
-    write_collection(path := folder / "additions.geojson", added, map.notes)
+    changes = chain.from_iterable(finished.batches(CHANGES))
+    added = (tagged(f) for f in changes if f["properties"]["status"] == Status.ADDED)
+    path = folder / "additions.geojson"
+    write_collection(path, added, finished.notes)
     return [path]
 
 
-def maproulette(map: FinishedMap, folder: Path) -> list[Path]:
-    """An accepted `unseen` is still in OpenStreetMap, so its task stays; a rejected one's goes."""
+def maproulette(finished: FinishedMap, folder: Path) -> list[Path]:
+    """Write `maproulette.geojson`: a task for each moved or unseen label.
+
+    An accepted `unseen` is still in OpenStreetMap, so its task stays; a rejected one's goes.
+    """
 
     def tasks() -> Iterator[dict[str, Any]]:
-        for feature in chain.from_iterable(map.reviewed("changes")):
-            ours = feature["properties"]
-            if ours["status"] != "added" and ours.get("review") != "rejected":
-                task = feature | {"properties": _task(ours) | map.notes}
+        for feature in chain.from_iterable(finished.reviewed(CHANGES)):
+            properties = feature["properties"]
+            if (
+                properties["status"] != Status.ADDED
+                and properties.get("review") != Decision.REJECTED
+            ):
+                task = feature | {"properties": _task(properties) | finished.notes}
                 yield {"type": "FeatureCollection", "features": [task]}
 
-    write_lines(path := folder / "maproulette.geojson", tasks(), RECORD_SEPARATOR)
+    path = folder / "maproulette.geojson"
+    write_lines(path, tasks(), RECORD_SEPARATOR)
     return [path]
 
 
-def grid(map: FinishedMap, folder: Path) -> list[Path]:
-    """Filters choose among the additions; what is mapped counts in full."""
-    squares = Squares(map.review.crs, SQUARE_M)
-    for batch in map.batches("buildings"):
-        squares.add([feature for feature in batch if feature["properties"]["status"] == "added"])
-    given = replace(map, statuses=("kept", "moved", "unseen"), min_confidence=None)
-    for batch in given.batches("buildings"):
+def grid(finished: FinishedMap, folder: Path) -> list[Path]:
+    """Write `missing.geojson`: squares, ranked by how many buildings were added in them.
+
+    Filters choose among the additions; what is mapped counts in full.
+    """
+    squares = Squares(finished.review.crs, SQUARE_M)
+    for batch in finished.batches(BUILDING.layer):
+        squares.add([f for f in batch if f["properties"]["status"] == Status.ADDED])
+    label_statuses = Status.KEPT, Status.MOVED, Status.UNSEEN
+    labels = replace(finished, statuses=label_statuses, min_confidence=None)
+    for batch in labels.batches(BUILDING.layer):
         squares.add(batch)
-    ranked = sorted((item for item in squares.items() if item[1].added), key=lambda i: -i[1].added)
+    ranked = [(at, square) for at, square in squares.items() if square.added]
+    ranked.sort(key=lambda item: -item[1].added)
     features = (
         {
             "type": "Feature",
             "properties": {
                 "rank": rank,
                 "missing": square.added,
-                "mapped": square.given,
+                "mapped": square.labels,
                 "missing_share": round(square.missing, 3),
             },
             "geometry": shapely.geometry.mapping(project(squares.polygon(*at), squares.crs, WGS84)),
         }
         for rank, (at, square) in enumerate(ranked, 1)
     )
-    write_collection(path := folder / "missing.geojson", features, map.notes)
+    path = folder / "missing.geojson"
+    write_collection(path, features, finished.notes)
     return [path]
 
 
 def osm_object(name: str, columns: dict[str, Any]) -> str | None:
-    """Like `way/1`. A bare `osm_id` is a way, unless its sign or another column says otherwise."""
+    """Return the OpenStreetMap object that a label is, like `way/1`, or None.
+
+    A bare `osm_id` is a way, unless its sign or another column says otherwise.
+
+    Args:
+        name: The label's id.
+        columns: The user's columns.
+    """
     tags = lower(columns)
     for text in name, tags.get("@id", ""):
         if re.fullmatch(r"(way|relation)/\d+", text):
@@ -90,18 +122,19 @@ def osm_object(name: str, columns: dict[str, Any]) -> str | None:
     return f"{'relation' if relation else 'way'}/{number[2]}"
 
 
-def _task(ours: dict[str, Any]) -> dict[str, Any]:
-    kind, name = ours["class"], osm_object(ours["id"], ours["tags"])
-    if ours["status"] == "unseen":
+def _task(properties: dict[str, Any]) -> dict[str, Any]:
+    """Return a MapRoulette task's properties from those of a change."""
+    kind, name = properties["class"], osm_object(properties["id"], properties["tags"])
+    if properties["status"] == Status.UNSEEN:
         ask = f"The imagery does not show this {kind}. Is it gone, newer, or under trees?"
     else:
-        move = f"{ours['dx_m']:+.1f} m east and {ours['dy_m']:+.1f} m north"
+        move = f"{properties['dx_m']:+.1f} m east and {properties['dy_m']:+.1f} m north"
         ask = f"The imagery shows this {kind} {move} of the map. Which of the two is right?"
-    digest = key(kind, ours["id"]).translate(str.maketrans("0123456789", "ghijklmnop"))
+    digest = key(kind, properties["id"]).translate(str.maketrans("0123456789", "ghijklmnop"))
     return {
         "externalId": f"mapmend-{digest}",
         **({"@id": name, "osm_url": f"{SITE}/{name}"} if name else {}),
-        "label": ours["id"],
+        "label": properties["id"],
         "instruction": ask,
-        **{name: value for name, value in ours.items() if name not in ("id", "tags")},
+        **{name: value for name, value in properties.items() if name not in ("id", "tags")},
     }

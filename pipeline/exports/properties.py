@@ -5,37 +5,47 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import geopandas as gpd
 import numpy as np
 import shapely
 
+from ...core.classes import CLASSES
 from ...tiling.grid import GEOD, WGS84, ground_axes, project
 from ...tiling.imagery.scenes import Scene
+from ...tiling.schema import FeatureFrame
 from ...tiling.stores import RasterStore, shapes
 from ..evidence import probes
+from .finished import Feature
 
 DECIMALS = 8
-"""About a millimetre, so that rounding changes no shape."""
+"""Of a degree. About a millimetre, so that rounding changes no shape."""
 
 
 def to_geojson(
-    features: gpd.GeoDataFrame, source: RasterStore, scenes: Sequence[Scene]
-) -> list[dict[str, Any]]:
-    """GeoJSON features, measured on the ellipsoid: the grid's north is not true north."""
-    crs = source.grid.crs
+    features: FeatureFrame, scene_numbers: RasterStore, scenes: Sequence[Scene]
+) -> list[Feature]:
+    """Return GeoJSON features in degrees, with the properties that every export has.
+
+    Sizes and offsets are measured on the ellipsoid: the grid's north is not true north.
+
+    Args:
+        features: In the grid's CRS.
+        scene_numbers: The scene that each place's pixels came from, counted from 1; else 0.
+        scenes: The scenes that those numbers count.
+    """
+    crs = scene_numbers.grid.crs
     geometries = _rounded(project(shapes(features), crs, WGS84))
     axes = ground_axes(shapely.get_coordinates(shapely.centroid(shapes(features))), crs)
     east, north = (axes @ features[["dx", "dy"]].to_numpy(float)[..., None])[..., 0].T.tolist()
     areas = (shapely.area(shapes(features)) * abs(np.linalg.det(axes))).tolist()
-    numbers = _scene_numbers(shapes(features), source)
+    numbers = _first_scenes(shapes(features), scene_numbers)
     out = []
     for index, (row, shape) in enumerate(zip(features.itertuples(), _objects(geometries))):
         scene = scenes[numbers[index] - 1] if numbers[index] else None
-        if row.kind == "building":
+        if CLASSES[row.kind].is_polygon:
             size = {"area_m2": _number(areas[index], 1)}
         else:
             size = {"length_m": _number(GEOD.geometry_length(geometries[index]), 1)}
-            size["width_m"] = _number(row.seen_width_m, 1)
+            size["width_m"] = _number(row.predicted_width_m, 1)
         properties = {
             "id": row.id,
             "status": row.status,
@@ -52,31 +62,31 @@ def to_geojson(
 
 
 def _objects(geometries: np.ndarray) -> Iterator[dict[str, Any]]:
-    """Shapely's own way is slow, so it is left the few polygons that are more than one ring."""
+    """Yield GeoJSON geometries. Shapely's own way is slow, so polygons of one ring bypass it."""
     xy = shapely.get_coordinates(geometries).tolist()
     ends = shapely.get_num_coordinates(geometries).cumsum().tolist()
     plain = (shapely.get_type_id(geometries) == shapely.GeometryType.POLYGON) & (
         shapely.get_num_interior_rings(geometries) == 0
     )
     for geometry, simple, start, end in zip(geometries, plain, [0, *ends], ends):
-        yield (
-            {"type": "Polygon", "coordinates": [xy[start:end]]}
-            if simple
-            else geometry.__geo_interface__
-        )
+        if simple:
+            yield {"type": "Polygon", "coordinates": [xy[start:end]]}
+        else:
+            yield geometry.__geo_interface__
 
 
 def _rounded(geometries: np.ndarray) -> np.ndarray:
+    """Return the geometries rounded, valid, and with their shells anticlockwise."""
     rounded = shapely.transform(geometries, lambda xy: xy.round(DECIMALS))
     broken = ~shapely.is_valid(rounded) & (shapely.get_dimensions(rounded) == 2)
     rounded[broken] = shapely.make_valid(rounded[broken], method="structure")
     return shapely.orient_polygons(rounded)
 
 
-def _scene_numbers(geometries: np.ndarray, source: RasterStore) -> np.ndarray:
-    """For each feature, the first in rank of the scenes under it, counted from 1; else 0."""
+def _first_scenes(geometries: np.ndarray, scene_numbers: RasterStore) -> np.ndarray:
+    """Return the lowest number of the scenes under each geometry, or 0 if there is none."""
     xy, owner = probes(geometries)
-    under = source.sample(xy)[:, 0]
+    under = scene_numbers.sample(xy)[:, 0]
     none = np.iinfo(under.dtype).max
     numbers = np.full(len(geometries), none)
     np.minimum.at(numbers, owner[under > 0], under[under > 0])
@@ -84,4 +94,5 @@ def _scene_numbers(geometries: np.ndarray, source: RasterStore) -> np.ndarray:
 
 
 def _number(value: float, decimals: int) -> float | None:
+    """Return a value rounded for JSON: NaN becomes None, and -0.0 becomes 0.0."""
     return None if math.isnan(value) else round(float(value), decimals) + 0.0

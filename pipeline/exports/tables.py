@@ -14,55 +14,78 @@ import pyarrow.parquet as pq
 import pyogrio
 from pyproj import CRS
 
+from ...core.classes import FeatureClass, Geometry
 from ...core.errors import InputError
 from ...core.files import atomic
 from ...tiling.grid import WGS84
 from .columns import Columns
-from .finished import CLASSES, Feature, FinishedMap
+from .finished import Feature, FinishedMap
 
-ABSENT = {"buildings": ("class", "length_m", "width_m"), "roads": ("class", "area_m2")}
+UNUSED_COLUMNS = {
+    Geometry.POLYGON: ("class", "length_m", "width_m"),
+    Geometry.LINE: ("class", "area_m2"),
+}
+"""Those of mapmend's own columns that a layer of one class does not have."""
 ZOOMS = {"MINZOOM": "10", "MAXZOOM": "16"}
+"""The zoom levels in a PMTiles file."""
 
 
-def geopackage(map: FinishedMap, folder: Path, crs: str) -> list[Path]:
-    with _built(path := folder / "map.gpkg") as draft:
-        for layer in CLASSES:
-            stream = _stream(partial(map.batches, layer), crs, ABSENT[layer])
-            _write(stream, draft, layer, crs, dataset_metadata=map.notes)
+def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
+    """Write `map.gpkg`, with a layer for each class."""
+    path = folder / "map.gpkg"
+    with _built(path) as draft:
+        for feature_class in finished.classes:
+            stream = _class_stream(finished, feature_class, crs)
+            _write(stream, draft, feature_class.layer, crs, dataset_metadata=finished.notes)
     return [path]
 
 
-def geoparquet(map: FinishedMap, folder: Path, crs: str) -> list[Path]:
+def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
+    """Write `LAYER.parquet` for each class."""
     column = {"encoding": "WKB", "geometry_types": [], "crs": CRS(crs).to_json_dict()}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    for layer in CLASSES:
-        stream = _stream(partial(map.batches, layer), crs, ABSENT[layer])
-        schema = stream.schema.with_metadata(map.notes | {"geo": json.dumps(geo)})
-        with atomic(folder / f"{layer}.parquet") as file, pq.ParquetWriter(file, schema) as writer:
+    paths = []
+    for feature_class in finished.classes:
+        path = folder / f"{feature_class.layer}.parquet"
+        stream = _class_stream(finished, feature_class, crs)
+        schema = stream.schema.with_metadata(finished.notes | {"geo": json.dumps(geo)})
+        with atomic(path) as file, pq.ParquetWriter(file, schema) as writer:
             for batch in stream:
                 writer.write_batch(batch)
-    return [folder / f"{layer}.parquet" for layer in CLASSES]
+        paths.append(path)
+    return paths
 
 
-def pmtiles(map: FinishedMap, folder: Path) -> list[Path]:
-    """Both classes in one layer, as GDAL cannot add a second to this format."""
+def pmtiles(finished: FinishedMap, folder: Path) -> list[Path]:
+    """Write `map.pmtiles`, with all classes in one layer: GDAL cannot add a second to it."""
 
     def batches() -> Iterator[list[Feature]]:
-        for layer, kind in CLASSES.items():
-            for batch in map.batches(layer):
-                yield [f | {"properties": f["properties"] | {"class": kind}} for f in batch]
+        for feature_class in finished.classes:
+            class_property = {"class": feature_class.name}
+            for batch in finished.batches(feature_class.layer):
+                yield [f | {"properties": f["properties"] | class_property} for f in batch]
 
     if not any(batches()):
         raise InputError("No feature is left, and PMTiles cannot be empty. Loosen the filters.")
-    with _built(path := folder / "map.pmtiles") as draft:
-        options = ZOOMS | {"DESCRIPTION": "; ".join(f"{k}: {v}" for k, v in map.notes.items())}
+    path = folder / "map.pmtiles"
+    description = "; ".join(f"{name}: {text}" for name, text in finished.notes.items())
+    with _built(path) as draft:
+        options = ZOOMS | {"DESCRIPTION": description}
         _write(_stream(batches, WGS84), draft, "map", WGS84, dataset_options=options)
     return [path]
+
+
+def _class_stream(
+    finished: FinishedMap, feature_class: FeatureClass, crs: str
+) -> pa.RecordBatchReader:
+    batches = partial(finished.batches, feature_class.layer)
+    return _stream(batches, crs, UNUSED_COLUMNS[feature_class.geometry])
 
 
 def _stream(
     batches: Callable[[], Iterator[list[Feature]]], crs: str, without: tuple[str, ...] = ()
 ) -> pa.RecordBatchReader:
+    """Return features as Arrow. `batches` is called twice: for the schema, and for the rows."""
     columns = Columns(chain.from_iterable(batches()), without)
     tables = (columns.batch(batch, crs) for batch in batches() if batch)
     return pa.RecordBatchReader.from_batches(columns.schema, tables)
@@ -75,8 +98,9 @@ def _write(stream: pa.RecordBatchReader, path: Path, layer: str, crs: str, **opt
 
 @contextmanager
 def _built(path: Path) -> Iterator[Path]:
-    """Where GDAL builds a file that appears at `path` once it is complete."""
+    """Yield where GDAL may build a file that appears at `path` once it is complete."""
     path.parent.mkdir(exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
-        yield (draft := Path(scratch) / path.name)
+        draft = Path(scratch) / path.name
+        yield draft
         draft.replace(path)

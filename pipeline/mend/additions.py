@@ -1,84 +1,111 @@
-"""What the model found and the map lacks. The more complete the map, the surer it must be."""
+"""Detections that the map lacks. The more complete the map, the surer the model must be."""
 
-import geopandas as gpd
 import numpy as np
 import shapely
 
-from ...models.bundle import Thresholds
+from ...core.classes import FeatureClass
 from ...tiling.labels.tags import is_separated
 from ...tiling.rasterise import surfaces
+from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import shapes
 from ..align.offsets import OffsetField
 from ..topology import clusters, loose_ends, merge_lines
 from ..vectorise.detections import new_features
 
-SURE = {"building": (0.93, 0.78), "road": (0.9, 0.7)}
-"""The confidence that an addition needs where nothing is missing, and where much is, as a share of
-what the model gives to a clear example: twice its threshold."""
-MUCH = 0.2
-SMALLEST_M2 = 25
+MUCH_MISSING = 0.2
+"""From this missing share on, an addition needs only the lower of its class's two confidences."""
 SLIVER = 0.15
-"""An overlap up to this share of a found building is trimmed off; more means it is mapped."""
+"""An overlap up to this share of a detected polygon is trimmed off; more means it is mapped."""
+GAP_M = 0.05
+"""What is left between a trimmed polygon and the label that it overlapped."""
 CORRIDOR_M = 4
-"""A found line this near a mapped road's edge is that road."""
-SHORTEST_M = 30
+"""A detected line this near the edge of a mapped line's surface is that line."""
 ISOLATED_M = 200
-"""A piece that joins no mapped road must be a network of its own, at least this long."""
+"""A piece that joins no mapped line must be a network of its own, at least this long."""
 SNAP_M = 3
+"""A loose end joins a corridor that is this near, and at a vertex if one is this near."""
 
 
 def confidence_needed(
-    kind: str, geometries: np.ndarray, lattice: OffsetField, thresholds: Thresholds
+    feature_class: FeatureClass, geometries: np.ndarray, offsets: OffsetField, threshold: float
 ) -> np.ndarray:
-    missing = lattice.missing(kind, shapely.get_coordinates(shapely.centroid(geometries)))
-    return 2 * getattr(thresholds, kind) * np.interp(missing, [0, MUCH], SURE[kind])
+    """Return the mean probability that each detection needs to be added.
+
+    Args:
+        feature_class: Gives the need as a share of what the model gives to a clear example.
+        geometries: The detections.
+        offsets: Gives the missing share at each.
+        threshold: The class's. A clear example has twice this probability.
+    """
+    centres = shapely.get_coordinates(shapely.centroid(geometries))
+    missing = offsets.missing_at(feature_class, centres)
+    return 2 * threshold * np.interp(missing, [0, MUCH_MISSING], feature_class.confidence_needed)
 
 
-def new_buildings(polygons: np.ndarray, mapped: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    standing = mapped[mapped.visible & (mapped.kind == "building")]
-    rest = _outside(polygons, shapes(standing), gap=0.05)
+def new_polygons(
+    feature_class: FeatureClass, polygons: np.ndarray, labels: LabelFrame
+) -> FeatureFrame:
+    """Return the detected polygons that no label covers, with slivers of overlap trimmed off.
+
+    Args:
+        feature_class: The polygons' class.
+        polygons: The detections that are confident enough.
+        labels: Those of this class alone, moved onto the imagery.
+    """
+    rest = _outside(polygons, shapes(labels[labels.visible]), GAP_M)
     parts, owner = shapely.get_parts(rest, return_index=True)
-    whole = shapely.area(parts) >= np.maximum(
-        (1 - SLIVER) * shapely.area(polygons[owner]), SMALLEST_M2
+    least = np.maximum(
+        (1 - SLIVER) * shapely.area(polygons[owner]), feature_class.smallest_addition
     )
-    return new_features("building", parts[whole])
+    return new_features(feature_class, parts[shapely.area(parts) >= least])
 
 
-def unmapped_lines(found: gpd.GeoDataFrame, mapped: gpd.GeoDataFrame) -> np.ndarray:
-    """The found roads' stretches away from mapped ones, joined again across the blocks' edges."""
-    corridors = surfaces(mapped[mapped.width_m > 0], CORRIDOR_M)
-    lines = shapely.get_parts(_outside(shapes(found[found.kind == "road"]), corridors))
+def unmapped_lines(lines: np.ndarray, labels: LabelFrame) -> np.ndarray:
+    """Return the stretches of detected lines outside the corridors of their class's labels.
+
+    They are joined again across the blocks' edges.
+    """
+    corridors = surfaces(labels[labels.width_m > 0], CORRIDOR_M)
+    lines = shapely.get_parts(_outside(lines, corridors))
     return merge_lines(lines[shapely.length(lines) > 0])
 
 
-def new_roads(
+def new_lines(
+    feature_class: FeatureClass,
     lines: np.ndarray,
-    mapped: gpd.GeoDataFrame,
+    labels: LabelFrame,
     placed: np.ndarray,
     square: shapely.Polygon,
-) -> gpd.GeoDataFrame:
-    """The stretches in a block's square, drawn on to the mapped roads that they run into.
+) -> FeatureFrame:
+    """Return the added lines in a block, extended to the mapped lines that they run into.
 
-    `mapped` lies on the imagery; `placed` holds the same features as the map will show them.
+    Args:
+        feature_class: The lines' class.
+        lines: The `unmapped_lines` that are confident enough.
+        labels: Those of this class alone, moved onto the imagery.
+        placed: The same labels' geometries as the map will show them.
+        square: The block's outline, at which the lines are cut.
     """
-    lines, ways = merge_lines(lines), mapped[mapped.width_m > 0]
+    lines = merge_lines(lines)
     if len(lines):
         piece = clusters(lines)
         length = np.bincount(piece, shapely.length(lines))[piece]
-        level = ~ways.tags.map(is_separated).to_numpy(bool)
-        lines, joined = _join(
-            lines, placed[mapped.width_m > 0][level], surfaces(ways[level], CORRIDOR_M)
-        )
-        needed = np.where(np.bincount(piece, joined)[piece] > 0, SHORTEST_M, ISOLATED_M)
-        lines = shapely.get_parts(shapely.clip_by_rect(lines[length >= needed], *square.bounds))
-    return new_features("road", lines)
+        has_surface = (labels.width_m > 0).to_numpy()
+        ways, placed = labels[has_surface], placed[has_surface]
+        at_grade = ~ways.tags.map(is_separated).to_numpy(bool)
+        lines, joined = _join(lines, placed[at_grade], surfaces(ways[at_grade], CORRIDOR_M))
+        connected = np.bincount(piece, joined)[piece] > 0
+        wanted = (length >= feature_class.smallest_addition) & (connected | (length >= ISOLATED_M))
+        lines = shapely.get_parts(shapely.clip_by_rect(lines[wanted], *square.bounds))
+    return new_features(feature_class, lines)
 
 
-def _outside(geometries: np.ndarray, polygons: np.ndarray, gap: float = 0) -> np.ndarray:
+def _outside(geometries: np.ndarray, polygons: np.ndarray, gap_m: float = 0) -> np.ndarray:
+    """Return what is left of each geometry without the polygons that it meets, grown by a gap."""
     rest = geometries.copy()
-    for ours, theirs in shapely.STRtree(polygons).query(geometries, "intersects").T:
-        cover = polygons[theirs].buffer(gap, join_style="mitre") if gap else polygons[theirs]
-        rest[ours] = rest[ours].difference(cover)
+    for index, other in shapely.STRtree(polygons).query(geometries, "intersects").T:
+        cover = polygons[other].buffer(gap_m, join_style="mitre") if gap_m else polygons[other]
+        rest[index] = rest[index].difference(cover)
     return rest
 
 
@@ -94,10 +121,11 @@ def _join(
         way = min(ways[touching[1, touching[0] == tip]], key=tips[tip].distance)
         foot = shapely.get_coordinates(shapely.shortest_line(way, tips[tip]))[0]
         vertices = shapely.get_coordinates(way)
-        if (distances := np.hypot(*(vertices - foot).T)).min() < SNAP_M:
+        distances = np.hypot(*(vertices - foot).T)
+        if distances.min() < SNAP_M:
             foot = vertices[distances.argmin()]
-        line, last = loose[tip]
+        line, at_end = loose[tip]
         xy = shapely.get_coordinates(lines[line])
-        lines[line] = shapely.LineString([*xy, foot] if last else [foot, *xy])
+        lines[line] = shapely.LineString([*xy, foot] if at_end else [foot, *xy])
         joined[line] = True
     return lines, joined

@@ -1,121 +1,123 @@
 """A block's labels moved onto the imagery, judged, and completed."""
 
-from collections import Counter
-from typing import Any
-
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
+from ...core.classes import FeatureClass
+from ...core.status import Status
 from ...models.bundle import Bundle
 from ...tiling.grid import Block
+from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import RasterStore, join, meets, shapes
 from ..align.offsets import OffsetField
 from ..evidence import confidence, widths
 from ..topology import clusters
 from ..vectorise.detections import new_features
-from .additions import ISOLATED_M, confidence_needed, new_buildings, new_roads, unmapped_lines
+from .additions import ISOLATED_M, confidence_needed, new_lines, new_polygons, unmapped_lines
 
 HALO_M = ISOLATED_M + 50
+"""How far around a block `mend` needs labels and detections."""
 UNSEEN_BELOW = 0.015
-SETTLED_SHARE = 0.03
-NOTICEABLE_M = 1.0
+"""A label with a lower mean probability is unseen."""
 
 
 def mend(
-    given: gpd.GeoDataFrame,
-    found: gpd.GeoDataFrame,
+    labels: LabelFrame,
+    detections: FeatureFrame,
     block: Block,
     image: RasterStore,
-    seen: RasterStore,
-    lattice: OffsetField,
+    probabilities: RasterStore,
+    offsets: OffsetField,
     bundle: Bundle,
     moves: bool,
-) -> gpd.GeoDataFrame:
-    """The features that cross a block or are at home in it, decided afresh from those given.
+) -> FeatureFrame:
+    """Return the features that cross a block or that it owns: labels, then each class's additions.
 
-    Without `moves`, the given features are judged where they belong but stay where they are.
+    Every round decides afresh from the user's labels. No status is `moved` yet: see `mark_moved`.
+
+    Args:
+        labels: The user's, unshifted, as far as `HALO_M` around the block.
+        detections: As far around it.
+        block: The block to mend.
+        image: Tells where there is imagery. A label without any is not judged.
+        probabilities: The bundle's outputs, 0 to 255.
+        offsets: Where the labels belong, and how many are missing.
+        bundle: Only its trained classes are judged.
+        moves: If false, labels are judged where they belong but stay where they are.
     """
     grid = image.grid
     square = grid.polygon(grid.box(block))
-    moved = move(given, lattice)
+    moved = move(labels, offsets)
+    placed = shapes(moved if moves else labels)
 
-    def sure(kind: str, geometries: np.ndarray) -> np.ndarray:
-        needed = confidence_needed(kind, geometries, lattice, bundle.thresholds)
-        return geometries[confidence(new_features(kind, geometries), image, seen) >= needed]
+    def confident(feature_class: FeatureClass, geometries: np.ndarray) -> np.ndarray:
+        threshold = bundle.threshold(feature_class)
+        needed = confidence_needed(feature_class, geometries, offsets, threshold)
+        candidates = new_features(feature_class, geometries)
+        return geometries[confidence(candidates, image, probabilities, bundle) >= needed]
 
-    placed = moved if moves else given
-    ours = moved.home | meets(shapes(placed), square)
-    mended = join(
-        [
-            moved[ours].assign(status="kept"),
-            new_buildings(
-                sure("building", shapes(found[found.home & (found.kind == "building")])), moved
-            ),
-            new_roads(sure("road", unmapped_lines(found, moved)), moved, shapes(placed), square),
-        ]
-    )
+    def additions(feature_class: FeatureClass) -> FeatureFrame:
+        detected = detections[detections.kind == feature_class.name]
+        members = (moved.kind == feature_class.name).to_numpy()
+        if feature_class.is_polygon:
+            polygons = confident(feature_class, shapes(detected[detected.is_owner]))
+            return new_polygons(feature_class, polygons, moved[members])
+        lines = confident(feature_class, unmapped_lines(shapes(detected), moved[members]))
+        return new_lines(feature_class, lines, moved[members], placed[members], square)
+
+    in_block = moved.is_owner.to_numpy() | meets(placed, square)
+    kept = moved[in_block].assign(status=Status.KEPT.value)
+    mended = join([kept, *map(additions, bundle.feature_classes)])
+
     judged = mended.visible & mended.kind.isin(bundle.classes)
-    mended["confidence"] = np.where(judged, confidence(mended, image, seen), np.nan)
-    mended["seen_width_m"] = np.where(judged, widths(mended, seen, bundle.thresholds.road), np.nan)
-    mended.loc[(mended.status == "kept") & (mended.confidence < UNSEEN_BELOW), "status"] = "unseen"
+    mean_probability = confidence(mended, image, probabilities, bundle)
+    mended["confidence"] = np.where(judged, mean_probability, np.nan)
+    mended["predicted_width_m"] = np.where(judged, widths(mended, probabilities, bundle), np.nan)
+    unseen = (mended.status == Status.KEPT) & (mended.confidence < UNSEEN_BELOW)
+    mended.loc[unseen, "status"] = Status.UNSEEN.value
+
     geometries = shapes(mended)
-    geometries[: ours.sum()] = shapes(placed[ours])
+    geometries[: len(kept)] = placed[in_block]
     return mended.set_geometry(geometries)
 
 
-def move(features: gpd.GeoDataFrame, lattice: OffsetField) -> gpd.GeoDataFrame:
-    """Buildings move whole, and as one where they touch. Roads move vertex by vertex."""
-    geometries = shapes(features)
+def move(labels: LabelFrame, offsets: OffsetField) -> LabelFrame:
+    """Return the labels moved by the field, with their mean offset in `dx` and `dy`.
+
+    Polygons move whole, and as one where those of one class touch. Lines move vertex by vertex.
+    """
+    geometries = shapes(labels)
     xy, owner = shapely.get_coordinates(geometries, return_index=True)
-    building = (features.kind == "building").to_numpy()
-    standing = building & features.visible.to_numpy()
     anchors = shapely.get_coordinates(shapely.centroid(geometries))
-    anchors[standing] = _middles(geometries[standing], features.inside.to_numpy()[standing])
-    offsets = lattice.offsets(np.where(building[owner, None], anchors[owner], xy))
-    dx, dy = pd.DataFrame(offsets).groupby(owner).mean().to_numpy().T
-    moved = shapely.set_coordinates(geometries, xy + offsets)
-    return features.set_geometry(moved).assign(dx=dx, dy=dy)
+    in_train_area = labels.in_train_area.to_numpy()
+    rigid = np.zeros(len(labels), bool)
+    for feature_class in offsets.classes:
+        if feature_class.is_polygon:
+            members = (labels.kind == feature_class.name).to_numpy()
+            visible = members & labels.visible.to_numpy()
+            anchors[visible] = _group_centres(geometries[visible], in_train_area[visible])
+            rigid |= members
+    steps = offsets.at(np.where(rigid[owner, None], anchors[owner], xy))
+    dx, dy = pd.DataFrame(steps).groupby(owner).mean().to_numpy().T
+    moved = shapely.set_coordinates(geometries, xy + steps)
+    return labels.set_geometry(moved).assign(dx=dx, dy=dy)
 
 
-def _middles(polygons: np.ndarray, inside: np.ndarray) -> np.ndarray:
-    """The centre of each one's group; of its members in the training area, if there are any."""
+def mark_moved(features: FeatureFrame, moved_over_m: float) -> FeatureFrame:
+    """Return the features with `moved` in place of `kept` where the offset is over so much."""
+    far = (features.status == Status.KEPT) & (np.hypot(features.dx, features.dy) > moved_over_m)
+    return features.assign(status=features.status.mask(far, Status.MOVED.value))
+
+
+def _group_centres(polygons: np.ndarray, in_train_area: np.ndarray) -> np.ndarray:
+    """Return (polygons, 2): the centroid of each one's touching group.
+
+    If some of a group lie in the training area, only those count.
+    """
     group = clusters(polygons)
-    weight = shapely.area(polygons) * (inside | (np.bincount(group, inside)[group] == 0))
+    none_in_train_area = np.bincount(group, in_train_area)[group] == 0
+    weight = shapely.area(polygons) * (in_train_area | none_in_train_area)
     centres = shapely.get_coordinates(shapely.centroid(polygons))
     sums = np.stack([np.bincount(group, weight * axis) for axis in centres.T], 1)
     return (sums / np.bincount(group, weight)[:, None])[group]
-
-
-def conclude(features: gpd.GeoDataFrame, moved_over_m: float) -> gpd.GeoDataFrame:
-    """Tell the features that moved from those that were kept."""
-    far = (features.status == "kept") & (np.hypot(features.dx, features.dy) > moved_over_m)
-    return features.assign(status=features.status.mask(far, "moved"))
-
-
-def tally(features: gpd.GeoDataFrame, before: gpd.GeoDataFrame | None) -> dict[str, Any]:
-    """A block's counts by status, and how many of its features differ from the round before."""
-    status = conclude(features, NOTICEABLE_M).status
-    counts = {f"{kind}s": Counter(status[features.kind == kind]) for kind in ("building", "road")}
-    if before is None:
-        before = features[features.status != "added"].assign(dx=0.0, dy=0.0, status="kept")
-    (new, now), (old, then) = (
-        [f[f.status == "added"], f[f.status != "added"]] for f in (features, before)
-    )
-    both = now.merge(then, on=["kind", "id"], suffixes=("", "_then"))
-    changed = (both.status != both.status_then) | (
-        np.hypot(both.dx - both.dx_then, both.dy - both.dy_then) > NOTICEABLE_M
-    )
-    come_or_gone = _strangers(new, old) + _strangers(old[old.home], new)
-    return counts | {"features": len(features), "changed": int(changed.sum()) + come_or_gone}
-
-
-def settled(counts: dict[str, Any]) -> bool:
-    return counts["changed"] <= SETTLED_SHARE * counts["features"]
-
-
-def _strangers(these: gpd.GeoDataFrame, those: gpd.GeoDataFrame) -> int:
-    middles = shapely.point_on_surface(shapes(these))
-    known = shapely.STRtree(shapes(those)).query(middles, "dwithin", distance=3)[0]
-    return len(these) - len(set(known))

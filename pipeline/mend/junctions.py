@@ -1,24 +1,35 @@
-"""A vertex on a given road wherever an added road ends on it."""
+"""A vertex on a mapped line wherever an added line of its class ends on it."""
 
-import geopandas as gpd
 import numpy as np
 import shapely
 
+from ...core.status import Status
+from ...tiling.schema import FeatureFrame
 from ...tiling.stores import VectorStore, join, shapes
 
-ON_M = 1e-3
+ON_LINE_M = 1e-3
+"""An end this near a line lies on it."""
 
 
-def with_junctions(features: gpd.GeoDataFrame, mended: VectorStore) -> gpd.GeoDataFrame:
-    """A way may run through many blocks, and any of them may have added a road to it."""
+def with_junctions(features: FeatureFrame, mended: VectorStore) -> FeatureFrame:
+    """Return the features, with a vertex on each mapped line where an added one ends.
+
+    Args:
+        features: The mended features that a block owns.
+        mended: All blocks' features. A line may run through many blocks, and any of them may have
+            added a line to it.
+    """
     geometries = shapes(features)
-    ways = np.flatnonzero((features.width_m > 0) & (features.status != "added"))
-    blocks = mended.grid.blocks(shapely.geometrycollections(geometries[ways])) if len(ways) else []
-    others = join([mended.read(block) for block in blocks])
-    if not len(others):
+    is_way = ((features.width_m > 0) & (features.status != Status.ADDED)).to_numpy()
+    if not is_way.any():
         return features
-    added = shapes(others[(others.kind == "road") & (others.status == "added")])
-    ends = np.r_[shapely.get_point(added, 0), shapely.get_point(added, -1)]
-    for way, end in shapely.STRtree(ends).query(geometries[ways], "dwithin", distance=ON_M).T:
-        geometries[ways[way]] = shapely.snap(geometries[ways[way]], ends[end], ON_M)
+    blocks = mended.grid.blocks(shapely.geometrycollections(geometries[is_way]))
+    others = join([mended.read(block) for block in blocks])
+    for kind in features.kind[is_way].unique():
+        ways = np.flatnonzero(is_way & (features.kind == kind))
+        added = shapes(others[(others.kind == kind) & (others.status == Status.ADDED)])
+        ends = np.r_[shapely.get_point(added, 0), shapely.get_point(added, -1)]
+        pairs = shapely.STRtree(ends).query(geometries[ways], "dwithin", distance=ON_LINE_M)
+        for way, end in zip(ways[pairs[0]], ends[pairs[1]]):
+            geometries[way] = shapely.snap(geometries[way], end, ON_LINE_M)
     return features.set_geometry(geometries)

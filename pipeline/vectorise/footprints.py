@@ -1,28 +1,41 @@
-"""Building polygons from probabilities."""
+"""Polygons from the probabilities of a polygon class, such as buildings."""
 
 import numpy as np
 import shapely
 
-from ...models.bundle import Thresholds
+from ...core.classes import FeatureClass
+from ...models.bundle import Bundle
 from ...tiling.grid import Block, Grid, ground_axes
 from ...tiling.stores import RasterStore
 from .outlines import SMALLEST_M2, STRAY, traced_outlines
 from .walls import straighten
 
 TOLERANCE_M = 0.4
+"""How far a polygon that is not squared may lie from its traced outline."""
 GAP_M = 0.05
+"""What is left between two polygons that overlapped."""
 
 
-def trace_footprints(seen: RasterStore, block: Block, thresholds: Thresholds) -> np.ndarray:
-    """The buildings whose representative point lies in a block."""
-    grid = seen.grid
-    found = _apart(_drawn(traced_outlines(seen, block, thresholds), grid))
-    found = found[shapely.area(found) >= SMALLEST_M2]
-    return found[(grid.owners(found) == block).all(1)]
+def trace_footprints(
+    probabilities: RasterStore, block: Block, bundle: Bundle, feature_class: FeatureClass
+) -> np.ndarray:
+    """Return a class's polygons whose representative point lies in a block, in the grid's CRS."""
+    grid = probabilities.grid
+    traced = traced_outlines(probabilities, block, bundle, feature_class)
+    if feature_class.squared:
+        polygons = _squared(traced, grid)
+    else:
+        polygons = shapely.simplify(traced, TOLERANCE_M)
+    polygons = _without_overlaps(polygons)
+    polygons = polygons[shapely.area(polygons) >= SMALLEST_M2]
+    return polygons[(grid.owners(polygons) == block).all(1)]
 
 
-def _drawn(traced: np.ndarray, grid: Grid) -> np.ndarray:
-    """With straight walls, squared on the ground, as the grid bends angles."""
+def _squared(traced: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return the outlines with straight walls; one that these do not fit is only simplified.
+
+    They are squared on the ground, as the grid bends angles.
+    """
     if not len(traced):
         return traced
     middles = shapely.get_coordinates(shapely.centroid(traced))
@@ -39,8 +52,8 @@ def _drawn(traced: np.ndarray, grid: Grid) -> np.ndarray:
     return walls
 
 
-def _apart(polygons: np.ndarray) -> np.ndarray:
-    """Where two overlap, the smaller gives way."""
+def _without_overlaps(polygons: np.ndarray) -> np.ndarray:
+    """Return the polygons with the smaller of any two that overlap cut back."""
     area, apart = shapely.area(polygons), polygons.copy()
     rank = np.lexsort((*shapely.bounds(polygons).T, area)).argsort()
     pairs = shapely.STRtree(polygons).query(polygons, "dwithin", distance=GAP_M / 2)

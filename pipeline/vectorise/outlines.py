@@ -1,4 +1,7 @@
-"""Contours of the probability of a building, below the pixel."""
+"""Sub-pixel contours of the probability of a polygon class.
+
+A patch is a connected component of the mask. Its cores are what the predicted outlines leave of it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,50 +14,65 @@ from contourpy import contour_generator
 from scipy import ndimage
 from skimage.segmentation import relabel_sequential, watershed
 
-from ...models.bundle import Thresholds
+from ...core.classes import FeatureClass
+from ...models.bundle import Bundle
 from ...tiling.grid import Block, Box, Grid
-from ...tiling.rasterise import BUILDING, OUTLINE
 from ...tiling.stores import RasterStore
 
 TRACED = 0.8
 """Outlines run at this share of the threshold: a model is least sure of what trees hide."""
 SMALLEST_M2 = 12
+"""A smaller polygon is dropped."""
 SMALLEST_CORE_M2 = 6
+"""A smaller core is never a polygon of its own."""
 WING, LARGEST_WING_M2 = 0.5, 60
-"""A small core is no building of its own under this share of its patch's mean, weighted by area."""
+"""A small core is no polygon of its own under this share of its patch's mean, weighted by area."""
 SMALLEST_HOLE_M2 = 15
+"""A smaller hole is filled."""
 FIRST_HALO = 64
+"""Pixels that are read around a block at first. More are read if a patch reaches further."""
 STRAY = 4
 """Pixels of the coarse grid: how far a fitted wall may lie from the traced outline."""
 Extent = tuple[slice, slice]
+"""The rows and columns of a patch, with a margin of one pixel."""
 
 
-def traced_outlines(seen: RasterStore, block: Block, thresholds: Thresholds) -> np.ndarray:
-    """Those of a block, and of others that are near enough to overlap them."""
-    grid = seen.grid
-    box, planes, clumps, extents = _clumps(seen, block, level := TRACED * thresholds.building)
-    inner = (clumps > 0) & (planes[OUTLINE] < 255 * thresholds.outline)
-    alike = defaultdict(list)
-    for extent, part in _parts(clumps, extents, inner, planes[OUTLINE], grid):
-        alike[1 << part.shape[1].bit_length()].append((extent, part))
+def traced_outlines(
+    probabilities: RasterStore, block: Block, bundle: Bundle, feature_class: FeatureClass
+) -> np.ndarray:
+    """Return a class's raw polygons in a block, and those near enough to overlap them."""
+    grid, level = probabilities.grid, TRACED * bundle.threshold(feature_class)
+    mask_plane, outline_plane = bundle.planes(feature_class)
+    box, planes, patches, extents = _patches(probabilities, block, mask_plane, level)
+    outline = planes[outline_plane]
+    inner = (patches > 0) & (outline < 255 * bundle.outline_threshold(feature_class))
+    by_width = defaultdict(list)  # rounded up to a power of two
+    for extent, part in _parts(patches, extents, inner, outline, grid):
+        by_width[1 << part.shape[1].bit_length()].append((extent, part))
     polygons = [np.array([], object)]
-    for width, parts in alike.items():
-        polygons.append(_contours(parts, width, planes[BUILDING], level, box, grid))
-    found = np.concatenate(polygons)
-    return found[shapely.area(found) >= SMALLEST_M2]
+    for width, parts in by_width.items():
+        polygons.append(_contours(parts, width, planes[mask_plane], level, box, grid))
+    traced = np.concatenate(polygons)
+    return traced[shapely.area(traced) >= SMALLEST_M2]
 
 
-def _clumps(
-    seen: RasterStore, block: Block, threshold: float
+def _patches(
+    probabilities: RasterStore, block: Block, plane: int, threshold: float
 ) -> tuple[Box, np.ndarray, np.ndarray, dict[int, Extent]]:
-    """Number the patches of building pixels, reading as far out as those near the block reach."""
-    grid, halo, stray = seen.grid, FIRST_HALO, STRAY * seen.grid.thinning
+    """Number the patches of a plane, reading as far out as those near the block reach.
+
+    Returns:
+        The box that was read, all of its planes, each pixel's patch number, and by number the
+        extents of the patches near the block.
+    """
+    grid = probabilities.grid
+    halo, stray = FIRST_HALO, STRAY * grid.thinning
     while True:
         box = grid.box(block).pad(halo + 1)
-        planes = seen.read(box)
+        planes = probabilities.read(box)
         planes[:, [0, -1]] = planes[:, :, [0, -1]] = 0
-        solid = (planes[BUILDING] > 255 * threshold).view(np.uint8)
-        _, clumps, stats, _ = cv2.connectedComponentsWithStats(solid, connectivity=4)
+        solid = (planes[plane] > 255 * threshold).view(np.uint8)
+        _, patches, stats, _ = cv2.connectedComponentsWithStats(solid, connectivity=4)
         starts, ends = stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]
         frames = shapely.box(*starts.T, *ends.T)
         wanted = ((ends >= halo - stray) & (starts <= halo + grid.block_size + stray + 2)).all(1)
@@ -62,31 +80,35 @@ def _clumps(
         near = np.unique(
             near[stats[near + 1, cv2.CC_STAT_AREA] * grid.resolution**2 >= SMALLEST_M2]
         )
-        cut = (starts[near] == 1).any() or (ends[near] == len(clumps) - 1).any()
+        cut = (starts[near] == 1).any() or (ends[near] == len(patches) - 1).any()
         if halo == grid.block_size or not cut:
             rows = np.c_[near + 1, starts[near] - 1, ends[near] + 1].tolist()
-            return box, planes, clumps, {n: np.s_[y:y2, x:x2] for n, x, y, x2, y2 in rows}
+            return box, planes, patches, {n: np.s_[y:y2, x:x2] for n, x, y, x2, y2 in rows}
         halo = min(4 * halo, grid.block_size)
 
 
 def _parts(
-    clumps: np.ndarray, extents: dict[int, Extent], inner: np.ndarray, walls: np.ndarray, grid: Grid
+    patches: np.ndarray,
+    extents: dict[int, Extent],
+    inner: np.ndarray,
+    outline: np.ndarray,
+    grid: Grid,
 ) -> Iterator[tuple[Extent, np.ndarray]]:
-    """Each patch, parted along its outlines if it has several cores."""
+    """Yield each patch's extent and mask; one with several cores is split by watershed."""
     cores, count = ndimage.label(inner)
     sizes = np.bincount(cores[inner], minlength=count + 1) * grid.resolution**2
     owner = np.zeros(count + 1, int)
-    owner[cores[inner]] = clumps[inner]
+    owner[cores[inner]] = patches[inner]
     typical = np.bincount(owner, sizes**2) / np.bincount(owner, sizes).clip(min=1)
     large = sizes >= (WING * typical[owner]).clip(SMALLEST_CORE_M2, LARGEST_WING_M2)
     several = set(np.flatnonzero(np.bincount(owner[large]) > 1))
-    for clump, extent in extents.items():
-        mask = clumps[extent] == clump
-        if clump not in several:
+    for patch, extent in extents.items():
+        mask = patches[extent] == patch
+        if patch not in several:
             yield extent, mask
             continue
         seeds = cores[extent] * (large[cores[extent]] & mask)
-        basins = watershed(walls[extent], relabel_sequential(seeds)[0], mask=mask)
+        basins = watershed(outline[extent], relabel_sequential(seeds)[0], mask=mask)
         top, left = extent[0].start, extent[1].start
         for number, (rows, cols) in enumerate(ndimage.find_objects(basins), 1):
             y, y2, x, x2 = rows.start - 1, rows.stop + 1, cols.start - 1, cols.stop + 1
@@ -101,7 +123,10 @@ def _contours(
     box: Box,
     grid: Grid,
 ) -> np.ndarray:
-    """Traced in one strip, one below the other. A neighbour's pixels count as empty ground."""
+    """Return a polygon for each part, none of which is wider than `width` pixels.
+
+    They are traced in one strip, one below the other. A neighbour's pixels count as empty ground.
+    """
     tops = np.cumsum([0, *(len(part) for _, part in parts)])
     own, excess = np.zeros((tops[-1], width), bool), np.zeros((tops[-1], width))
     for top, (extent, part) in zip(tops.tolist(), parts):
@@ -121,5 +146,5 @@ def _contours(
     order = np.lexsort((-areas, owner))
     shell = np.diff(owner[order], prepend=-1) > 0
     hole = shapely.is_ccw(rings[order]) != shapely.is_ccw(rings[order[0]])
-    order = order[shell | hole & (areas[order] >= SMALLEST_HOLE_M2)]
+    order = order[shell | (hole & (areas[order] >= SMALLEST_HOLE_M2))]
     return shapely.polygons(rings[order], indices=owner[order])

@@ -1,4 +1,4 @@
-"""A skeleton's lines made into a network: no spurs, few gaps, and one node at a junction."""
+"""A skeleton's lines made into a graph: no spurs, few gaps, and one node at a junction."""
 
 from collections.abc import Callable
 
@@ -9,23 +9,34 @@ from scipy.spatial import KDTree
 from ..topology import clusters, end_points, loose_ends, merge_lines, segments, without_scraps
 
 SHORTEST_SPUR_M = 12
+"""A shorter dead end or loop is an artefact of the skeleton."""
 SHORTEST_PIECE_M = 80
+"""A shorter connected component is dropped."""
 CLEAR = 1.3
 """A dead end that is shorter than a piece needs this mean support: most are drives and roofs."""
 LONGEST_GAP_M = 50
+"""The longest bridge from a loose end."""
 HEADING_M = 20
 """A loose end points the way that so much of its line does."""
 WIDEST_TURN = np.radians(35)
+"""How far a bridge may turn from that heading."""
 EVIDENCE = 0.1
 """The mean probability that the longest bridge needs, as a share of the threshold."""
 PROBE_M = 1.5
+"""The longest step between the points at which a dead end's support is sampled."""
 JUNCTION_M = 10
+"""Forks that a shorter line connects are one junction."""
 Support = Callable[[np.ndarray], np.ndarray]
-"""The probability at some points, over the threshold."""
+"""Gives the probability at each of (points, 2), divided by the threshold."""
 
 
-def network(lines: np.ndarray, support: Support) -> np.ndarray:
-    """The lines have a vertex at every pixel."""
+def clean_graph(lines: np.ndarray, support: Support) -> np.ndarray:
+    """Return a skeleton's lines with spurs pruned, gaps bridged and junctions merged.
+
+    Args:
+        lines: From junction to junction, in metres, with a vertex at every pixel.
+        support: The evidence for a line at some points.
+    """
     spurs = loose_ends(lines).any(1) | shapely.is_closed(lines)
     lines = merge_lines(lines[~(spurs & (shapely.length(lines) < SHORTEST_SPUR_M))])
     lines = _pruned(_bridged(lines, support), support)
@@ -33,6 +44,7 @@ def network(lines: np.ndarray, support: Support) -> np.ndarray:
 
 
 def _pruned(lines: np.ndarray, support: Support) -> np.ndarray:
+    """Drop the dead ends that are both short and faint."""
     xy, line = shapely.get_coordinates(shapely.segmentize(lines, PROBE_M), return_index=True)
     faint = np.bincount(line, support(xy)) < CLEAR * np.bincount(line)
     short = shapely.length(lines) < SHORTEST_PIECE_M
@@ -40,7 +52,7 @@ def _pruned(lines: np.ndarray, support: Support) -> np.ndarray:
 
 
 def _bridged(lines: np.ndarray, support: Support) -> np.ndarray:
-    """A loose end goes on to what lies best ahead: near, straight on, and rather another end."""
+    """Extend each loose end to the best vertex ahead: near, straight on, and rather an end."""
     line, last = np.nonzero(loose_ends(lines))
     if not len(line):
         return lines
@@ -57,7 +69,8 @@ def _bridged(lines: np.ndarray, support: Support) -> np.ndarray:
         turn = abs(np.angle(reach / headings[tip])) / WIDEST_TURN
         costs = np.where(turn < 1, abs(reach) * (1 + turn**2) / (1 + is_tip[near]), np.inf)
         if np.isfinite(costs).any():
-            along = tip + reach[best := costs.argmin()] * np.linspace(0.25, 0.75, 16)
+            best = costs.argmin()
+            along = tip + reach[best] * np.linspace(0.25, 0.75, 16)
             needed = EVIDENCE * abs(reach[best]) / LONGEST_GAP_M
             if support(np.c_[along.real, along.imag]).clip(0, 1).mean() >= needed:
                 choices.append((costs[best], tip.real, tip.imag, near[best]))
@@ -71,7 +84,7 @@ def _bridged(lines: np.ndarray, support: Support) -> np.ndarray:
 
 
 def _one_node_each(lines: np.ndarray) -> np.ndarray:
-    """A skeleton draws a crossing as two forks with a stub between them."""
+    """Merge forks that a stub connects into one node. A skeleton draws a crossing as two."""
     stub = ~loose_ends(lines).any(1) & (shapely.length(lines) < JUNCTION_M)
     if not stub.any():
         return lines
@@ -89,4 +102,5 @@ def _one_node_each(lines: np.ndarray) -> np.ndarray:
 
 
 def _complex(xy: np.ndarray) -> np.ndarray:
+    """Return (..., 2) points as x + iy."""
     return xy[..., 0] + 1j * xy[..., 1]

@@ -10,11 +10,14 @@ import shapely
 STEP = 1.0
 """Pixels between the points that stand for an outline, up to `MOST_POINTS`."""
 MOST_POINTS = 384
+"""The most points for one ring: the fit takes time by their square."""
 AT_ONCE = 256
 """Outlines that are fitted together."""
 WALL_PRICE, SLANT_PRICE = 2.0, 16.0
-"""In pixels cubed: a squared distance along a length."""
+"""The cost of a square wall and of a slanting one, in pixels cubed: a squared distance along a
+length."""
 ALONG, ACROSS, SLANT = range(3)
+"""The sorts of wall: along the polygon's main direction, across it, or at any angle."""
 CORNER_REACH = 3.0
 """Pixels. Walls that would meet farther from the outline are joined by a short one."""
 ROUND, ROUND_FROM = 0.88, 80
@@ -22,13 +25,18 @@ ROUND, ROUND_FROM = 0.88, 80
 
 
 def straighten(polygons: np.ndarray) -> np.ndarray:
-    """Polygons in pixels, centred and true to angle. Round ones give None; some end invalid."""
+    """Return the polygons with straight walls. Round ones give None, and some end invalid.
+
+    Args:
+        polygons: In pixels, each centred on the origin, in axes that are true to angle.
+    """
     rings, owner = shapely.get_rings(polygons, return_index=True)
     lengths, turns = shapely.length(rings), _axes(polygons)[owner]
     counts = np.clip(lengths / STEP // 8 * 8 + 8, 16, MOST_POINTS).astype(int)
     longest_first = np.argsort(-counts)
     for start in range(0, len(rings), AT_ONCE):
-        count = counts[some := longest_first[start : start + AT_ONCE]]
+        some = longest_first[start : start + AT_ONCE]
+        count = counts[some]
         points = _spread(rings[some], count) / turns[some, None]
         first = (abs(points.real) + abs(points.imag)).argmax(1)  # the farthest corner
         around = (first[:, None] + np.arange(count[0] + 1)) % count[:, None]
@@ -40,14 +48,15 @@ def straighten(polygons: np.ndarray) -> np.ndarray:
             corners.real, corners.imag, indices=line[enough], out=rings[some]
         )
     area = shapely.area(shapely.polygons(shapely.get_exterior_ring(polygons)))
-    circle = np.pi * shapely.minimum_bounding_radius(polygons[area > ROUND_FROM]) ** 2
-    drawn = shapely.polygons(rings, indices=owner)
-    drawn[np.flatnonzero(area > ROUND_FROM)[area[area > ROUND_FROM] > ROUND * circle]] = None
-    return drawn
+    large = np.flatnonzero(area > ROUND_FROM)
+    circle = np.pi * shapely.minimum_bounding_radius(polygons[large]) ** 2
+    straightened = shapely.polygons(rings, indices=owner)
+    straightened[large[area[large] > ROUND * circle]] = None
+    return straightened
 
 
 def _spread(rings: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A row of evenly spaced points for each ring, as complex numbers. Short rows repeat."""
+    """Return a row of evenly spaced complex points for each ring. Short rows repeat."""
     xy, ring = shapely.get_coordinates(rings, return_index=True)
     points = xy.view(complex)[:, 0]
     along = abs(np.diff(points, prepend=0)).cumsum()
@@ -57,7 +66,7 @@ def _spread(rings: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _axes(polygons: np.ndarray) -> np.ndarray:
-    """The turn of each one's walls: their main direction, with a right angle counting as none."""
+    """Return each polygon's main wall direction, modulo a right angle, as a unit complex number."""
     xy, owner = shapely.get_coordinates(
         shapely.simplify(shapely.get_exterior_ring(polygons), 0.3, preserve_topology=False),
         return_index=True,
@@ -73,12 +82,13 @@ def _axes(polygons: np.ndarray) -> np.ndarray:
 
 
 def _cheapest_walls(points: np.ndarray, counts: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Each wall's line, first point, last point and sort, in order, by dynamic programming.
+    """Return (4, walls): each one's line, first point, last point and sort, by dynamic programming.
 
     The lines come longest first, and each closes at the point that `counts` names.
     """
     lines, count = points.shape
-    x, y = (centred := points.T - points[:, 0]).real, centred.imag
+    centred = points.T - points[:, 0]
+    x, y = centred.real, centred.imag
     sums = np.pad(np.stack([x, y, x * x, y * y, x * y]).cumsum(1), ((0, 0), (1, 0), (0, 0)))
     prices = np.array([WALL_PRICE, WALL_PRICE, SLANT_PRICE])[:, None] / step
     before = np.zeros((3, count, lines))  # the least cost up to a point where such a wall may begin
@@ -95,16 +105,17 @@ def _cheapest_walls(points: np.ndarray, counts: np.ndarray, step: np.ndarray) ->
     line, last, sort, walls = np.arange(lines), counts, np.full(lines, SLANT), []
     while len(line):
         sort = sorts[sort, last, line]
-        walls.append([line, first := starts[sort, last, line], last, sort])
+        first = starts[sort, last, line]
+        walls.append([line, first, last, sort])
         line, last, sort = line[first > 0], first[first > 0], sort[first > 0]
-    found = np.hstack(walls)
-    return found[:, np.lexsort(found[1::-1])]
+    table = np.hstack(walls)
+    return table[:, np.lexsort((table[1], table[0]))]  # by line, then by first point
 
 
 def _corners(
     points: np.ndarray, line: np.ndarray, first: np.ndarray, last: np.ndarray, sort: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where each wall meets the next, and the line that each corner belongs to."""
+    """Return where each wall meets the next, and the line that each corner belongs to."""
     sums = np.pad(np.stack([points, points**2]).cumsum(2), ((0, 0), (0, 0), (1, 0)))
     a, square = (sums[:, line, last + 1] - sums[:, line, first]) / (last + 1 - first)
     u = np.where(sort == SLANT, np.exp(0.5j * np.angle(square - a * a)), 1j**sort)

@@ -1,0 +1,87 @@
+"""Counts of what a round of mending did, and whether another round is needed."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import shapely
+
+from ...core.classes import BASE_CLASSES, FeatureClass
+from ...core.status import Status
+from ...tiling.schema import FeatureFrame
+from ...tiling.stores import shapes
+from ..metrics import Tally
+from .block import mark_moved
+
+SETTLED_SHARE = 0.03
+"""A round that changes no more than this share of the features is the last."""
+NOTICEABLE_M = 1.0
+"""A longer offset counts as a move, and a larger difference between rounds as a change."""
+SAME_ADDITION_M = 3
+"""An addition whose middle is this near one of the other round is the same one."""
+
+
+def tally(
+    features: FeatureFrame, before: FeatureFrame | None, classes: Sequence[FeatureClass]
+) -> Tally:
+    """Return a block's counts by layer and status, and how many features changed.
+
+    Args:
+        features: The mended features that the block owns.
+        before: Those in and around it after the round before. None compares with the labels.
+        classes: Each gets a count, even if it has no feature.
+    """
+    status = mark_moved(features, NOTICEABLE_M).status
+    layers = {
+        feature_class.layer: Counter(status[features.kind == feature_class.name])
+        for feature_class in classes
+    }
+    added, labels = _split(features)
+    if before is None:
+        before = labels.assign(dx=0.0, dy=0.0, status=Status.KEPT.value)
+    added_before, labels_before = _split(before)
+    changed = _changed_labels(labels, labels_before)
+    # Stored runs matched the base classes' additions with each other, and must settle as they did.
+    groups = [BASE_CLASSES, *([other] for other in classes if other not in BASE_CLASSES)]
+    for group in groups:
+        names = [feature_class.name for feature_class in group]
+        new, old = added[added.kind.isin(names)], added_before[added_before.kind.isin(names)]
+        changed += _unmatched(new, old) + _unmatched(old[old.is_owner], new)
+    return Tally.model_validate({**layers, "features": len(features), "changed": changed})
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    """Return the sum of blocks' tallies, with `seconds` left unset."""
+    layers: defaultdict[str, Counter[Status]] = defaultdict(Counter)
+    features = changed = 0
+    for part in tallies:
+        features += part.features
+        changed += part.changed
+        for layer, counts in part.layers.items():
+            layers[layer].update(counts)
+    return Tally.model_validate({**layers, "features": features, "changed": changed})
+
+
+def is_settled(tally: Tally) -> bool:
+    """Return whether a round changed so little that no further one is needed."""
+    return tally.changed <= SETTLED_SHARE * tally.features
+
+
+def _split(features: FeatureFrame) -> tuple[FeatureFrame, FeatureFrame]:
+    """Return the additions, and the labels."""
+    added = features.status == Status.ADDED
+    return features[added], features[~added]
+
+
+def _changed_labels(labels: FeatureFrame, before: FeatureFrame) -> int:
+    """Count the labels whose status or offset is not what it was."""
+    both = labels.merge(before, on=["kind", "id"], suffixes=("", "_before"))
+    distance = np.hypot(both.dx - both.dx_before, both.dy - both.dy_before)
+    return int(((both.status != both.status_before) | (distance > NOTICEABLE_M)).sum())
+
+
+def _unmatched(additions: FeatureFrame, others: FeatureFrame) -> int:
+    """Count the additions that have none of `others` near their middle."""
+    middles = shapely.point_on_surface(shapes(additions))
+    pairs = shapely.STRtree(shapes(others)).query(middles, "dwithin", distance=SAME_ADDITION_M)
+    return len(additions) - len(set(pairs[0]))
