@@ -4,25 +4,28 @@ import json
 import osmium
 import pytest
 import shapely
+from geodata import MORE_CLASSES
 
+from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError
 from mapmend.tiling.grid import WGS84, project
 from mapmend.tiling.labels.partition import partition
 from mapmend.tiling.labels.reader import read_labels
+from mapmend.tiling.schema import LABELS
 from mapmend.tiling.stores import VectorStore, join
 
 from support import GRID
 
 PLACES = [(0, 0), (9, 0), (9, 9), (0, 9), (3, 3), (6, 3), (6, 6), (3, 6), (20, 0), (30, 0), (40, 0)]
-HOUSE, ROAD = {"building": "yes"}, {"highway": "residential"}
+HOUSE_TAGS, ROAD_TAGS = {"building": "yes"}, {"highway": "residential"}
 WAYS = {
     1: ([1, 2, 3], {}),
     2: ([3, 4, 1], {}),
     3: ([5, 6, 7, 8, 5], {}),
-    4: ([2, 9, 3, 2], HOUSE | {"name": "Café <b>"}),
-    5: ([2, 9, 99, 10, 11], ROAD),
-    6: ([9, 10, 99, 9], HOUSE),
-    7: ([9, 10, 3], HOUSE),
+    4: ([2, 9, 3, 2], HOUSE_TAGS | {"name": "Café <b>"}),
+    5: ([2, 9, 99, 10, 11], ROAD_TAGS),
+    6: ([9, 10, 99, 9], HOUSE_TAGS),
+    7: ([9, 10, 3], HOUSE_TAGS),
     8: ([9, 10, 3, 9], {"highway": "service", "building": "no"}),
     9: ([9, 10], {"waterway": "ditch"}),
 }
@@ -39,7 +42,7 @@ def objects(sign=1):
         for number, (refs, tags) in WAYS.items()
     ]
     relations = [
-        {"type": "relation", "id": sign * number, "tags": HOUSE | {"type": "multipolygon"}}
+        {"type": "relation", "id": sign * number, "tags": HOUSE_TAGS | {"type": "multipolygon"}}
         | {"members": [{"type": "way", "ref": sign * ref, "role": ""} for ref in refs]}
         for number, refs in RELATIONS.items()
     ]
@@ -82,25 +85,25 @@ FILES = {
 }
 
 
-def read(path):
-    return join([*read_labels(path, WGS84)]).set_index("id")
+def read(path, classes=BASE_CLASSES):
+    return join([*read_labels(path, WGS84, classes)]).set_index("id")
 
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_of_file_gives_the_same_features(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name])
-    found = read(tmp_path / name).rename(index=lambda name: name.replace("-", ""))
-    assert found.problem.to_dict() == {
+    labels = read(tmp_path / name).rename(index=lambda name: name.replace("-", ""))
+    assert labels.problem.to_dict() == {
         **dict.fromkeys(["way/4", "way/5", "way/8", "relation/1"], ""),
         "way/6": "some of its nodes are not in the file",
         "way/7": "its outline is not closed",
         "relation/2": "some of its ways or nodes are not in the file",
     }
-    courtyard, road = found.geometry["relation/1"], found.geometry["way/5"]
+    courtyard, road = labels.geometry["relation/1"], labels.geometry["way/5"]
     assert courtyard.area == pytest.approx((81 - 9) / 1e8) and len(courtyard.interiors) == 1
     assert [part.length * 1e4 for part in road.geoms] == pytest.approx([11, 10])
-    assert found.kind[["way/4", "way/8"]].tolist() == ["building", "road"]
-    assert json.loads(found.tags["way/4"]) == WAYS[4][1]
+    assert labels.kind[["way/4", "way/8"]].tolist() == ["building", "road"]
+    assert json.loads(labels.tags["way/4"]) == WAYS[4][1]
 
 
 @pytest.mark.parametrize(
@@ -125,9 +128,11 @@ def test_an_object_in_two_extracts_is_taken_once(tmp_path):
     for path in paths:
         path.write_bytes(FILES[path.name])
     area = project(shapely.box(-96.01, 39.99, -95.99, 40.01), WGS84, GRID.crs)
-    summary = partition(paths, area, area, VectorStore(tmp_path / "store", GRID))
-    assert summary["counts"] == {"building": 2, "road": 2, "skipped": 3, "not_taught": 1}
-    assert summary["from_osm"]
+    summary = partition(
+        paths, BASE_CLASSES, area, area, VectorStore(tmp_path / "store", GRID, LABELS)
+    )
+    assert summary.counts == {"building": 2, "road": 2, "skipped": 3, "not_taught": 1}
+    assert summary.from_osm
 
 
 def test_a_second_file_completes_a_cut_object_and_has_negative_ids_of_its_own(tmp_path):
@@ -137,7 +142,9 @@ def test_a_second_file_completes_a_cut_object_and_has_negative_ids_of_its_own(tm
     for path, elements in zip(paths, files):
         path.write_bytes(xml(elements))
     area = project(shapely.box(-96.01, 39.99, -95.99, 40.01), WGS84, GRID.crs)
-    counts = partition(paths, area, area, VectorStore(tmp_path / "store", GRID))["counts"]
+    counts = partition(
+        paths, BASE_CLASSES, area, area, VectorStore(tmp_path / "store", GRID, LABELS)
+    ).counts
     assert (counts["building"], counts["skipped"]) == (3 + 2 + 2, 2 + 3 + 3)
 
 
@@ -149,10 +156,11 @@ def test_courtyards_may_touch_and_every_ring_must_close(tmp_path, ways, area):
     ways = [{"type": "way", "id": number, "nodes": refs} for number, refs in enumerate(ways, 1)]
     relation = objects()[-1] | {"members": [{"ref": way["id"]} for way in ways]}
     (tmp_path / "a.osm").write_bytes(xml([*objects()[:8], *ways, relation]))
-    [found] = read(tmp_path / "a.osm").itertuples()
-    assert found.geometry.area * 1e8 == pytest.approx(area) if area else "closed" in found.problem
+    [label] = read(tmp_path / "a.osm").itertuples()
+    assert label.geometry.area * 1e8 == pytest.approx(area) if area else "closed" in label.problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -179,12 +187,12 @@ def test_real_files_give_every_building_that_osmium_assembles(data, name, tmp_pa
             assembled[name] = shapely.from_wkb(factory.create_multipolygon(o))
         elif not o.is_area():
             tagged.add(f"{type(o).__name__.lower()}/{o.id}")
-    found = read(path)
+    labels = read(path)
     assert (
         assembled
-        and shapely.equals(found.geometry[[*assembled]].values, [*assembled.values()]).all()
+        and shapely.equals(labels.geometry[[*assembled]].values, [*assembled.values()]).all()
     )
-    assert tagged <= set(found.index)
+    assert tagged <= set(labels.index)
 
 
 @pytest.mark.parametrize("name", ["backbay_buildings_2022", "santa_monica_highways_2023"])
@@ -195,5 +203,38 @@ def test_real_overpass_replies_lose_nothing(data, name):
         for e in json.loads(path.read_bytes())["elements"]
         if e["type"] != "node" and e.get("tags", {}).keys() & {"building", "highway"}
     }
-    found = read(path)
-    assert set(found.index[found.problem == ""]) == tagged
+    labels = read(path)
+    assert set(labels.index[labels.problem == ""]) == tagged
+
+
+def test_further_classes_are_read_from_ways_and_relations(tmp_path):
+    lot, school = {"amenity": "parking"}, {"amenity": "school"}
+    ways = {
+        1: ([1, 2, 3, 4, 1], {}),
+        2: ([5, 6, 7, 8, 5], lot),
+        3: ([9, 10, 3], lot),
+        4: ([2, 9, 3, 2], lot | HOUSE_TAGS),
+        5: ([2, 9, 3, 2], school),
+        6: ([2, 9, 99, 10, 11], {"railway": "rail"}),
+        7: ([9, 10], {"railway": "no"}),
+    }
+    elements = objects()[: len(PLACES)]
+    elements[0]["tags"], elements[1]["tags"] = lot, school
+    for number, (refs, tags) in ways.items():
+        elements.append({"type": "way", "id": number, "nodes": refs, "tags": tags})
+    for number, tags in enumerate([lot, school], 1):
+        relation = {"type": "relation", "id": number, "members": [{"ref": 1}, {"ref": 2}]}
+        elements.append(relation | {"tags": tags | {"type": "multipolygon"}})
+    (path := tmp_path / "a.osm").write_bytes(xml(elements))
+    labels = read(path, MORE_CLASSES)
+    usable = labels[labels.problem == ""]
+    assert usable.visible.all() and usable.kind.to_dict() == {
+        "way/2": "parking",
+        "way/4": "building",
+        "way/6": "railway",
+        "relation/1": "parking",
+    }
+    assert [*usable.area[["way/2", "relation/1"]] * 1e8] == pytest.approx([9, 81 - 9])
+    problems = labels.problem[labels.problem != ""].to_dict()
+    assert problems == {"node/1": "a point", "way/3": "its outline is not closed"}
+    assert [*read(path).index] == ["way/4"]

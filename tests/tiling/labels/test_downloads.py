@@ -1,0 +1,112 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+from geodata import MORE_CLASSES, PARKING
+
+from mapmend.core.classes import BASE_CLASSES
+from mapmend.core.errors import InputError, MapmendError
+from mapmend.tiling.labels import downloads, overpass
+from mapmend.tiling.services.web import DAY_S, Cache, Services
+
+pytestmark = pytest.mark.usefixtures("pauses")
+AREA = shapely.box(-96.04, 40, -96, 40.02)
+NODE = {"type": "node", "id": 1, "lat": 40, "lon": -96}
+
+
+@pytest.mark.parametrize(
+    ("name", "bad", "good"),
+    [
+        ("a.geojsonl", b'{"a": 1}\n{"a"', b'{"a": 1}\n\x1e{"a": 2}\n\n'),
+        ("query", b'{"elements": [], "remark": "timed out"}', b'{"elements": []}'),
+    ],
+)
+def test_labels_at_an_address_are_cached_only_when_whole(server, cache, name, bad, good):
+    from mapmend.dags import Job
+
+    server.files[f"/{name}"] = good
+    wanted = downloads.planned("url", f"{server.url}/{name}", cache)
+    server.script[f"/{name}"] += [bad]
+    wanted.fetch(cache)
+    assert wanted.path(cache).read_bytes() == good
+    with pytest.raises(InputError, match="http and https only"):
+        Job(imagery="a.tif", labels=f"s3://bucket/{name}")
+
+
+def test_overpass_is_waited_for_and_a_timeout_is_never_cached(server, cache, pauses):
+    [wanted] = downloads.plan_osm(AREA, Services(), cache, BASE_CLASSES)
+    assert "(40.000000,-96.040000,40.020000,-96.000000)" in wanted.query and not server.requests
+    server.script["/overpass"] += [{"elements": [NODE], "remark": "Query timed out"}] * 6
+    with pytest.raises(MapmendError, match=r"timed out.*Geofabrik"):
+        wanted.fetch(cache)
+    assert not list(wanted.path(cache).parent.iterdir())
+    pauses.clear()
+    server.script["/overpass"] += [429, 504, "cut", b"<html>busy</html>", {"elements": [NODE]}]
+    for _ in range(2):
+        wanted.fetch(cache)
+    assert pauses == [30, 8, 16, 32] and json.loads(wanted.path(cache).read_bytes())["elements"]
+    assert not wanted.cached(Cache(cache.folder, cache.as_of + 2 * DAY_S))
+
+
+def test_a_reply_past_the_limit_is_refused_unread(server, cache, monkeypatch):
+    monkeypatch.setattr(downloads, "LARGEST_REPLY_BYTES", 10)
+    with pytest.raises(InputError, match="smaller area"):
+        downloads.plan_osm(AREA, Services(), cache, BASE_CLASSES)[0].fetch(cache)
+
+
+@pytest.fixture
+def extract(server, tmp_path):
+    nodes = [NODE | {"id": number, "lat": 40 + np.sin(number) / 9} for number in range(1, 70_000)]
+    (tmp_path / "a.json").write_text(json.dumps({"elements": nodes}))
+    overpass.to_pbf(tmp_path / "a.json", tmp_path / "a.pbf")
+    data = (tmp_path / "a.pbf").read_bytes()
+    server.add_extract("kansas", data, shapely.box(-102, 37, -94, 40.05))
+    server.add_extract("nebraska", data, shapely.box(-104, 39.95, -95, 43))
+    server.add_extract("ohio", data, shapely.box(-85, 38, -80, 42))
+    return data
+
+
+def test_a_large_area_takes_the_extracts_that_it_needs(server, cache, extract):
+    def states(*box):
+        wanted = downloads.plan_osm(shapely.box(*box), Services(), cache, BASE_CLASSES)
+        assert all(one.size == len(extract) for one in wanted)
+        return [Path(one.url).name.partition("-")[0] for one in wanted]
+
+    assert states(-97, 40, -96, 41) == ["nebraska"]
+    assert states(-97, 39, -96, 41) == ["kansas", "nebraska"]
+    with pytest.raises(InputError, match="no US state"):
+        states(2, 48, 3, 49)
+
+
+def test_an_extract_resumes_and_is_taken_only_when_it_is_whole(server, cache, extract):
+    [wanted] = downloads.plan_osm(AREA.buffer(0.001), Services(overpass_km2=0), cache, BASE_CLASSES)
+    name = wanted.url.removeprefix(server.url)
+    replies = server.script[name.replace("latest", "260101")]
+    replies += [extract[:5000] + b"damage" + extract[5006:], "cut"]
+    wanted.fetch(cache)
+    assert wanted.path(cache).read_bytes() == extract
+    assert (
+        sum("Range" in headers for *_, headers in server.requests) == 2
+    )  # before and after the redirect
+    wanted.path(cache).unlink()
+    server.files[f"{name}.md5"] = b"0" * 32 + b"  yesterday's"
+    wanted.fetch(cache)
+    assert wanted.path(cache).read_bytes() == extract
+
+
+def test_overpass_is_asked_for_the_tags_of_the_classes(cache):
+    def query(*classes):
+        [wanted] = downloads.plan_osm(AREA, Services(), cache, classes)
+        return wanted.query.replace("(40.000000,-96.040000,40.020000,-96.000000)", "")
+
+    start, end = "[out:json][timeout:180];(way[building];way[highway];", ");(._;>;);out;"
+    assert query(*BASE_CLASSES) == f"{start}relation[building];{end}"  # cached replies' key
+    ways = "way[amenity=parking];way[railway];"
+    assert (
+        query(*MORE_CLASSES) == f"{start}{ways}relation[building];relation[amenity=parking];{end}"
+    )
+    panels = replace(PARKING, tag=("generator:source", "solar"))
+    assert 'way["generator:source"=solar];' in query(*BASE_CLASSES, panels)
