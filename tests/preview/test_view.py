@@ -58,7 +58,7 @@ def view(tmp_path, monkeypatch):
     }
     additions = join([new_features(c, np.array([shape], object)) for c, shape in shapes.items()])
     mended = VectorStore(tmp_path / "mended", GRID, FEATURES)
-    mended.write(BLOCK, additions.assign(confidence=0.9))
+    mended.write(BLOCK, additions.assign(confidence=0.9, predicted_width_m=7.0))
     (mended.folder / f"{BLOCK.name}.json").write_text("{}")
     return View(
         folder=RunFolder(tmp_path),
