@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := cli core dags models pipeline preview tiling
 
-.PHONY: demo test lint install
+.PHONY: demo check test quick-test lint install
 
 demo: install
 	$(BIN)/mapmend demo
 
+# Lint, types and the quick tests, side by side.
+check: install
+	$(MAKE) --jobs 2 --output-sync --no-print-directory lint quick-test
+
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+quick-test: install
+	$(BIN)/pytest -m 'not slow' --quiet
 
 # The folders import each other as parts of `mapmend`, so mypy must see the checkout by that name.
 lint: install

@@ -16,16 +16,16 @@ from distributed import LocalCluster
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, run
-from mapmend.models.training.validation import PARTING
+from mapmend.models.training.validation import OUTLINE_RATIO
 
 from harness import Bench, labels, main, show
 from mending import fates, model_on_check, third
 
 ROUNDS, STEPS = 2, 450
 THRESHOLDS = 0.2, 0.35, 0.5
-NO_ALIGNING = {"lattice.Lattice.offsets": lambda self, xy: np.zeros_like(xy)}
-NO_WEIGHING = {"lessons.INCOMPLETE": 2, "additions.MUCH": 1e-9}
-NO_DOUBTING = {"mend.UNSEEN_BELOW": -1}
+NO_ALIGNING = {"align.offsets.OffsetField.offsets": lambda self, xy: np.zeros_like(xy)}
+NO_WEIGHING = {"targets.INCOMPLETE": 2, "mend.additions.MUCH_MISSING": 1e-9}
+NO_DOUBTING = {"mend.block.UNSEEN_BELOW": -1}
 
 
 def _run(bench: Bench, name: str, changes: dict[str, Any], **settings: int) -> Path:
@@ -46,7 +46,7 @@ def _variant(bench: Bench, name: str, changes: dict[str, Any]) -> None:
         if not (folder := bench.out / f"loop-{name}").exists():
             with RunFolder(folder).claim():
                 shutil.copytree(first.parent, folder / "work" / first.parent.name)
-    never_settled = {"mend.SETTLED_SHARE": -1}
+    never_settled = {"mend.tally.SETTLED_SHARE": -1}
     folder = _run(bench, f"loop-{name}", changes | never_settled, rounds=ROUNDS, steps=STEPS)
     scores = bench.score(folder, place, third(bench)[1])
     show(name, scores | fates(folder, place / "damaged") | model_on_check(bench, folder))
@@ -61,7 +61,7 @@ def as_given(bench: Bench) -> None:
         folder = bench.out / f"as-given-{threshold}"
         shutil.copytree(trained / "model", folder / "model", dirs_exist_ok=True)
         description = json.loads((path := folder / "model" / "model.json").read_text())
-        description["thresholds"] |= {"building": threshold, "outline": PARTING * threshold}
+        description["thresholds"] |= {"building": threshold, "outline": OUTLINE_RATIO * threshold}
         path.write_text(json.dumps(description))
         imagery = (x for scene in scenes for x in ("--imagery", scene))
         seen, _ = bench.mapmend(f"{folder.name}-seen", "predict", folder / "model", *imagery)

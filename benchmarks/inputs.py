@@ -34,11 +34,12 @@ PLACE = "Glendale, CA"
 PARTITION = """
 import json, resource, sys, time, shapely
 from pathlib import Path
-from mapmend.tiling import grid, stores as store
+from mapmend.core.classes import BASE_CLASSES
+from mapmend.tiling import grid, schema, stores
 from mapmend.tiling.labels import partition
 area, started = shapely.box(1e6, 1e6, 3e6, 3e6), time.monotonic()
-blocks = store.Features(Path(sys.argv[2]), grid.Grid("EPSG:5070", 1, 2048))
-counts = partition.partition([Path(sys.argv[1])], area, area, blocks)["counts"]
+blocks = stores.VectorStore(Path(sys.argv[2]), grid.Grid("EPSG:5070", 1, 2048), schema.LABELS)
+counts = partition.partition([Path(sys.argv[1])], BASE_CLASSES, area, area, blocks).counts
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 print(json.dumps({"seconds": time.monotonic() - started, "peak_mb": peak, **counts}))
 """

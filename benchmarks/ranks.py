@@ -15,8 +15,6 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from mapmend.core.folder import RunFolder
-from mapmend.dags import learn
-from mapmend.dags.planning.plan import Plan
 from mapmend.dags.planning.schedule import PRESETS
 from mapmend.dags.workflow import Round, Run
 from mapmend.models.bundle import Bundle
@@ -24,6 +22,7 @@ from mapmend.models.device import Device
 from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
 from mapmend.models.distributed.group import ProcessGroup, wait
 from mapmend.models.distributed.strategy import Strategy
+from mapmend.models.distributed.summary import RankSummary
 from mapmend.models.networks.unet import UNet
 from mapmend.models.training.loop import train
 
@@ -35,38 +34,45 @@ SIMULATED_STEPS = 20
 ASYNCHRONOUS = "adpsgd", "rand"
 
 
-def _ddp(network: nn.Module, team: ProcessGroup) -> nn.Module:
+def _ddp(network: nn.Module, group: ProcessGroup) -> nn.Module:
     if not torch.distributed.is_initialized():
         with socket.create_server(("127.0.0.1", 0)) as spare:
             port = spare.getsockname()[1]
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-        address = f"tcp://127.0.0.1:{team.gather(port)[0]}"
-        torch.distributed.init_process_group("gloo", address, world_size=team.size, rank=team.rank)
+        address = f"tcp://127.0.0.1:{group.gather(port)[0]}"
+        torch.distributed.init_process_group(
+            "gloo", address, world_size=group.size, rank=group.rank
+        )
     return DistributedDataParallel(network, gradient_as_bucket_view=True)
 
 
 def real(folder: str, name: str) -> dict[str, float]:
     """Through the product's own loop, after a few steps to warm up."""
-    team, device = ProcessGroup(node_size=1), Device.choose("cpu")
+    group, device = ProcessGroup(node_size=1), Device.choose("cpu")
     if name == "one-rank":
-        team = team.node
+        group = group.node
         if ProcessGroup().rank:
             return {}
-    round = Round(Run(RunFolder(folder), Plan.read(RunFolder(folder))), 1)
-    network, sampler = device.place(learn._first_network(round)), learn.sampler(round, "weight")
-    together = DistributedStrategy(name, team, network) if name in RULES else None
-    network.unet = _ddp(network.unet, team) if name == "ddp" else network.unet
-    for steps, strategy in (3, None), (REAL_STEPS * (team.size if together else 1), together):
+    first = Round(Run.open(RunFolder(folder)))
+    network, sampler = device.place(first.train.first_network()), first.prepare.sampler("weight")
+    distributed = DistributedStrategy(name, group) if name in RULES else None
+    network.unet = _ddp(network.unet, group) if name == "ddp" else network.unet
+    for steps, strategy in (
+        (3, None),
+        (REAL_STEPS * (group.size if distributed else 1), distributed),
+    ):
         with tempfile.TemporaryDirectory() as scratch:
-            team.barrier()
-            state, seed = Path(scratch) / "state", (0 if together else team.rank,)
+            group.barrier()
+            state, seed = Path(scratch) / "state", (0 if distributed else group.rank,)
             summary = train(network, sampler, device, steps, seed, state, lambda _: None, strategy)
-    seconds, batch = max(team.gather(summary["seconds"])), len(sampler.batch(0)[0])
-    return {"samples_per_second": REAL_STEPS * team.size * batch / seconds} | _talk(summary)
+    seconds, batch = max(group.gather(summary.seconds)), len(sampler.batch(0)[0])
+    return {"samples_per_second": REAL_STEPS * group.size * batch / seconds} | _exchanges(
+        summary.ranks
+    )
 
 
-def _talk(summary: dict) -> dict[str, float]:
-    shares = [rank["exchanges"] / max(rank["steps"], 1) for rank in summary.get("ranks", [])]
+def _exchanges(ranks: list[RankSummary] | None) -> dict[str, float]:
+    shares = [rank.exchanges / max(rank.steps, 1) for rank in ranks or []]
     return {"fewest_exchanges_a_step": min(shares)} if shares else {}
 
 
@@ -87,22 +93,24 @@ class Sleeper(nn.Module):
 
 def simulated(case: str) -> dict[str, float]:
     name, _, slow = case.partition(" ")
-    team = ProcessGroup(node_size=4)
-    network = Sleeper(SLEEP_S * (SLOWER if slow and team.rank == team.size - 2 else 1))
-    strategy = DistributedStrategy(name, team, network) if name in RULES else Strategy()
-    network = _ddp(network, team) if name == "ddp" else network
+    group = ProcessGroup(node_size=4)
+    network = Sleeper(SLEEP_S * (SLOWER if slow and group.rank == group.size - 2 else 1))
+    strategy = DistributedStrategy(name, group) if name in RULES else Strategy()
+    strategy.attach(network)
+    network = _ddp(network, group) if name == "ddp" else network
     steps = int(SIMULATED_STEPS * (1 if not slow else 5 if name in ASYNCHRONOUS else 0.2))
-    team.barrier()
+    group.barrier()
     started, _ = time.monotonic(), psutil.cpu_percent()
-    for _ in strategy.turns(0, steps * (team.size if name in RULES else 1)):
+    for _ in strategy.iterations(0, steps * (group.size if name in RULES else 1)):
         output = network()
         if name == "ddp":
             output.backward()
         strategy.update(lambda: None)
-    team.barrier()
+    group.barrier()
     seconds, busy = time.monotonic() - started, psutil.cpu_percent()
-    figures = {"steps_per_second": steps * team.size / seconds, "cpu_percent": busy}
-    return figures | _talk(strategy.finish())
+    figures = {"steps_per_second": steps * group.size / seconds, "cpu_percent": busy}
+    summary = strategy.finish()
+    return figures | _exchanges(summary.ranks if summary else None)
 
 
 if __name__ == "__main__":

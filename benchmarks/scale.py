@@ -15,7 +15,13 @@ import pyogrio
 import rasterio
 from affine import Affine
 
-from mapmend.dags.executor.cluster import Cluster, Stage, affinity
+from mapmend.core.folder import RunFolder
+from mapmend.core.records import Record
+from mapmend.dags import Job
+from mapmend.dags.executor.cluster import Cluster
+from mapmend.dags.executor.stage import Stage
+from mapmend.dags.planning.plan import make_plan
+from mapmend.dags.planning.scope import Scope
 from mapmend.tiling.grid import Block
 
 from harness import Bench, imagery, labels, main, show
@@ -59,7 +65,7 @@ def area(bench: Bench) -> None:
 def workers(bench: Bench) -> None:
     """`predict` on three copies of that ground, with as many cores as workers."""
     job = "predict", bench.out / "suburbs" / "model", *imagery([_copies(bench, 3)])
-    cores, minutes = sorted(affinity()), []
+    cores, minutes = sorted(os.sched_getaffinity(0)), []
     for count in 1, 2:
         os.sched_setaffinity(0, cores[:count])
         minutes.append(bench.mapmend(f"workers-{count}", *job)[1]["minutes"])
@@ -84,6 +90,13 @@ def country(bench: Bench) -> None:
         server.shutdown()
 
 
+class Nothing(Stage[Record]):
+    name, version, record_type = "nothing", 1, Record
+
+    def task(self, block: Block) -> Record:
+        return Record()
+
+
 def blocks(bench: Bench) -> None:
     """A trivial stage. The local cluster's scheduler lives in the driver's process."""
     megabytes, started = [], time.monotonic()
@@ -93,8 +106,11 @@ def blocks(bench: Bench) -> None:
             megabytes.append(round(psutil.Process().memory_info().rss / 1e6))
 
     many = [Block(*divmod(number, 300)) for number in range(BLOCKS)]
+    (folder := RunFolder(bench.out / "blocks")).work.mkdir(parents=True)
+    place = bench.data / "glendale"
+    plan = make_plan(Job(imagery=place / "naip_2022.tif", labels=place / "osm_roads.gpkg"), {})
     with Cluster(None, None, note) as cluster:
-        cluster.finish(Stage("Count", bench.out / "blocks", Block._asdict, many))
+        cluster.finish_blocks(Nothing(Scope(folder, plan), "nothing"), many, "Nothing")
     shutil.rmtree(bench.out / "blocks")
     show(f"{BLOCKS} blocks", {"seconds": time.monotonic() - started, "mb_by_tenth": megabytes})
 

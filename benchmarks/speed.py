@@ -13,10 +13,9 @@ import geopandas as gpd
 import pandas as pd
 import rasterio.shutil
 import torch
+from dask.system import cpu_count
 
 from mapmend.core.folder import RunFolder
-from mapmend.dags import learn
-from mapmend.dags.executor.cluster import cores
 from mapmend.dags.planning.plan import Plan
 from mapmend.dags.workflow import Round, Run
 from mapmend.models.device import Device
@@ -65,7 +64,7 @@ def predict(bench: Bench) -> None:
     corner = gpd.read_file(place / "suburbs.geojson").to_crs(5070).representative_point()
     corner.buffer(20).to_file(spot := bench.out / "spot.geojson")
     _, start = bench.mapmend("speed-start", "predict", model, *imagery([scenes]), "--area", spot)
-    rest = (runs["auto"][1]["minutes"] - start["minutes"]) * 60 - network / cores()
+    rest = (runs["auto"][1]["minutes"] - start["minutes"]) * 60 - network / cpu_count()
     figures = {"start_up_s": start["minutes"] * 60, "network_core_s": network, "tasks_core_s": busy}
     show("  but for the network", figures | {"seconds_a_km2": rest / km2})
 
@@ -89,11 +88,11 @@ def training(bench: Bench) -> None:
     job = *imagery([place / "imagery" / "suburbs"]), *labels(place, "osm_"), "--rounds", 0
     folder = RunFolder(bench.mapmend("speed-training", "plan", *job)[0])
     bench.stage("tile", folder.root)
-    round, device = Round(Run(folder, Plan.read(folder)), 1), Device.choose("cpu")
-    sampler, state = learn.sampler(round, "weight"), bench.out / "state"
+    first, device = Round(Run.open(folder)), Device.choose("cpu")
+    sampler, state = first.prepare.sampler("weight"), bench.out / "state"
 
     def plain() -> float:
-        network = learn._first_network(round).unet
+        network = first.train.first_network().unet
         optimiser, started = torch.optim.AdamW(network.parameters()), time.monotonic()
         for step in range(STEPS):
             image, target, weight = (torch.from_numpy(a).float() for a in sampler.batch(step))
@@ -104,8 +103,8 @@ def training(bench: Bench) -> None:
 
     def ours() -> float:
         state.unlink(missing_ok=True)
-        network = learn._first_network(round)
-        return train(network, sampler, device, STEPS, (0,), state, lambda _: None)["seconds"]
+        network = first.train.first_network()
+        return train(network, sampler, device, STEPS, (0,), state, lambda _: None).seconds
 
     rates = pd.DataFrame(
         (loop.__name__, STEPS * BATCH / loop()) for _, loop in product(range(3), (plain, ours))

@@ -14,11 +14,11 @@ from typing import Any, get_args
 import pandas as pd
 
 from mapmend.dags.executor.mpi import mpiexec
-from mapmend.dags.planning.job import Strategy
+from mapmend.dags.planning.job import StrategyName
 
 from harness import Bench, labels, main, show
 
-STRATEGIES = get_args(Strategy)
+STRATEGIES = get_args(StrategyName)
 STEPS = 240
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 

@@ -13,7 +13,6 @@ from scipy.stats import mannwhitneyu
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import evaluate
-from mapmend.dags.planning.plan import Plan
 from mapmend.dags.workflow import Round, Run
 from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
 from mapmend.pipeline.vectorise import centrelines, footprints
@@ -23,7 +22,7 @@ from mapmend.tiling.stores import join
 from harness import Bench, main, show
 
 PLAIN: dict[str, tuple[object, Callable[..., np.ndarray]]] = {
-    "_drawn": (footprints, lambda traced, _: shapely.simplify(traced, footprints.TOLERANCE_M)),
+    "_squared": (footprints, lambda traced, _: shapely.simplify(traced, footprints.TOLERANCE_M)),
     "network": (centrelines, lambda lines, _: lines),
 }
 
@@ -33,15 +32,15 @@ def _area(path: Path, crs: str) -> shapely.Geometry:
 
 
 def _compare(bench: Bench, name: str, truths: list[Path]) -> None:
-    plan = Plan.read(folder := RunFolder(bench.out / name))
-    round, check = Round(Run(folder, plan), 1), truths[0].with_name("check.geojson")
+    first = Round(Run.open(RunFolder(bench.out / name)))
+    plan, bundle, check = first.run.plan, first.train.bundle, truths[0].with_name("check.geojson")
     area = _area(check, plan.grid.crs).buffer(100)
     ours = {name: (module, getattr(module, name)) for name, (module, _) in PLAIN.items()}
     for title, steps in ("traced; the plain skeleton", PLAIN), ("fitted; the graph", ours):
         for step, (module, function) in steps.items():
             setattr(module, step, function)
-        pixels = round.run.image, round.seen
-        found = join([vectorise(*pixels, b, round.bundle, area) for b in plan.grid.blocks(area)])
+        pixels = first.run.imagery.store, first.mapping.predict.store
+        found = join([vectorise(*pixels, b, bundle, area) for b in plan.grid.blocks(area)])
         found[["geometry"]].set_crs(plan.grid.crs).to_file(path := bench.out / "vectors.geojson")
         corners = found[found.kind == "building"].exterior.count_coordinates() - 1
         show(f"{name}: {title}", {"median_corners": corners.median()})

@@ -66,14 +66,16 @@ def plan(out: Path, config: Path | None, **settings: Any) -> None:
 
 
 def _stage(name: str, purpose: str, *decorators: options.Decorator) -> None:
+    """Add a command that calls the function of its name on a planned run folder."""
+
     @cli.command(name, help=purpose)
     @click.argument("folder", type=FOLDER, metavar="DIR")
     @options.together(*decorators)
-    def stage(folder: Path, **where: Any) -> None:
+    def stage(folder: Path, **settings: Any) -> None:
         from ..dags import commands
 
         with reporting() as progress:
-            getattr(commands, name)(folder, progress, **options.given(where))
+            getattr(commands, name)(folder, progress, **options.given(settings))
 
 
 _stage("tile", "Put a planned job's imagery and labels onto the grid.", options.cluster)
@@ -90,22 +92,22 @@ _stage(
 
 @cli.command()
 @click.argument("folder", type=FOLDER, metavar="DIR")
-@options.together(options.order, options.device, options.cluster)
+@options.together(options.export, options.device, options.cluster)
 def export(
     folder: Path,
     formats: tuple[str, ...],
     crs: str | None,
     statuses: tuple[str, ...],
     min_confidence: float | None,
-    **where: Any,
+    **settings: Any,
 ) -> None:
     """Write the map as reviewed, and other formats of it into DIR/exports."""
     from ..dags import commands
-    from ..dags.deliver import ExportOptions
+    from ..pipeline.exports.formats import ExportOptions
 
     with reporting() as progress:
-        order = ExportOptions(formats, crs, statuses, min_confidence)
-        commands.export(folder, progress, order, **options.given(where))
+        wanted = ExportOptions(formats, crs, statuses, min_confidence)
+        commands.export(folder, progress, wanted, **options.given(settings))
 
 
 @cli.command()
@@ -119,8 +121,7 @@ def serve(folder: Path, port: int, host: str, browse: bool | None) -> None:
 
     def ready(url: str) -> None:
         click.echo(f"The map of {folder} is at {url} until you press Ctrl-C.")
-        desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
-        if browse or (browse is None and desktop and sys.stdout.isatty()):
+        if _is_at_a_desktop() if browse is None else browse:
             click.launch(url)
 
     with suppress(KeyboardInterrupt):
@@ -170,6 +171,11 @@ def evaluate(predicted: str, truth: str, area: str | None, as_json: bool) -> Non
     click.echo(json.dumps(scores) if as_json else "\n".join(lines))
 
 
+def _is_at_a_desktop() -> bool:
+    has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+    return bool(has_display) and sys.stdout.isatty()
+
+
 def _say_how_to_see(folder: Path) -> None:
     program = "mapmend" if shutil.which("mapmend") else sys.argv[0]
     command = shlex.join([program, "serve", str(folder)])
@@ -177,7 +183,7 @@ def _say_how_to_see(folder: Path) -> None:
 
 
 def main() -> None:
-    """Exit 2 for bad usage or input and 1 for a failed run, each with one line."""
+    """Run a command. Exit 2 for bad usage or input and 1 for a failed run, each with one line."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # a failed download gets our own one line
     signal.signal(signal.SIGTERM, _interrupt)
     try:

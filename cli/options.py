@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from click import option
 
+from ..core.status import Status
+
 if TYPE_CHECKING:
     from ..dags import Job
 
@@ -14,6 +16,8 @@ Decorator = Callable[[Any], Any]
 
 
 def together(*decorators: Decorator) -> Decorator:
+    """Return one decorator that adds several options, in the order given."""
+
     def decorate(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -23,10 +27,12 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def given(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that the user gave. The others are left to the job file or the default."""
     return {name: value for name, value in settings.items() if value not in (None, ())}
 
 
 def make_job(config: Path | None, settings: dict[str, Any]) -> "Job":
+    """Return the job that the options describe, on top of the job file `config` if there is one."""
     from ..dags import Job
 
     return Job.load(config, **given(settings)) if config else Job(**given(settings))
@@ -52,8 +58,8 @@ ranks = together(
     option("--allreduce", type=click.Choice(["mpi", "rings"]), help="[mpi]"),
 )
 FORMATS = click.Choice(["geojson", "gpkg", "parquet", "pmtiles", "editor", "maproulette", "grid"])
-STATUSES = click.Choice(["kept", "moved", "added", "unseen"])
-order = together(
+STATUSES = click.Choice([status.value for status in Status])
+export = together(
     option("--format", "formats", type=FORMATS, multiple=True, help="Repeats."),
     option("--crs", metavar="CRS", help="Of gpkg and parquet. [EPSG:4326]"),
     option("--status", "statuses", type=STATUSES, multiple=True, help="Only these. Repeats."),

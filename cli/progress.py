@@ -17,7 +17,7 @@ class _Messages(logging.Handler):
 
 
 class _Lines:
-    """A line when a stage begins, when it ends, and now and then in between."""
+    """Prints a line when a stage begins, when it ends, and now and then in between."""
 
     title, first, began, printed = "", 0, 0.0, 0.0
 

@@ -1,4 +1,4 @@
-"""Every message names the cause and the remedy, on one line."""
+"""The errors that users see. Every message names the cause and the remedy, on one line."""
 
 import errno
 
@@ -12,7 +12,7 @@ class InputError(MapmendError):
 
 
 def explain(error: BaseException) -> str:
-    """The cause and the remedy, on one line, of an error that is not our own."""
+    """Return the cause and the remedy, on one line, of an error that is not our own."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
             f"The disk is full ({error.strerror}). Free some space; the same command then resumes."

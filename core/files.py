@@ -32,46 +32,53 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file atomically, making its folder if need be."""
     with atomic(path) as file:
         file.write(data)
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write a JSON file atomically."""
     write_bytes(path, json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
 
 
 def read_json(path: Path) -> Any:
+    """Return the value in a JSON file."""
     return json.loads(path.read_bytes())
 
 
 def key(*values: Any) -> str:
-    """A short digest of JSON-like values."""
+    """Return a digest of JSON-like values, as 12 hexadecimal digits."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def stamp(path: Path) -> str:
-    """Changes when a file or folder is edited, and not when it is moved."""
+    """Return a digest that changes when a file or folder is edited, and not when it is moved."""
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return key([(file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
 def expand(source: str, suffixes: Collection[str], what: str) -> list[Path]:
-    """The files that a file name, a folder or a glob stands for, less the run folders in it."""
+    """Return the files that a source stands for, less those in run folders below it.
+
+    Args:
+        source: A file's name, a folder or a glob.
+        suffixes: In lower case, the endings that count in a folder or a glob.
+        what: What the files are, for the message when there are none.
+    """
     path = Path(source).expanduser().absolute()
     if path.is_file():
         return [path]
     matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    files: list[Path] = []
+    for match in matches:
+        files += match.rglob("*") if match.is_dir() else [match]
     files = sorted(
         file
-        for match in matches
-        for file in (match.rglob("*") if match.is_dir() else [match])
+        for file in files
         if file.name.lower().endswith(tuple(suffixes))
         and not file.name.startswith(".")
-        and not any(
-            (folder / MARKER).exists()
-            for folder in file.parents
-            if folder not in path.parents and folder != path
-        )
+        and not _is_in_run_folder(file, below=path)
     )
     if not files:
         raise InputError(
@@ -79,3 +86,8 @@ def expand(source: str, suffixes: Collection[str], what: str) -> list[Path]:
             f"{', '.join(suffixes)} files."
         )
     return files
+
+
+def _is_in_run_folder(file: Path, below: Path) -> bool:
+    folders = set(file.parents) - {below, *below.parents}
+    return any((folder / MARKER).exists() for folder in folders)

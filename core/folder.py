@@ -17,6 +17,8 @@ log = logging.getLogger("mapmend")
 
 
 class RunFolder:
+    """The paths in a run folder, which need not exist yet. `docs/outputs.md` describes them."""
+
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).expanduser().absolute()
         self.marker = self.root / MARKER
@@ -33,10 +35,20 @@ class RunFolder:
         self.work = self.root / "work"
 
     def layer(self, name: str) -> Path:
+        """Return the GeoJSON file of a layer, such as `buildings`."""
         return self.root / f"{name}.geojson"
 
-    def sheet(self, round: int) -> Path:
-        return self.root / f"sheet-{round}.png"
+    def sheet(self, round_number: int) -> Path:
+        """Return the picture of what a round's CycleGAN draws."""
+        return self.root / f"sheet-{round_number}.png"
+
+    def exports_before_review(self) -> list[str]:
+        """Return the names of the files in `exports/` that are older than the last decision."""
+        if not self.review.exists():
+            return []
+        decided = self.review.stat().st_mtime_ns
+        exports = sorted(self.exports.glob("[!.]*"))
+        return [path.name for path in exports if path.stat().st_mtime_ns < decided]
 
     def check(self) -> None:
         """Refuse a folder that is neither empty nor a run folder of a known format."""
@@ -78,11 +90,12 @@ class _LogFile(logging.FileHandler):
         return redact(super().format(record))
 
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, by the write that the job needed."""
+        """Do nothing: a full disk is reported once, by the write that the job needed."""
 
 
 @contextmanager
 def logging_to(path: Path, rank: int | None = None) -> Iterator[None]:
+    """Append all messages, and any traceback, to a file, with this host and MPI rank on each."""
     with closing(_LogFile(path, encoding="utf-8")) as handler:
         who = socket.gethostname() + ("" if rank is None else f" rank {rank}")
         line = f"%(asctime)s {who} %(process)d %(levelname)s %(message)s"

@@ -1,4 +1,4 @@
-"""An address's query or password may be a token, so neither is written anywhere."""
+"""Hiding tokens. An address's query or password may be one, so neither is written anywhere."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ PASSWORD = re.compile(r"(://)[^\s/]+(?=@)")
 
 
 def redact(value: Any) -> Any:
-    """Text, or what JSON can hold, with those parts of every address in it hidden."""
+    """Return text, or any JSON value, with the query and password of every address hidden."""
     if isinstance(value, dict):
         return {redact(name): redact(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,8 @@
-"""What each command does."""
+"""What each command does.
+
+A command that goes on with a planned folder takes `settings`: those of the job's that say where
+the work runs, such as `workers`, `scheduler` and `device`. They replace the recorded ones.
+"""
 
 import logging
 import time
@@ -8,28 +12,31 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..core.classes import CLASSES
 from ..core.errors import InputError
 from ..core.folder import RunFolder, logging_to
 from ..pipeline.evaluate.scores import compare_files
-from ..pipeline.exports.finished import LAYERS
+from ..pipeline.exports.finished import CHANGES
+from ..pipeline.exports.formats import ExportOptions
 from ..tiling.areas import read_area
 from ..tiling.services.places import find_place
 from ..tiling.services.web import Cache, Services
-from . import order as stages
-from . import search as searching
-from .deliver import ExportOptions
-from .executor.cluster import Cluster, Progress, Record
-from .executor.mpi import launched_ranks
-from .learn import check_model, learn
+from . import driver
+from .executor.cluster import Cluster
+from .executor.mpi import launched_ranks, world
+from .executor.stage import Progress
 from .planning.job import Job
 from .planning.plan import Plan, make_plan
-from .publish import finished_map, publish
-from .rank import learn_together, world
+from .publish import publish
+from .rank import train_as_rank
 from .reporting.estimate import describe_plan, require_room
-from .workflow import Round, Run
+from .stages.search import Search, write_job
+from .workflow import Result, Round, Run, stage_versions
 
-PREDICTING = {"imagery", "area", "year", "block_size", "device", "precision", "workers"}
-PREDICTING |= {"scheduler", *Services.model_fields}
+PREDICT_SETTINGS = {
+    *("imagery", "area", "year", "block_size", "device", "precision", "workers", "scheduler"),
+    *Services.model_fields,
+}
 log = logging.getLogger("mapmend")
 
 
@@ -37,92 +44,104 @@ def silent(title: str, done: int, total: int) -> None:
     """Show no progress."""
 
 
-def run(job: Job, out: str | Path, *, progress: Progress = silent) -> Record:
-    """Do a job, or what is left of it, in the folder `out`. Returns what `metrics.json` holds."""
-    return _complete(_checked(job, out, labelled=True), progress)
+def run(job: Job, out: str | Path, *, progress: Progress = silent) -> dict[str, Any]:
+    """Do a job, or what is left of it, and return what `metrics.json` holds.
+
+    Args:
+        job: The settings.
+        out: The run folder. It is new, empty, or holds an earlier run.
+        progress: Told a stage's title, how much of it is done, and how much there is.
+    """
+    return _complete(_checked(job, out, has_labels=True), progress)
 
 
 def predict(
     bundle: str | Path, out: str | Path, *, progress: Progress = silent, **settings: Any
-) -> Record:
-    """Map what a bundle sees. The settings are a job's, such as `imagery` and `area`."""
-    if idle := sorted(settings.keys() & Job.model_fields.keys() - PREDICTING):
-        raise InputError(f"`{idle[0]}` has no meaning for `predict`. Leave it out, or use `run`.")
+) -> dict[str, Any]:
+    """Map what a trained model sees, and return what `metrics.json` holds.
+
+    Args:
+        bundle: The `model` folder of a finished run.
+        out: The run folder.
+        progress: As for `run`.
+        settings: Those of a job that bear on predicting, such as `imagery` and `area`.
+    """
+    if unused := sorted(settings.keys() & Job.model_fields.keys() - PREDICT_SETTINGS):
+        raise InputError(f"`{unused[0]}` has no meaning for `predict`. Leave it out, or use `run`.")
     job = Job(**settings, init=bundle, labels=(), steps=0, rounds=0)
-    return _complete(_checked(job, out, labelled=False), progress)
+    return _complete(_checked(job, out, has_labels=False), progress)
 
 
 def plan(job: Job, out: str | Path) -> None:
-    planned = _checked(job, out, labelled=True)
+    """Check a job, record it in the folder `out`, and log what it will take."""
+    planned = _checked(job, out, has_labels=True)
     with planned.folder.claim():
         _record(planned)
 
 
-def tile(out: str | Path, progress: Progress = silent, **where: Any) -> None:
-    with _planned(out, **where) as run, _cluster(run, progress) as cluster:
+def tile(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
+    """Put the imagery and labels of the job in `out` onto the grid."""
+    with _planned(out, **settings) as run, _cluster(run, progress) as cluster:
         if (ready := _ready(run)) is not run:
             _record(ready)
-        stages.tile(ready, cluster)
+        driver.tile(ready, cluster)
         log.info("The tiles are ready. Next: `mapmend train`.")
 
 
-def train(out: str | Path, progress: Progress = silent, **where: Any) -> None:
-    """Under `mpiexec` or `srun`, the first rank holds the lock and speaks for all."""
+def train(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
+    """Train the next round of the job in `out`.
+
+    Under `mpiexec` or `srun`, the first rank holds the lock and speaks for all.
+    """
     if launched_ranks() == 1:
-        with _tiled(out, **where) as run:
-            if _trainable(run):
-                learn(run.rounds()[-1], progress)
+        with _tiled(out, **settings) as run:
+            if _is_trainable(run):
+                run.rounds()[-1].train.finish(progress)
         return
-    with world() as team, ExitStack() as stack:
-        where["ranks"] = 1
-        due = team.rank == 0 and _trainable(stack.enter_context(_tiled(out, **where)))
-        if team.gather(due)[0]:
-            if team.rank:
-                stack.enter_context(logging_to(RunFolder(out).log, team.rank))
-            learn_together(RunFolder(out), where, progress)
+    folder, settings = RunFolder(out), settings | {"ranks": 1}
+    with world() as group, ExitStack() as stack:
+        is_due = group.rank == 0 and _is_trainable(stack.enter_context(_tiled(out, **settings)))
+        if group.gather(is_due)[0]:
+            if group.rank:
+                stack.enter_context(logging_to(folder.log, group.rank))
+            train_as_rank(folder, settings, progress)
 
 
-def _trainable(run: Run) -> bool:
-    round = run.rounds()[-1]
-    if round.stop:
-        log.info("Nothing is left to train: %s.", round.stop)
-    elif round.trained:
-        log.info("Round %d is trained already. Next: `mapmend mend`.", round.number)
-    elif stages.preparing(round).pending():
-        command = f"mapmend {'mend' if round.previous else 'tile'} {run.folder.root}"
-        raise InputError(f"The training data is not ready. Run `{command}` first.")
-    else:
-        log.info("Device:  %s", check_model(run))
-        return True
-    return False
-
-
-def mend(out: str | Path, progress: Progress = silent, **where: Any) -> None:
-    with _tiled(out, **where) as run, _cluster(run, progress) as cluster:
+def mend(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
+    """Predict with the newest model of the job in `out`, and mend the map."""
+    with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
         last = run.rounds()[-1]
-        round = last if last.trained else last.previous
-        if not round:
+        trained = last if last.train.is_finished else last.previous
+        if not trained:
             raise InputError(f"There is no model yet. Run `mapmend train {out}` first.")
-        stages.mend(round, cluster)
-        log.info(
-            f"Mending has stopped: {round.stop}. Next: `mapmend export`."
-            if round.stop
-            else f"Round {round.number} is mended. Next: `mapmend train`."
-        )
+        driver.mend(trained, cluster)
+        if trained.stop_reason:
+            log.info("Mending has stopped: %s. Next: `mapmend export`.", trained.stop_reason)
+        else:
+            log.info("Round %d is mended. Next: `mapmend train`.", trained.number)
 
 
 def export(
-    out: str | Path, progress: Progress = silent, order: ExportOptions | None = None, **where: Any
+    out: str | Path,
+    progress: Progress = silent,
+    options: ExportOptions | None = None,
+    **settings: Any,
 ) -> None:
-    with _tiled(out, **where) as run, _cluster(run, progress) as cluster:
-        (order := order or ExportOptions()).check(run)
+    """Publish the last finished round's map as reviewed, and write the formats of `options`."""
+    options = options or ExportOptions()
+    with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
+        options.check(mends=bool(run.plan.job.rounds))
         last = run.rounds()[-1]
-        round = last if last.stop else last.previous
-        if not round:
-            verb = "mend" if last.trained else "train"
-            raise InputError(f"There is no map yet. Run `mapmend {verb} {out}` first.")
-        publish(round, cluster)
-        order.deliver(finished_map(round), run)
+        finished = last if last.stop_reason else last.previous
+        if not finished:
+            command = "mend" if last.train.is_finished else "train"
+            raise InputError(f"There is no map yet. Run `mapmend {command} {out}` first.")
+        driver.export(result := Result(finished), cluster)
+        publish(result)
+        for path in options.write(result.finished_map(), run.folder.exports):
+            log.info("Wrote %s", path)
+        if stale := run.folder.exports_before_review():
+            log.info("Older than the review, until `--format` renews them: %s.", ", ".join(stale))
 
 
 def search(
@@ -132,26 +151,44 @@ def search(
     steps: int = 200,
     max_cost: float = 1,
     proxy: str | None = None,
-    **where: Any,
+    **settings: Any,
 ) -> None:
-    with _planned(out, **where) as run, ExitStack() as stack:
-        if (job := run.plan.job).init:
+    """Find the U-Net that suits the job in `out`, and write a job file that uses it.
+
+    Args:
+        out: The run folder of a planned job.
+        progress: As for `run`.
+        trials: The most networks to try.
+        steps: The minibatches of each trial.
+        max_cost: The most arithmetic of a network, as a multiple of that of the job's own.
+        proxy: A small area to try them on, in place of the training area.
+        settings: Where the work runs.
+    """
+    with _planned(out, **settings) as run, ExitStack() as stack:
+        job, testbed = run.plan.job, run
+        if job.init:
             raise InputError("The bundle of `--init` fixes the network. Plan the job without it.")
-        ground = run
         if proxy:
-            ground = _checked(job.replace(area=proxy), run.folder.proxy, labelled=True)
-            stack.enter_context(ground.folder.claim())
-            ground.plan.write(ground.folder)
-        log.info("Device:  %s", check_model(ground := _ready(ground)))
+            testbed = _checked(job.replace(area=proxy), run.folder.proxy, has_labels=True)
+            stack.enter_context(testbed.folder.claim())
+            testbed.plan.write(testbed.folder)
+        testbed = _ready(testbed)
+        log.info("Device:  %s", Round(testbed).train.check())
         cluster = stack.enter_context(_cluster(run, progress))
-        ground = stages.tile(ground, cluster)
-        cluster.finish(stages.preparing(Round(ground, 1)))
-        best = searching.choose(searching.Trials(ground, steps), trials, max_cost, cluster)
-        searching.write_job(run, best)
+        cluster.finish(targets := Round(driver.tile(testbed, cluster)).prepare)
+        write_job(run.folder, job, Search(targets, steps).best(trials, max_cost, cluster))
 
 
-def evaluate(predicted: str | Path, truth: str | Path, *, area: str | Path | None = None) -> Record:
-    """Score one map against another. Each is a vector file or a run folder."""
+def evaluate(
+    predicted: str | Path, truth: str | Path, *, area: str | Path | None = None
+) -> dict[str, dict[str, float]]:
+    """Score one map against another, and return the scores by layer.
+
+    Args:
+        predicted: A vector file or a run folder.
+        truth: The same. Each class that it holds is scored.
+        area: A place name, a vector file or `W,S,E,N`, to score only inside it.
+    """
     services = Services()
     cache = Cache(services.cache_folder, time.time())
     find = partial(find_place, url=services.nominatim_url, cache=cache, in_the_us=False)
@@ -160,12 +197,14 @@ def evaluate(predicted: str | Path, truth: str | Path, *, area: str | Path | Non
 
 
 def _map_files(source: str | Path) -> list[Path]:
+    """Return the file itself, or the files of a run folder's map."""
     folder = RunFolder(source)
     if folder.root.is_file():
         return [folder.root]
-    layers = [folder.layer(name) for name in ("buildings", "roads")]
+    layers = [folder.layer(feature_class.layer) for feature_class in CLASSES.values()]
     files = [path for path in layers if path.is_file()]
-    files += [part for path in layers for part in sorted(path.with_suffix("").glob("*.geojsonl"))]
+    for path in layers:
+        files += sorted(path.with_suffix("").glob("*.geojsonl"))
     if not files:
         raise InputError(
             f"No map found at {source}. Name a vector file or a finished run's folder."
@@ -173,71 +212,98 @@ def _map_files(source: str | Path) -> list[Path]:
     return files
 
 
-def _checked(job: Job, out: str | Path, labelled: bool) -> Run:
-    """Everything that can be refused is refused here, before the folder is touched."""
+def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
+    """Plan a job. All that can be refused is refused here, before the folder is touched."""
     folder = RunFolder(out)
     if launched_ranks() > 1:
         raise InputError("Only `mapmend train` runs under mpiexec or srun. Or give `--ranks`.")
-    if labelled and not job.labels:
+    if has_labels and not job.labels:
         raise InputError("The job has no `labels`. Give `--labels`, or use `mapmend predict`.")
     folder.check()
     earlier = Plan.read(folder) if folder.plan.exists() else None
-    if earlier and bool(earlier.job.labels) != labelled:
-        other = "predict" if labelled else "run"
+    if earlier and bool(earlier.job.labels) != has_labels:
+        other = "predict" if has_labels else "run"
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
-    plan = make_plan(job, earlier.as_of if earlier else None)
-    layers = [path for name in LAYERS for path in (folder.layer(name), folder.root / name)]
-    outputs = [path.resolve() for path in (folder.model, folder.work, folder.exports, *layers)]
+    plan = make_plan(job, stage_versions(), earlier)
+    _refuse_overwriting(plan, folder)
+    return driver.surveyed(Run(folder, plan))
+
+
+def _refuse_overwriting(plan: Plan, folder: RunFolder) -> None:
+    """Refuse a job that reads a file where it would write its results."""
+    outputs = [folder.model, folder.work, folder.exports]
+    for layer in CHANGES, *(feature_class.layer for feature_class in plan.bundle.feature_classes):
+        outputs += [folder.layer(layer), folder.root / layer]
     for source in filter(None, (*plan.labels, plan.job.init, plan.job.area, plan.job.train_area)):
-        if any(Path(source).resolve().is_relative_to(output) for output in outputs):
+        if any(Path(source).resolve().is_relative_to(output.resolve()) for output in outputs):
             raise InputError(f"The job would overwrite its input {source}. Name another `--out`.")
-    return stages.surveyed(Run(folder, plan))
 
 
 def _ready(run: Run) -> Run:
-    """A job that fits on the disk, with its scenes found."""
+    """Return the run with its scenes found. Refuse it if it does not fit on the disk."""
     require_room(run)
-    if not run.plan.scenes:
-        log.info("Searching for the scenes.")
-        return _ready(Run(run.folder, make_plan(run.plan.job, run.plan.as_of, whole=True)))
-    return run
+    if run.plan.scenes:
+        return run
+    log.info("Searching for the scenes.")
+    plan = make_plan(run.plan.job, stage_versions(), run.plan, find_all_scenes=True)
+    return _ready(Run(run.folder, plan))
 
 
 def _record(run: Run) -> None:
+    """Write a run's plan, and log what it will take."""
     run.plan.write(run.folder)
     for line in describe_plan(run):
         log.info(line)
 
 
-def _complete(run: Run, progress: Progress) -> Record:
-    device = check_model(run := _ready(run))
+def _complete(run: Run, progress: Progress) -> dict[str, Any]:
+    """Take a planned run through all that is left of it, and return its metrics as JSON values."""
+    run = _ready(run)
+    device = Round(run).train.check()
     with _cluster(run, progress) as cluster:
         if run.plan.job.scheduler:
             cluster.connect()
         with run.folder.claim(), cluster:  # workers end before the lock is let go
             _record(run)
             log.info("Device:  %s", device)
-            run = stages.tile(run, cluster)
-            while not (round := run.rounds()[-1]).stop:
-                learn(round, progress)
-                stages.mend(round, cluster)
-            return publish(round, cluster)
+            run = driver.tile(run, cluster)
+            while not (current := run.rounds()[-1]).stop_reason:
+                current.train.finish(progress)
+                driver.mend(current, cluster)
+            driver.export(result := Result(current), cluster)
+            return publish(result).to_json()
+
+
+def _is_trainable(run: Run) -> bool:
+    """Return whether a round is waiting to be trained, and log the device or why none is."""
+    current = run.rounds()[-1]
+    if current.stop_reason:
+        log.info("Nothing is left to train: %s.", current.stop_reason)
+        return False
+    if current.train.is_finished:
+        log.info("Round %d is trained already. Next: `mapmend mend`.", current.number)
+        return False
+    if current.prepare.pending():
+        command = f"mapmend {'mend' if current.previous else 'tile'} {run.folder.root}"
+        raise InputError(f"The training data is not ready. Run `{command}` first.")
+    log.info("Device:  %s", Round(run).train.check())
+    return True
 
 
 @contextmanager
-def _planned(out: str | Path, **where: Any) -> Iterator[Run]:
-    """The job that a folder records, locked, with other workers or another device if given."""
+def _planned(out: str | Path, **settings: Any) -> Iterator[Run]:
+    """Lock a folder, and yield the run that it records."""
     folder = RunFolder(out)
-    Plan.read(folder)
+    Plan.read(folder)  # refuses a folder without a job, before the lock would make it one
     with folder.claim():
-        plan = Plan.read(folder)
-        yield Run(folder, plan.model_copy(update={"job": plan.job.replace(**where)}))
+        yield Run.open(folder, **settings)
 
 
 @contextmanager
-def _tiled(out: str | Path, **where: Any) -> Iterator[Run]:
-    with _planned(out, **where) as run:
-        if not stages.tiled(run):
+def _tiled(out: str | Path, **settings: Any) -> Iterator[Run]:
+    """As `_planned`, for a command that needs the tiles."""
+    with _planned(out, **settings) as run:
+        if not run.is_tiled:
             raise InputError(f"The job is not tiled yet. Run `mapmend tile {out}` first.")
         yield run
 

@@ -1,75 +1,80 @@
-"""What the preview may see of a run, finished or not. Takes no lock."""
+"""Handing a run, finished or not, to the preview. Takes no lock."""
 
 import time
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from ..core.files import read_json
 from ..core.folder import RunFolder
+from ..core.memory import release_memory
 from ..preview.view import View
-from .executor.cluster import release_memory
 from .planning.job import NAIP
 from .planning.plan import Plan
-from .workflow import SUMMARY, Round, Run
+from .reporting.status import job_progress
+from .workflow import Mapping, Result, Run
 
-OSM_CREDIT = "© OpenStreetMap contributors, ODbL 1.0 (https://www.openstreetmap.org/copyright)"
 FRESH_S = 2
+"""How long the server goes on showing one view of a job that may be running."""
 
 
-def notes(run: Run) -> dict[str, str]:
-    """What every file of the map says of the labels that are in it."""
-    if not (run.given.folder / SUMMARY).exists():
-        return {}
-    given = read_json(run.given.folder / SUMMARY)
-    credit = {"attribution": OSM_CREDIT} if given["from_osm"] else {}
-    return credit | ({"labels_date": given["date"]} if run.plan.job.rounds else {})
-
-
-def view(last: Round) -> View:
-    run, plan, final = last.run, last.run.plan, last.final
-    rounds = [Round(run, number) for number in range(last.number, 0, -1)]
-    maps = [final.mended, final.mended_with(not run.moves), *(round.mended for round in rounds)]
+def make_view(result: Result) -> View:
+    """Return the stores and settings that the preview and the report show of a result."""
+    run, plan, last = result.run, result.run.plan, result.last
+    newest_first = [one.mapping for one in reversed(last.history)]
+    if plan.job.rounds:
+        other_way = Mapping(last, result.scope, not result.moves)  # until a new choice is exported
+        maps = [mapping.mend.store for mapping in (result.mapping, other_way, *newest_first)]
+    else:
+        maps = [result.mapping.vectorise.store]
+    predicted = [mapping for mapping in newest_first if mapping.predict.folder.exists()]
     return View(
         folder=run.folder,
         area=plan.area & plan.imaged,
-        blocks=final.map_blocks,
+        blocks=result.export.blocks,
         scenes=plan.scenes,
-        image=run.image,
-        source=run.source,
-        seen=next((round.seen for round in rounds if round.seen.folder.exists()), last.seen),
-        given=run.given,
-        maps=maps if plan.job.rounds else [final.found],
+        image=run.imagery.store,
+        scene_numbers=run.imagery.scene_numbers,
+        probabilities=(predicted or newest_first)[0].predict.store,
+        labels=run.labels.store,
+        maps=maps,
+        classes=tuple(plan.bundle.feature_classes),
         mends=bool(plan.job.rounds),
         keeps_pixels=not plan.streams,
-        moves=run.moves,
+        moves=result.moves,
         moved_over_m=plan.job.moved_over_m,
-        odds=tuple(last.odds.items()),
+        odds=tuple(result.calibrate.odds.items()),
         imagery_credit="Imagery: USDA NAIP" if NAIP in plan.job.imagery else "",
-        labels_credit=notes(run).get("attribution", ""),
+        labels_credit=run.labels.notes().get("attribution", ""),
     )
 
 
 def serve(out: str | Path, host: str, port: int, ready: Callable[[str], None]) -> None:
-    from ..preview.server import app as server
-    from .reporting.status import standing
+    """Serve a run folder until interrupted.
+
+    Args:
+        out: The run folder.
+        host: The address to listen on.
+        port: The port, or 0 for any free one.
+        ready: Told the page's URL once the server listens.
+    """
+    from ..preview.server import app
 
     folder = RunFolder(out)
     Plan.read(folder)
 
     @lru_cache(1)
-    def plan(_saved: int) -> Plan:
+    def plan_saved_at(_mtime_ns: int) -> Plan:
         return Plan.read(folder)
 
-    def run() -> Run:
-        return Run(folder, plan(folder.plan.stat().st_mtime_ns))
+    def current_run() -> Run:
+        return Run(folder, plan_saved_at(folder.plan.stat().st_mtime_ns))
 
     @lru_cache(1)
-    def current(*_moment: float) -> View:
+    def view_at(_period: float) -> View:
         release_memory()
-        return view(run().rounds()[-1])
+        return make_view(Result(current_run().rounds()[-1]))
 
-    def look() -> View:
-        return current(time.monotonic() // FRESH_S)
+    def current_view() -> View:
+        return view_at(time.monotonic() // FRESH_S)
 
-    server.serve(look, lambda: standing(run()), host, port, ready)
+    app.serve(current_view, lambda: job_progress(current_run()), host, port, ready)

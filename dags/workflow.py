@@ -1,241 +1,178 @@
-"""Where each result lies. A folder's name is a digest of all that its contents depend on."""
+"""A job's stages, wired together: which reads which, and in what order they run.
 
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+Building these objects reads a few small files and computes nothing.
+"""
+
 from typing import Any
 
-import numpy as np
-
-from ..core.files import key, read_json
+from ..core.files import read_json
 from ..core.folder import RunFolder
-from ..models.bundle import OUTPUTS, Bundle, Odds
-from ..pipeline.align.offsets import SUPPORT_M, OffsetField, vote_store
+from ..pipeline.exports.finished import FinishedMap
 from ..pipeline.review import Review
-from ..tiling.grid import Block
-from ..tiling.imagery.mosaic import SOURCE_CELL
-from ..tiling.stores import RasterStore, VectorStore
+from .executor.stage import Stage
 from .planning.plan import Plan
+from .planning.scope import Scope
+from .stages.align import Align, Correlate
+from .stages.export import Calibrate, Export
+from .stages.mend import Mend
+from .stages.predict import Predict
+from .stages.prepare import Feedback, Prepare
+from .stages.shift import MatchEdges
+from .stages.tile import TileImagery, TileLabels
+from .stages.train import Train
+from .stages.vectorise import Vectorise
 
-SUMMARY = "summary.json"
+
+def stage_versions() -> dict[str, int]:
+    """Return the version of each stage that is past its first, for a new plan to record."""
+    return {stage.name: stage.version for stage in Stage.__subclasses__() if stage.version > 1}
 
 
-@dataclass(frozen=True)
 class Run:
-    folder: RunFolder
-    plan: Plan
+    """A planned job in its folder, with the stages that come before the rounds."""
 
-    def work(self, name: str, *inputs: Any) -> Path:
-        names = [value.name if isinstance(value, Path) else value for value in inputs]
-        return self.folder.work / f"{name}-{key(*names)}"
+    def __init__(self, folder: RunFolder, plan: Plan) -> None:
+        self.folder, self.plan = folder, plan
+        scope = Scope(folder, plan)
+        self.labels = TileLabels(scope)
+        self.imagery = TileImagery(scope)
+        self.edges = MatchEdges(scope, self.imagery, self.labels)
+        self.stages: list[Stage] = [self.labels, self.imagery, self.edges]
 
-    @cached_property
-    def image(self) -> RasterStore:
-        plan = self.plan
-        scenes = [(scene.name, scene.stamp, scene.outline) for scene in plan.scenes]
-        used_up_by = plan.streams and (plan.start, plan.bundle.model_dump(), plan.job.precision)
-        folder = self.work("imagery", plan.ground_key, scenes, plan.bundle.bands, used_up_by)
-        return RasterStore(folder, "image", plan.grid, plan.bundle.bands)
-
-    @property
-    def imaged(self) -> bool:
-        """Whether all of the imagery is tiled."""
-        if not self.image.folder.exists():
-            return False
-        records = (self.image.folder / f"{block.name}.json" for block in self.plan.blocks)
-        return all(map(Path.exists, records))
+    @classmethod
+    def open(cls, folder: RunFolder, **settings: Any) -> "Run":
+        """Return the run that a folder records, with settings such as `workers` replaced."""
+        plan = Plan.read(folder)
+        return cls(folder, plan.model_copy(update={"job": plan.job.replace(**settings)}))
 
     @property
-    def source(self) -> RasterStore:
-        return RasterStore(self.image.folder, "source", self.plan.grid, 1, "int32", SOURCE_CELL)
-
-    @cached_property
-    def given(self) -> VectorStore:
-        plan = self.plan
-        stamps = [*plan.labels.values(), *(wanted.stamp for wanted in plan.downloads)]
-        inputs = plan.ground_key, stamps, plan.train_area_wkt
-        return VectorStore(self.work("labels", *inputs), plan.grid)
-
-    @property
-    def edges(self) -> Path:
-        return self.work("edges", self.image.folder, self.given.folder)
-
-    @property
-    def shift(self) -> np.ndarray:
-        """The move, on the grid, that all labels have in common, once it is known."""
-        known = self.plan.job.rounds and (self.edges / SUMMARY).exists()
-        return np.array(read_json(self.edges / SUMMARY)["shift"] if known else [0, 0], float)
-
-    @cached_property
-    def moves(self) -> bool:
-        """Whether the map has its offsets applied. A reviewer's word overrides the job's."""
-        decided = Review(self.folder.review, self.plan.grid.crs).moves
-        return self.plan.job.move if decided is None else decided
-
-    @property
-    def label_blocks(self) -> list[Block]:
-        """Those that are home to a given feature, once that is known."""
-        summary = self.given.folder / SUMMARY
-        return [Block(*block) for block in read_json(summary)["blocks"]] if summary.exists() else []
+    def is_tiled(self) -> bool:
+        """Whether the rounds can begin. A streamed job tiles as it goes."""
+        return self.plan.streams or (
+            self.plan.surveyed
+            and self.imagery.is_finished
+            and self.edges.is_finished
+            and not self.labels.pending()
+        )
 
     def rounds(self) -> list["Round"]:
-        """Those that have begun or come next: up to the first that is unfinished or the last."""
-        rounds = [Round(self, 1)]
-        while (last := rounds[-1]).summary and not last.stop:
-            rounds.append(Round(self, last.number + 1))
+        """Return the rounds so far: up to the first that is unfinished, or to the last."""
+        rounds = [Round(self)]
+        while rounds[-1].mapping.mend.summary and not rounds[-1].stop_reason:
+            rounds.append(rounds[-1].next())
         return rounds
 
 
-@dataclass(frozen=True)
 class Round:
-    """Train, predict and mend. With `everywhere`, ground outside the training area is included."""
+    """One pass of preparing targets, training, and mapping the training area.
 
-    run: Run
-    number: int
-    everywhere: bool = False
+    Args:
+        run: The job. The keys depend on its common shift, so build a round after tiling.
+        previous: The round before, or None for the first.
+    """
 
-    @cached_property
-    def previous(self) -> "Round | None":
-        return Round(self.run, self.number - 1) if self.number > 1 else None
+    def __init__(self, run: Run, previous: "Round | None" = None) -> None:
+        self.run, self.previous = run, previous
+        self.history: list[Round] = [*previous.history, self] if previous else [self]
+        self.number, self.shift = len(self.history), run.edges.shift
+        self.scope = scope = Scope(run.folder, run.plan, self.number)
+        feedback = previous.mapping.feedback if previous else None
+        self.prepare: Prepare = Prepare(scope, run.imagery, run.labels, self.shift, feedback)
+        self.train: Train = Train(scope, self.prepare, previous.train.folder if previous else None)
+        self.mapping: Mapping = Mapping(self, scope, moves=True)  # training needs labels in place
 
-    @property
-    def final(self) -> "Round":
-        return Round(self.run, self.number, everywhere=True)
-
-    @property
-    def whole(self) -> bool:
-        return self.everywhere or not self.run.plan.train_area_wkt
-
-    @property
-    def moves(self) -> bool:
-        """Training always has the labels moved; only the map may leave them where they were."""
-        return not self.everywhere or self.run.moves
+    def next(self) -> "Round":
+        """Return the round that would follow."""
+        return Round(self.run, self)
 
     @property
-    def image_blocks(self) -> list[Block]:
-        return self.run.plan.blocks if self.whole else self.run.plan.train_blocks
-
-    @property
-    def map_blocks(self) -> list[Block]:
-        """Given features may lie where there is no imagery."""
-        mends = self.whole and self.run.plan.job.rounds
-        return sorted({*self.image_blocks, *(self.run.label_blocks if mends else ())})
-
-    @property
-    def lattice_blocks(self) -> list[Block]:
-        """Roads run on beyond the imagery, as far as votes are heard."""
-        plan = self.run.plan
-        if not plan.scenes:
-            return []
-        ground = (plan.area if self.whole else plan.train_area) & plan.imaged
-        return plan.grid.blocks(ground.buffer(SUPPORT_M, cap_style="square", join_style="mitre"))
-
-    def _work(self, name: str, *inputs: Any) -> Path:
-        return self.run.work(f"{self.number}-{name}", *inputs)
-
-    @cached_property
-    def lessons(self) -> Path:
-        if self.previous:
-            return self._work("lessons", self.previous.mended.folder)
-        run = self.run
-        inputs = run.image.folder, run.given.folder, run.shift.tolist(), run.plan.bundle.classes
-        return self._work("lessons", *inputs)
-
-    def lesson(self, name: str) -> RasterStore:
-        return RasterStore(self.lessons, name, self.run.plan.grid, 1)
-
-    @cached_property
-    def model(self) -> Path:
-        plan = self.run.plan
-        training = (
-            (self.lessons.name, plan.steps, plan.variety, plan.job.seed) if plan.steps else None
-        )
-        return self._work("model", plan.start, plan.bundle.model_dump(), training)
-
-    @property
-    def bundle(self) -> Bundle:
-        """The trained model's, for the classes that this job maps."""
-        return Bundle.read(self.model).model_copy(update={"classes": self.run.plan.bundle.classes})
-
-    @property
-    def trained(self) -> bool:
-        return (self.model / SUMMARY).exists()
-
-    @cached_property
-    def seen(self) -> RasterStore:
-        folder = self._work("seen", self.model, self.run.image.folder, self.run.plan.job.precision)
-        return RasterStore(folder, "seen", self.run.plan.grid, len(OUTPUTS))
-
-    @cached_property
-    def found(self) -> VectorStore:
-        plan = self.run.plan
-        part = None if self.whole else plan.train_area_wkt
-        return VectorStore(self._work("found", self.seen.folder, part), plan.grid)
-
-    @cached_property
-    def votes(self) -> RasterStore:
-        run = self.run
-        inputs = self.found.folder, run.given.folder, run.shift.tolist()
-        return vote_store(self._work("votes", *inputs), run.plan.grid)
-
-    @cached_property
-    def lattice(self) -> OffsetField:
-        return OffsetField(
-            self._work("lattice", self.votes.folder), self.run.plan.grid, self.run.shift
-        )
-
-    @cached_property
-    def mended(self) -> VectorStore:
-        return self.mended_with(self.moves)
-
-    def mended_with(self, moves: bool) -> VectorStore:
-        return VectorStore(self._work("mended", self.lattice.folder, moves), self.run.plan.grid)
-
-    @cached_property
-    def calibration(self) -> Path:
-        mended = Round(self.run, self.number).mended.folder
-        return self._work("calibration", mended, bool(self.run.plan.job.rounds))
-
-    @property
-    def fits(self) -> dict[str, Any]:
-        """By class, how this round's confidence was calibrated."""
-        path = self.calibration / SUMMARY
-        return read_json(path)["fits"] if path.exists() else {}
-
-    @property
-    def odds(self) -> Odds:
-        if not self.run.plan.steps:
-            return self.run.plan.bundle.odds
-        return {kind: tuple(fit["odds"]) for kind, fit in self.fits.items()}
-
-    @cached_property
-    def exported(self) -> Path:
-        job = self.run.plan.job
-        if job.rounds:
-            return self._work("export", self.mended.folder, job.moved_over_m)
-        return self._work("export", self.found.folder)
-
-    @property
-    def summary(self) -> dict[str, Any] | None:
-        """What mending did, once the round is over."""
-        path = self.mended.folder / SUMMARY
-        return read_json(path) if self.run.plan.job.rounds and path.exists() else None
-
-    @property
-    def stop(self) -> str | None:
+    def stop_reason(self) -> str | None:
         """Why no round follows this one, if that is known."""
-        plan, summary = self.run.plan, self.summary
+        plan, summary = self.run.plan, self.mapping.mend.summary
         if not plan.job.rounds:
-            return "no rounds of mending were asked for" if self.trained else None
+            return "no rounds of mending were asked for" if self.train.is_finished else None
         if not summary:
             return None
         if not plan.steps:
             return "the model is used as it is, so a further round would change nothing"
-        if summary["settled"]:
+        if summary.settled:
             return "the last round changed little"
         return "the round limit was reached" if self.number >= plan.job.rounds else None
 
-    def folders(self) -> set[Path]:
-        stores = self.seen, self.found, self.votes, self.lattice, self.mended
-        others = self.lessons, self.model, self.calibration, self.exported
-        return {*others, *(store.folder for store in stores)}
+
+class Mapping:
+    """The stages from a round's model to a map.
+
+    Args:
+        owner: The round.
+        scope: The training area, or the whole area.
+        moves: Whether the map has its offsets applied.
+
+    Attributes:
+        stages: Those that the job runs, in order.
+    """
+
+    def __init__(self, owner: Round, scope: Scope, moves: bool) -> None:
+        run = owner.run
+        before = owner.previous.mapping.mend.store if owner.previous else None
+        self.predict = Predict(scope, run.imagery, owner.train)
+        self.vectorise = Vectorise(scope, self.predict)
+        self.correlate = Correlate(scope, run.labels, owner.shift, self.vectorise)
+        self.align = Align(scope, self.correlate)
+        self.mend: Mend = Mend(scope, run.labels, self.vectorise, self.align, before, moves)
+        self.detecting: list[Stage] = [self.predict, self.vectorise]
+        self.mending: list[Stage] = [self.correlate, self.align, self.mend]
+        self.stages = self.detecting + self.mending if run.plan.job.rounds else self.detecting
+
+    @property
+    def feedback(self) -> Feedback:
+        """What the next round trains on."""
+        return Feedback(self.mend.key, self.mend.store, self.predict.store, self.align.offsets)
+
+
+class Result:
+    """The stages that make the published map: of the whole area, with one round's model.
+
+    Where the training area is the whole area and the moves are applied, `mapping` has the keys of
+    the round's own, so that nothing is done twice.
+
+    Attributes:
+        moves: Whether the offsets are applied. A reviewer's decision overrides the job's.
+        exporting: The stages that follow those of `mapping`, in order.
+    """
+
+    def __init__(self, last: Round) -> None:
+        self.last, self.run, plan = last, last.run, last.run.plan
+        self.review = Review(self.run.folder.review, plan.grid.crs)
+        self.moves = plan.job.move if self.review.moves is None else self.review.moves
+        self.scope = scope = Scope(self.run.folder, plan, last.number, is_final=True)
+        self.mapping = Mapping(last, scope, self.moves)
+        detections = (last.mapping if plan.job.rounds else self.mapping).vectorise
+        self.calibrate = Calibrate(scope, last.history[0].prepare, detections, last.mapping.mend)
+        self.export = Export(scope, self.mapping.mend, self.calibrate)
+        self.exporting: list[Stage] = [self.calibrate, self.export]
+
+    def all_stages(self) -> list[Stage]:
+        """Return every stage of its round and of itself, whether or not the job runs it."""
+        stages: list[Stage] = [self.last.prepare, self.last.train, *self.exporting]
+        for mapping in self.last.mapping, self.mapping:
+            stages += mapping.detecting + mapping.mending
+        return stages
+
+    def finished_map(self) -> FinishedMap:
+        """Return the exported parts as one map, with the review applied."""
+        plan, export = self.run.plan, self.export
+        return FinishedMap(
+            export.folder,
+            export.blocks,
+            plan.bundle.feature_classes,
+            self.review,
+            self.run.labels.notes(),
+            has_changes=bool(plan.job.rounds),
+        )
+
+    @property
+    def is_published(self) -> bool:
+        """Whether the run folder's files show this result."""
+        path = self.run.folder.metrics
+        return path.exists() and read_json(path)["result"] == self.export.key.name

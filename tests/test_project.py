@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from collections import Counter, defaultdict
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -16,27 +18,68 @@ DASK = {"dask", "distributed"}
 BANNED = {
     "preview": DASK | {"torch"},
     "pipeline": DASK,
-    "tiling": DASK | {"torch", "models"},
+    "tiling": DASK | {"torch"},
     "models": DASK | GEO,
     "core": DASK | GEO | {"torch"},
 }
+SUBFOLDERS = {"dags": ["demo", "reporting", "stages", "executor", "planning"]}
+"""Of these, too, each imports only those after it."""
+SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+
+
+def module_of(path):
+    return ("mapmend", *path.relative_to(ROOT).with_suffix("").parts)
 
 
 def imported(path):
+    """Every module that a file imports, also inside a function, as a tuple of names."""
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level != 1:
-            yield from [node.module.split(".")[0]] if node.module else (a.name for a in node.names)
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = module_of(path)[: -node.level] if node.level else ()
+            module = (*start, *(node.module.split(".") if node.module else ()))
+            yield from ((*module, alias.name) for alias in node.names)
+
+
+def sibling_imports():
+    """For each module or subfolder, those beside it that anything in it imports."""
+    graph = defaultdict(set)
+    for path in (path for path in SOURCES if path.name != "__init__.py"):
+        ours = module_of(path)
+        for theirs in (module for module in imported(path) if module[0] == "mapmend"):
+            depth = next(n for n, (a, b) in enumerate(zip(ours, theirs), 1) if a != b)
+            graph[ours[:depth]].add(theirs[:depth])
+    return graph
+
+
+def test_no_imports_run_in_a_circle():
+    graph = sibling_imports()
+    assert ("mapmend", "dags", "stages") in graph["mapmend", "dags", "workflow"]
+    TopologicalSorter(graph).prepare()
+
+
+def test_imports_run_down_and_never_up():
+    graph = sibling_imports()
+    for parent, order in [((), LAYERS), *(((name,), o) for name, o in SUBFOLDERS.items())]:
+        nodes = [("mapmend", *parent, name) for name in order]
+        for position, node in enumerate(nodes):
+            assert not graph[node] & {*nodes[:position]}, node
+    assert ("mapmend", "models") not in graph["mapmend", "tiling"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_down_and_never_up(layer):
-    banned = {"mapmend", "pickle", *LAYERS[: LAYERS.index(layer)], *BANNED.get(layer, ())}
-    names = {name for path in (ROOT / layer).rglob("*.py") for name in imported(path)}
-    assert names and not names & banned
+def test_each_layer_keeps_to_its_libraries(layer):
+    names = {module[0] for path in (ROOT / layer).rglob("*.py") for module in imported(path)}
+    assert names and not names & {"pickle", *BANNED.get(layer, ())}
 
 
+def test_no_folder_has_too_many_modules_to_take_in():
+    sizes = Counter(path.parent for path in SOURCES if path.name != "__init__.py")
+    assert max(sizes.values()) <= 12, sizes.most_common(1)
+
+
+@pytest.mark.slow
 def test_the_wheel_holds_every_source_file_and_nothing_else(tmp_path):
     for name in "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(ROOT / name, tmp_path)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ..commands import evaluate, run
-from ..executor.cluster import Progress
+from ..executor.stage import Progress
 from ..planning.job import Job
 from .town import Town
 
@@ -15,6 +15,7 @@ log = logging.getLogger("mapmend")
 
 
 def demo(out: Path, progress: Progress) -> None:
+    """Generate a town in the run folder `out`, mend its map, and log the scores of both."""
     folder = RunFolder(out)
     town = Town(folder.root / "town")
     if folder.plan.exists() and not town.folder.exists():

@@ -1,133 +1,112 @@
-"""Stages as Dask tasks, one a block. A block is finished when its record exists."""
+"""Running a stage on Dask, one task a block."""
 
 import logging
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from pyarrow import system_memory_pool
+import dask
+from dask.system import cpu_count
 
 from ...core.errors import InputError, MapmendError, explain
-from ...core.files import read_json
 from ...models.inference.engines import gpus
+from .stage import Part, Progress, Stage
 
 if TYPE_CHECKING:
     from distributed import Client
 
-Record = dict[str, Any]
-Progress = Callable[[str, int, int], None]
-"""Told a stage's title, how much of it is done, and how much there is."""
 IN_FLIGHT = 256
 """Tasks at a time, or two for each thread of a larger cluster."""
 log = logging.getLogger("mapmend")
 
 
-class Part(Protocol):
-    """What a task is about: mostly a block."""
-
-    @property
-    def name(self) -> str: ...
-
-
-@dataclass(frozen=True)
-class Stage:
-    title: str
-    folder: Path
-    task: Callable[[Any], Record]
-    blocks: Sequence[Part | None]
-    """None stands for a task that is about no one block."""
-    on_gpu: bool = False
-
-    def path(self, block: Part | None) -> Path:
-        return self.folder / f"{block.name if block else 'summary'}.json"
-
-    def pending(self) -> list[Part | None]:
-        return [block for block in self.blocks if not self.path(block).exists()]
-
-    def records(self) -> Iterator[Record]:
-        return (read_json(self.path(block)) for block in self.blocks)
-
-
-def affinity() -> set[int]:
-    every = set(range(os.cpu_count() or 1))
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else every
-
-
-def cores() -> int:
-    return len(affinity())
-
-
-def release_memory() -> None:
-    """Hand what the last stage freed back to the system. Arrow's call trims the whole C heap."""
-    system_memory_pool().release_unused()
-
-
 class Cluster(ExitStack):
-    """Workers, started or joined when the first task needs them."""
+    """Dask workers, started or joined when the first task needs them, and left on exit.
+
+    Args:
+        workers: How many to start on this machine. None starts one a core.
+        scheduler: The address of a cluster to join instead.
+        progress: Told of every finished task.
+    """
 
     def __init__(self, workers: int | None, scheduler: str | None, progress: Progress) -> None:
         super().__init__()
-        self.workers, self.scheduler, self.progress = workers or cores(), scheduler, progress
+        self.workers, self.scheduler, self.progress = workers or cpu_count(), scheduler, progress
         self._client: Client | None = None
-        self._names: dict[Callable[[Any], Record], str] = {}
-
-    @contextmanager
-    def sharing(self, *stages: Stage) -> Iterator[None]:
-        """Leave the stages' tasks with the workers, which costs seconds for a large plan."""
-        from .worker import shared
-
-        with ExitStack() as stack:
-            for task in {stage.task for stage in stages} - self._names.keys():
-                self._names[task] = stack.enter_context(shared(self.connect(), task))
-                stack.callback(self._names.pop, task)
-            yield
+        self._names: dict[Stage, str] = {}
 
     def finish(self, stage: Stage) -> None:
-        """Run the tasks that have no record yet, a bounded number at a time."""
-        from distributed import as_completed
+        """Run a stage's unfinished blocks, and then have it summarised."""
+        self.finish_blocks(stage, stage.blocks, stage.title)
+        if not stage.summary_path.exists():
+            stage.summarise()
 
-        from .worker import perform
-
-        if not (pending := stage.pending()):
+    def finish_blocks(self, stage: Stage, blocks: Sequence[Part | None], title: str) -> None:
+        """Run those of some blocks that have no record yet, and show their progress as `title`."""
+        if not (pending := stage.pending(blocks)):
             return
-        client, total = self.connect(), len(stage.blocks)
-        self.progress(stage.title, total - len(pending), total)
-        waiting, running = iter(pending), as_completed(loop=client.loop)
-        blocks: dict[Any, str] = {}
-
-        first = [*range(gpus())] if stage.on_gpu and not self.scheduler else []
-
-        def room() -> int:
-            return max(IN_FLIGHT, 2 * sum(client.nthreads().values()))
-
-        def submit(most: int) -> None:
-            for block in islice(waiting, max(most - len(blocks), 0)):
-                arguments = self._names[stage.task], block, stage.path(block)
-                future = client.submit(perform, *arguments, pure=False, workers=first or None)
-                blocks[future.key] = f"{stage.title}, block {block.name}" if block else stage.title
-                running.add(future)
-
+        stage.require_same_version()
+        self.connect()
+        self.progress(title, done := len(blocks) - len(pending), len(blocks))
         with self.sharing(stage):
-            submit(most := room())
-            for done, future in enumerate(running, total - len(pending) + 1):
-                where = blocks.pop(future.key)
+            for block, future in self._completed(stage, pending):
+                where = f"{title}, block {block.name}" if block else title
                 try:
                     log.debug("%s: finished on %s", where, future.result())
                 except MapmendError:
                     raise
                 except Exception as error:
                     raise MapmendError(f"{where}: {explain(error)}") from error
-                self.progress(stage.title, done, total)
-                submit(most := most if done % IN_FLIGHT else room())  # workers may come late
+                done += 1
+                self.progress(title, done, len(blocks))
+
+    @contextmanager
+    def sharing(self, *stages: Stage) -> Iterator[None]:
+        """Keep some stages on the workers. Sending one costs seconds if its plan is large."""
+        from .worker import shared
+
+        with ExitStack() as stack:
+            for stage in set(stages) - self._names.keys():
+                self._names[stage] = stack.enter_context(shared(self.connect(), stage))
+                stack.callback(self._names.pop, stage)
+            yield
 
     def connect(self) -> "Client":
+        """Return the Dask client. The first call starts or joins the cluster."""
         if not self._client:
             self._client = self.enter_context(self._join() if self.scheduler else self._start())
         return self._client
+
+    def _completed(
+        self, stage: Stage, blocks: list[Part | None]
+    ) -> Iterator[tuple[Part | None, Any]]:
+        """Submit a bounded number of tasks at a time, and yield each block and its ended future."""
+        from distributed import as_completed
+
+        from .worker import perform
+
+        client, name = self.connect(), self._names[stage]
+        wants_gpu = stage.uses_gpu and stage.plan.job.device != "cpu" and not self.scheduler
+        workers = list(range(gpus())) if wants_gpu else []  # a local worker has its number's GPU
+        waiting, running = iter(blocks), as_completed(loop=client.loop)
+        submitted: dict[Any, Part | None] = {}
+
+        def capacity() -> int:
+            return max(IN_FLIGHT, 2 * sum(client.nthreads().values()))
+
+        def submit_up_to(most: int) -> None:
+            for block in islice(waiting, max(most - len(submitted), 0)):
+                future = client.submit(perform, name, block, pure=False, workers=workers or None)
+                submitted[future.key] = block
+                running.add(future)
+
+        submit_up_to(most := capacity())
+        for count, future in enumerate(running, 1):
+            yield submitted.pop(future.key), future
+            if count % IN_FLIGHT == 0:  # workers may come late
+                most = capacity()
+            submit_up_to(most)
 
     def _join(self) -> "Client":
         from distributed import Client
@@ -144,10 +123,9 @@ class Cluster(ExitStack):
         return client
 
     def _start(self) -> "Client":
-        import dask
         from distributed import Client, LocalCluster
 
-        threads = str(max(cores() // self.workers, 1))
+        threads = str(max(cpu_count() // self.workers, 1))
         settings = {
             # These reach this process too, and its ranks, so torch's threads are set in `env`.
             "distributed.nanny.pre-spawn-environ": {"OPENBLAS_NUM_THREADS": 1},

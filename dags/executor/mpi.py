@@ -1,55 +1,76 @@
-"""Starting MPI ranks on this machine, and telling whether this process is one."""
+"""MPI ranks: starting them on this machine, and being one."""
 
 import json
 import logging
 import os
 import shutil
+import socket
 import subprocess
 import sys
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ...core.errors import InputError, MapmendError
-from ..workflow import Run
+from ...core.errors import InputError, MapmendError, explain
+from ...core.folder import RunFolder
+from ...core.secrets import redact
+from ..planning.job import Job
+
+if TYPE_CHECKING:
+    from ...models.distributed.group import ProcessGroup
 
 INSTALL = "Several ranks need MPI. Install it with `pip install mpich`, or load the cluster's own."
-WHERE = {"device", "strategy", "node_size", "allreduce"}
+RANK_SETTINGS = {"device", "strategy", "node_size", "allreduce"}
 """The settings of training that may differ from those that the folder records."""
-SIZES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
+SIZE_VARIABLES = "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"
 OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "PRTE_MCA_hwloc_default_binding_policy": "none",
 }
-RANK = "from mapmend.dags.rank import main; main()"
+"""Lets Open MPI start more ranks than there are cores, and bind none of them."""
+RANK_PROGRAM = "from mapmend.dags.rank import main; main()"
 STEP, FAILURE = "step ", "mapmend: "
+"""How the lines begin in which a rank reports to the process that launched it."""
 LOST = (
     "A rank was killed, or MPI failed ({}). If memory ran out, use fewer `--ranks`. "
     "The same command resumes."
 )
 PATIENCE_S = 30
+"""How long ranks get to write a checkpoint and end, before they are killed."""
 log = logging.getLogger("mapmend")
 
 
 def launched_ranks() -> int:
-    """How many processes `mpiexec` or `srun` started, this one among them."""
-    return next((int(os.environ[name]) for name in SIZES if name in os.environ), 1)
+    """Return how many processes `mpiexec` or `srun` started, this one among them."""
+    return next((int(os.environ[name]) for name in SIZE_VARIABLES if name in os.environ), 1)
 
 
 def mpiexec() -> str:
+    """Return the path of MPI's launcher, preferring the one beside this Python."""
     folders = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    if not (found := shutil.which("mpiexec", path=folders)):
+    if not (program := shutil.which("mpiexec", path=folders)):
         raise InputError(INSTALL)
-    return found
+    return program
 
 
-def launch(run: Run, on_step: Callable[[int], None]) -> None:
-    """Train the next round. The ranks stop when their input closes, so none outlives us."""
-    job, failures = run.plan.job, []
-    arguments = str(run.folder.root), json.dumps(job.model_dump(include=WHERE))
+def launch(folder: RunFolder, job: Job, on_step: Callable[[int], None]) -> None:
+    """Train a folder's next round on `job.ranks` new processes, and wait for them.
+
+    The ranks stop when their input closes, so none outlives this process.
+
+    Args:
+        folder: The run folder, whose lock the caller holds.
+        job: Gives the number of ranks and the `RANK_SETTINGS`.
+        on_step: Told how many steps are done.
+    """
+    arguments = str(folder.root), json.dumps(job.model_dump(include=RANK_SETTINGS))
     process = subprocess.Popen(
-        [mpiexec(), "-n", str(job.ranks), sys.executable, "-Pc", RANK, *arguments],
+        [mpiexec(), "-n", str(job.ranks), sys.executable, "-Pc", RANK_PROGRAM, *arguments],
         env=OPEN_MPI | dict(os.environ),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -57,6 +78,7 @@ def launch(run: Run, on_step: Callable[[int], None]) -> None:
         errors="replace",
         start_new_session=True,
     )
+    failures = []
     try:
         for line in map(str.strip, process.stdout or ()):
             if line.startswith(STEP):
@@ -70,8 +92,54 @@ def launch(run: Run, on_step: Callable[[int], None]) -> None:
             process.communicate(timeout=PATIENCE_S)
         except subprocess.TimeoutExpired:
             process.kill()
-    if process.returncode:
-        lost = LOST.format(f"exit code {process.returncode}; run.log has mpiexec's words")
-        raise (InputError if process.returncode == 2 and failures else MapmendError)(
-            failures[0] if failures else lost
+    if not process.returncode:
+        return
+    if not failures:
+        cause = f"exit code {process.returncode}; run.log has mpiexec's words"
+        raise MapmendError(LOST.format(cause))
+    raise InputError(failures[0]) if process.returncode == 2 else MapmendError(failures[0])
+
+
+@contextmanager
+def world() -> Iterator["ProcessGroup"]:
+    """Yield the group of all ranks.
+
+    A failure in one rank, on any thread, ends them all, as the others would wait for it forever.
+    """
+    try:
+        from ...models.distributed.group import MPI, ProcessGroup
+    except (ImportError, RuntimeError) as error:
+        raise InputError(INSTALL) from error
+    group = ProcessGroup()
+    if group.size < launched_ranks():
+        raise InputError(
+            f"{launched_ranks()} processes were started, but MPI sees {group.size}. Use the "
+            "launcher of the MPI that mpi4py loads; with MPICH, `srun` needs `--mpi=pmi2`."
         )
+    if MPI.Query_thread() < MPI.THREAD_MULTIPLE:
+        raise InputError("This MPI does not provide MPI_THREAD_MULTIPLE. Load one that does.")
+
+    def abort(error: BaseException | None) -> None:
+        code, cause = _exit_of(error or Exception())
+        line = f"Rank {group.rank} on {socket.gethostname()}: {redact(cause)}"
+        if isinstance(error, MPI.Exception):  # a rank may notice a death before the launcher does
+            line = LOST.format(f"rank {group.rank} lost its connection")
+        os.write(sys.stderr.fileno(), f"{FAILURE}{line}\n".encode())
+        time.sleep(0.3)  # for the launcher to pass it on
+        group.comm.Abort(code)
+
+    threading.excepthook = lambda failure: abort(failure.exc_value)
+    try:
+        yield group
+        group.barrier()
+    except BaseException as error:
+        abort(error)
+
+
+def _exit_of(error: BaseException) -> tuple[int, str]:
+    """Return the exit code and the message with which an error ends a rank."""
+    if isinstance(error, MapmendError):
+        return 2 if isinstance(error, InputError) else 1, str(error)
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return getattr(error, "code", 130), "Stopped. The same command resumes."
+    return 1, explain(error)

@@ -17,8 +17,10 @@ from ...tiling.services.web import Services, is_url, is_web
 
 NAIP, OSM = "naip", "osm"
 MOST_ROUNDS = 50
-WORDS = {"imagery": (NAIP,), "labels": (OSM,), "encoder_weights": ("imagenet", "none")}
+KEYWORDS = {"imagery": (NAIP,), "labels": (OSM,), "encoder_weights": ("imagenet", "none")}
+"""By setting, the values that are not paths."""
 PATHS = ("imagery", "labels", "area", "train_area", "init", "encoder_weights", "cache")
+"""The settings that may hold a path."""
 
 
 def _text(value: Any) -> Any:
@@ -30,10 +32,10 @@ def _sources(value: Any) -> Any:
 
 
 def _quoted(source: str) -> str:
-    """An address with no space or quote in it has a clear end, so its token can be hidden."""
-    return (
-        re.sub(r"""[\s'"]""", lambda match: quote(match[0]), source) if is_web(source) else source
-    )
+    """Percent-encode a URL's spaces and quotes, so that it has a clear end for `redact`."""
+    if not is_web(source):
+        return source
+    return re.sub(r"""[\s'"]""", lambda match: quote(match[0]), source)
 
 
 def _area(value: Any) -> Any:
@@ -44,10 +46,15 @@ Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Sources = Annotated[tuple[Annotated[Text, AfterValidator(_quoted)], ...], BeforeValidator(_sources)]
 Area = Annotated[str, BeforeValidator(_area)]
 Width = Annotated[int, Field(ge=4, le=1024)]
-Strategy = Literal["adpsgd", "rand", "d1d", "hadpsgd", "sync", "gtc", "bmuf", "two-tier"]
+StrategyName = Literal["adpsgd", "rand", "d1d", "hadpsgd", "sync", "gtc", "bmuf", "two-tier"]
 
 
 class Job(Services):
+    """A job's settings, by the keys of a job file. `docs/usage.md` gives the meaning of each.
+
+    A bad or unknown setting raises `InputError`.
+    """
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     imagery: Sources = Field(min_length=1)
@@ -72,7 +79,7 @@ class Job(Services):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
     ranks: int = Field(1, ge=1, le=256, strict=True)
-    strategy: Strategy = "adpsgd"
+    strategy: StrategyName = "adpsgd"
     node_size: int | None = Field(None, ge=1, strict=True)
     allreduce: Literal["mpi", "rings"] = "mpi"
     workers: int | None = Field(None, ge=1, le=1024, strict=True)
@@ -82,9 +89,9 @@ class Job(Services):
         try:
             super().__init__(**settings)
         except ValidationError as error:
-            raise InputError(
-                _explain(min(error.errors(), key=lambda e: e["type"] == "missing"))
-            ) from None
+            # A missing key comes last, as it may just be misspelt.
+            first = min(error.errors(), key=lambda problem: problem["type"] == "missing")
+            raise InputError(_explain(first)) from None
         if self.workers and self.scheduler:
             raise InputError("`workers` starts a cluster and `scheduler` joins one. Give only one.")
         if any(is_url(source) and not is_web(source) for source in self.labels):
@@ -94,7 +101,12 @@ class Job(Services):
 
     @classmethod
     def load(cls, path: str | Path, **overrides: Any) -> "Job":
-        """A TOML job file, whose paths start from its own folder, with some settings replaced."""
+        """Return the job in a TOML file, whose paths start from the file's own folder.
+
+        Args:
+            path: The job file.
+            overrides: Settings that replace the file's.
+        """
         path = Path(path)
         try:
             settings = tomllib.loads(path.read_text("utf-8-sig"))
@@ -105,24 +117,28 @@ class Job(Services):
         return cls(**_overridden(_anchored(settings, path.parent), overrides))
 
     def replace(self, **overrides: Any) -> "Job":
+        """Return the job with some settings replaced."""
         return Job(**_overridden(self.model_dump(), overrides))
 
     def anchored(self) -> "Job":
-        """The same job, for a process with another working directory."""
+        """Return the job with absolute paths, for a process with another working directory."""
         return Job(**_anchored(self.model_dump(mode="json"), Path.cwd()))
 
 
 def _overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
-    """Either way of naming the workers replaces both."""
-    where = {"workers": None, "scheduler": None}
-    return settings | (where if overrides.keys() & where else {}) | overrides
+    """Return settings with some replaced. Either way of naming the workers replaces both."""
+    if overrides.keys() & {"workers", "scheduler"}:
+        settings = settings | {"workers": None, "scheduler": None}
+    return settings | overrides
 
 
 def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Return settings whose relative paths start from a folder."""
+
     def anchor(name: str, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [anchor(name, item) for item in value]
-        if not isinstance(value, str) or value in ("", *WORDS.get(name, ())) or is_url(value):
+        if not isinstance(value, str) or value in ("", *KEYWORDS.get(name, ())) or is_url(value):
             return value
         if name.endswith("area") and not is_file(value, folder):
             return value
@@ -132,6 +148,7 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def _explain(error: Any) -> str:
+    """Return one of pydantic's errors as a line that names the setting and the remedy."""
     name = error["loc"][0]
     if error["type"] == "missing":
         return f"The job has no `{name}`. Give `--{name}`, or set it in the job file."

@@ -2,27 +2,27 @@
 
 import hashlib
 import time
-from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import shapely
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ...core.errors import InputError
 from ...core.files import key, read_json, write_json
 from ...core.folder import RunFolder
 from ...core.secrets import redact
 from ...models.bundle import WEIGHTS, Bundle
-from ...models.training.sampler import Augmentation
+from ...models.networks.families import output_classes
+from ...models.training.augmentation import Augmentation
 from ...tiling.areas import merge, square_km
 from ...tiling.grid import WGS84, Block, Grid, crs_for, project, steady_wkt
 from ...tiling.imagery.scenes import Scene
 from ...tiling.labels.downloads import Download
 from ...tiling.labels.reader import is_quick, label_stamp
 from ...tiling.services.web import Cache
-from . import schedule as syllabus
+from . import schedule
 from .job import NAIP, Job
 from .sources import Sources, widened
 
@@ -32,27 +32,38 @@ OUTLINE_KM2 = 20_000
 """Above this, a first plan asks no catalogue for scenes."""
 KEPT_PIXELS = 1e10
 """Above this, a job without labels streams."""
+WAVE_BLOCKS = 2048
+"""About so many blocks of a streamed job are worked on at a time."""
+RECIPE_SETTINGS = {"preset", "steps", "model", "paired", "encoder", "widths"}
+"""The settings from which a release derives the network and its schedule."""
 
 
-class Plan(BaseModel, frozen=True):
+class Plan(BaseModel, frozen=True, populate_by_name=True):
+    """All that was decided about a job before it ran, as `plan.json` holds it.
+
+    Its geometries are in the grid's CRS. A new field needs a default, as stored plans lack it.
+    """
+
     job: Job
     as_of: float
-    """When the folder's first plan was made."""
+    """When the folder's first plan was made, in seconds since 1970. Downloads date from then."""
+    versions: dict[str, int] = {}
+    """The stages that are past version 1. A stored run is opened with the versions that made it."""
     grid: Grid
     scenes: tuple[Scene, ...]
-    """Empty in a plan from the outline alone."""
+    """The newest first. Empty in a plan from the outline alone."""
     labels: dict[str, str]
-    """Each file's path and stamp."""
+    """Each label file's path and stamp."""
     downloads: tuple[Download, ...]
     surveyed: bool = False
-    """Until the labels are counted, there are taken to be enough of both classes."""
+    """Whether the labels are counted. Until then there are taken to be enough of every class."""
     bundle: Bundle
+    """Describes the network to train."""
     start: str
     """Identifies the model's first weights."""
     steps: int = 0
-    """A round's; 0 when the `init` model is used as it is."""
-    variety: Augmentation = "plain"
-    """Of the training crops."""
+    """A round's minibatches; 0 when the `init` model is used as it is."""
+    augmentation: Augmentation = Field(Augmentation.NONE, alias="variety")
     streams: bool = False
     """Whether pixels are dropped as soon as they have been turned into vectors."""
     area_wkt: str
@@ -60,6 +71,7 @@ class Plan(BaseModel, frozen=True):
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Plan":
+        """Return the plan that a folder records. Raise `InputError` if it has none."""
         if not folder.plan.is_file():
             raise InputError(
                 f"{folder.root} holds no job. Record one with `mapmend plan` or `run`."
@@ -68,107 +80,163 @@ class Plan(BaseModel, frozen=True):
         return cls.model_validate(read_json(folder.plan))
 
     def write(self, folder: RunFolder) -> None:
-        write_json(folder.plan, redact(self.model_dump(mode="json")))
+        """Record the plan in a folder, with any token in an address hidden."""
+        write_json(folder.plan, redact(self.model_dump(mode="json", by_alias=True)))
 
     @property
     def cache(self) -> Cache:
+        """The cache of downloads, as of the folder's first plan."""
         return Cache(self.job.cache_folder, self.as_of)
 
     @property
     def label_files(self) -> list[Path]:
-        return [*map(Path, self.labels), *(wanted.path(self.cache) for wanted in self.downloads)]
+        """The user's label files, and where the downloaded ones lie."""
+        return [*map(Path, self.labels), *(one.path(self.cache) for one in self.downloads)]
+
+    @property
+    def label_stamps(self) -> list[str]:
+        """What identifies the labels in a key. It survives moving their files."""
+        return [*self.labels.values(), *(download.stamp for download in self.downloads)]
+
+    @property
+    def scene_stamps(self) -> list[tuple[str, str, str]]:
+        """What identifies the imagery in a key. It survives moving its files."""
+        return [(scene.name, scene.stamp, scene.outline) for scene in self.scenes]
+
+    @cached_property
+    def ground_key(self) -> str:
+        """A digest of the grid and the area."""
+        return key(self.grid.crs, self.grid.resolution, self.grid.block_size, self.area_wkt)
 
     @cached_property
     def area(self) -> shapely.Geometry:
+        """The ground to map."""
         return shapely.from_wkt(self.area_wkt)
 
     @cached_property
     def train_area(self) -> shapely.Geometry:
+        """The part of the area whose labels are trained on."""
         return shapely.from_wkt(self.train_area_wkt) if self.train_area_wkt else self.area
 
     @cached_property
     def surroundings(self) -> shapely.Geometry:
+        """The area with the margin in which imagery is read."""
         return self.area.buffer(CONTEXT_M, quad_segs=2)
 
     @cached_property
     def imaged(self) -> shapely.Geometry:
+        """The ground that the scenes cover, or the area until they are found."""
         if not self.scenes:
             return self.area
         return _on_grid(merge([scene.footprint for scene in self.scenes]), self.grid)
 
     @cached_property
     def scene_tree(self) -> shapely.STRtree:
+        """A spatial index of the scenes' outlines, in the order of `scenes`."""
         outlines = shapely.from_wkt([scene.outline for scene in self.scenes])
         return shapely.STRtree(project(outlines, WGS84, self.grid.crs))
 
     @cached_property
     def blocks(self) -> list[Block]:
-        """Those with imagery."""
+        """The blocks with imagery, west to east."""
         return self.grid.blocks(self.surroundings & self.imaged) if self.scenes else []
 
     @cached_property
     def train_blocks(self) -> list[Block]:
+        """The blocks with imagery in or near the training area."""
         if not (self.train_area_wkt and self.scenes):
             return self.blocks
         near = self.grid.blocks(self.train_area.buffer(CONTEXT_M, quad_segs=2))
         return sorted(set(near) & set(self.blocks))
 
-    @cached_property
-    def ground_key(self) -> str:
-        return key(self.grid.crs, self.grid.resolution, self.grid.block_size, self.area_wkt)
+    def with_schedule(self, amounts: schedule.Amounts | None) -> "Plan":
+        """Return the plan with the classes, steps and augmentation that its labels allow.
 
-    def teaching(self, amounts: Counter[str] | None) -> "Plan":
-        """With the classes and steps that so many labels allow; None if they are not counted."""
-        job = self.job
+        Args:
+            amounts: What the labels hold, or None if they are not counted yet.
+        """
+        job, known = self.job, self.bundle.feature_classes
         init = Bundle.read(Path(job.init)) if job.init else None
-        classes, trains = syllabus.classes(
-            job, init, syllabus.FEWEST if amounts is None else amounts
-        )
+        assumed = schedule.fewest_labels(known) if amounts is None else amounts
+        classes, trains = schedule.choose_classes(job, known, init, assumed)
         if init and not trains and self.grid.resolution != init.resolution:
             raise InputError(
                 f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
                 "Leave `--resolution` out, or train it further."
             )
         pixels = (self.train_area & self.imaged).area / self.grid.resolution**2
-        steps, variety = syllabus.schedule(job, pixels)
-        changes: dict[str, Any] = {"steps": steps * trains, "variety": variety}
-        changes["bundle"] = self.bundle.model_copy(update={"classes": classes})
-        return self.model_copy(update=changes | {"surveyed": amounts is not None})
+        steps, augmentation = schedule.schedule(job, pixels)
+        changes = {
+            "steps": steps if trains else 0,
+            "augmentation": augmentation,
+            "bundle": self.bundle.model_copy(update={"classes": classes}),
+            "surveyed": amounts is not None,
+        }
+        return self.model_copy(update=changes)
+
+    def with_recipe_of(self, earlier: "Plan") -> "Plan | None":
+        """Return the plan with an earlier one's network and schedule, if both train the same job.
+
+        This is why a stored run keeps its models when a release has other presets or classes.
+        """
+        if not earlier.surveyed or self._training_inputs() != earlier._training_inputs():
+            return None
+        recipe = "bundle", "steps", "augmentation", "surveyed"
+        return self.model_copy(update={name: getattr(earlier, name) for name in recipe})
+
+    def _training_inputs(self) -> tuple[Any, ...]:
+        """Return all that the user gave and that the network and the schedule follow from."""
+        job = self.job
+        settings = job.model_dump(include=RECIPE_SETTINGS), bool(job.rounds)
+        init = self.start, job.init and self.bundle.model_dump(exclude={"classes"})
+        data = self.ground_key, self.train_area_wkt, self.label_stamps, self.scene_stamps
+        return settings, init, data, self.bundle.bands
 
 
-def make_plan(job: Job, as_of: float | None = None, whole: bool = False) -> Plan:
-    """Unless `whole`, the NAIP scenes of a very large area are left for later."""
-    job, as_of = job.anchored(), as_of or time.time()
+def make_plan(
+    job: Job, versions: dict[str, int], earlier: Plan | None = None, find_all_scenes: bool = False
+) -> Plan:
+    """Check a job against its inputs, and return it laid on the grid.
+
+    Args:
+        job: The settings.
+        versions: Of the stages that are past version 1.
+        earlier: The plan that the run folder holds, if any.
+        find_all_scenes: Whether to search for NAIP's scenes even in a very large area.
+    """
+    job, as_of = job.anchored(), earlier.as_of if earlier else time.time()
     init = Bundle.read(Path(job.init)) if job.init else None
     if not init and job.steps == 0:
         raise InputError("With 0 steps no model is trained. Raise `--steps`, or give `--init`.")
     sources = Sources(job, Cache(job.cache_folder, as_of))
-    files, start = sources.files(), start_key(job)
-    scenes, area, train_area = _ground(sources, whole)
+    files, start = sources.label_files(), first_weights_key(job)
+    scenes, area, train_area = _ground(sources, find_all_scenes)
     imaged = merge([scene.footprint for scene in scenes]) if scenes else area
     resolution = job.resolution or (init.resolution if init else 1.0)
     grid = Grid(crs_for(area & imaged), resolution, job.block_size)
+    bundle = _bundle(job, init, scenes).model_copy(update={"resolution": resolution})
     plan = Plan(
         job=job,
         as_of=as_of,
+        versions=versions,
         grid=grid,
         scenes=scenes,
         labels={str(path): label_stamp(path) for paths in files.values() for path in paths},
-        downloads=sources.downloads(area),
-        bundle=_bundle(job, init, scenes).model_copy(update={"resolution": resolution}),
+        downloads=sources.downloads(area, bundle.feature_classes),
+        bundle=bundle,
         start=start,
         area_wkt=steady_wkt(_on_grid(area, grid), 3),
         train_area_wkt=steady_wkt(_on_grid(train_area, grid), 3) if job.train_area else None,
     )
     if not job.labels and (plan.area & plan.imaged).area / resolution**2 > KEPT_PIXELS:
         plan = plan.model_copy(update={"streams": True})
-    quick = {source: paths for source, paths in files.items() if all(map(is_quick, paths))}
-    amounts = syllabus.survey_files(quick, grid.crs, plan.imaged, plan.area, plan.train_area)
-    counted = amounts >= syllabus.FEWEST or (quick == files and not plan.downloads)
-    return plan.teaching(amounts if counted else None)
+    if earlier and (same := plan.with_recipe_of(earlier)):
+        return same
+    return plan.with_schedule(_count_labels(plan, files))
 
 
-def start_key(job: Job) -> str:
+def first_weights_key(job: Job) -> str:
+    """Return `imagenet`, `none`, or a digest of the file of weights that training starts from."""
     if not job.init and job.encoder_weights in ("imagenet", "none"):
         return job.encoder_weights
     path = Path(job.init) / WEIGHTS if job.init else Path(job.encoder_weights)
@@ -177,13 +245,23 @@ def start_key(job: Job) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def _count_labels(plan: Plan, files: dict[str, list[Path]]) -> schedule.Amounts | None:
+    """Return the amounts of labels, or None if those that are quick to read leave them open."""
+    classes = plan.bundle.feature_classes
+    quick = {source: paths for source, paths in files.items() if all(map(is_quick, paths))}
+    ground = plan.grid.crs, plan.imaged, plan.area, plan.train_area
+    amounts = schedule.survey_files(quick, classes, *ground)
+    has_read_all = quick == files and not plan.downloads
+    return amounts if has_read_all or amounts >= schedule.fewest_labels(classes) else None
+
+
 def _ground(
-    sources: Sources, whole: bool
+    sources: Sources, find_all_scenes: bool
 ) -> tuple[list[Scene], shapely.Geometry, shapely.Geometry]:
-    """The scenes, the area and the training area, in degrees."""
+    """Return the scenes, the area and the training area, in degrees."""
     job = sources.job
     area = sources.area(job.area) if job.area else None
-    if area and NAIP in job.imagery and square_km(area) > OUTLINE_KM2 and not whole:
+    if area and NAIP in job.imagery and square_km(area) > OUTLINE_KM2 and not find_all_scenes:
         scenes, imaged = [], area
     else:
         scenes = sources.scenes(area)
@@ -191,8 +269,8 @@ def _ground(
     area = area or imaged
     _require_overlap(f"area {job.area}", area, "the imagery", imaged)
     train_area = sources.area(job.train_area) if job.train_area else area
-    ground = "the imagery in the area", area & imaged
-    _require_overlap(f"training area {job.train_area}", train_area, *ground)
+    name = f"training area {job.train_area}"
+    _require_overlap(name, train_area, "the imagery in the area", area & imaged)
     near = widened(area)
     shapely.prepare(near)
     return [scene for scene in scenes if near.intersects(scene.footprint)], area, area & train_area
@@ -201,7 +279,7 @@ def _ground(
 def _require_overlap(name: str, area: shapely.Geometry, what: str, other: shapely.Geometry) -> None:
     if not (area & other).area:
         raise InputError(
-            f"The {name} ({syllabus.bounds(area)}) misses {what} ({syllabus.bounds(other)}). "
+            f"The {name} ({schedule.bounds(area)}) misses {what} ({schedule.bounds(other)}). "
             "Check its CRS, and that longitude comes first."
         )
 
@@ -211,6 +289,7 @@ def _on_grid(area: shapely.Geometry, grid: Grid) -> shapely.Geometry:
 
 
 def _bundle(job: Job, init: Bundle | None, scenes: list[Scene]) -> Bundle:
+    """Return the description of the network that a job starts from or builds."""
     lacking = [scene.path for scene in scenes if len(scene.bands) < 4]
     if init and init.bands == 4 and lacking:
         raise InputError(
@@ -220,10 +299,11 @@ def _bundle(job: Job, init: Bundle | None, scenes: list[Scene]) -> Bundle:
     bundle = init or Bundle(
         architecture=job.model or "unet",
         encoder=job.encoder,
-        widths=job.widths or syllabus.PRESETS[job.preset].widths,
+        widths=job.widths or schedule.PRESETS[job.preset].widths,
         bands=3 if lacking else 4,
         resolution=1,
         classes=(),
+        output_classes=output_classes(job.model or "unet"),
     )
     if job.model not in (None, bundle.architecture):
         raise InputError(

@@ -1,35 +1,47 @@
-"""What a job's labels can teach, and for how many steps."""
+"""Which classes a job's labels can train, and for how many steps."""
 
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import geopandas as gpd
 import shapely
 
+from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...models.bundle import Bundle
-from ...models.training.sampler import BATCH, CROP, Augmentation
+from ...models.training.augmentation import Augmentation
+from ...models.training.sampler import BATCH, CROP
 from ...tiling.grid import WGS84, project
 from ...tiling.labels.reader import read_labels
+from ...tiling.schema import LabelFrame
 from ...tiling.stores import meets, shapes
 from .job import Job
 
-FEWEST = Counter(building=50, road=2000)
-"""The fewest buildings, and metres of road, that a model is trained on."""
 FEWEST_STEPS = 150
-MENDING_EPOCHS, TILTED_EPOCHS, PLAIN_EPOCHS = 5, 15, 100
+"""In a round of mending."""
+MENDING_EPOCHS, PLAIN_EPOCHS = 5, 100
+"""How often a model sees each pixel in a round of mending, and in a job that does not mend."""
+AFFINE_EPOCHS = 15
+"""Above this, crops are tilted and scaled."""
+Amounts = Counter[str]
+"""By class, the labels that can be trained on: a count of polygons, or metres of line."""
 log = logging.getLogger("mapmend")
 
 
 class Preset(NamedTuple):
+    """A trade of time against accuracy.
+
+    Attributes:
+        widths: The decoder's channels.
+        plain_steps: The fewest and the most minibatches of a job that does not mend.
+        mending_steps: The most minibatches in a round of mending.
+    """
+
     widths: tuple[int, ...]
     plain_steps: tuple[int, int]
-    """The fewest and the most without mending."""
     mending_steps: int
-    """The most in a round."""
 
 
 PRESETS = {
@@ -40,76 +52,122 @@ PRESETS = {
 
 
 def schedule(job: Job, pixels: float) -> tuple[int, Augmentation]:
-    """A model that sees flawed labels too often learns their flaws by heart, and mends nothing."""
-    preset = PRESETS[job.preset]
-    epoch = pixels / (BATCH * CROP**2)
-    enough = epoch * (MENDING_EPOCHS if job.rounds else PLAIN_EPOCHS)
-    fewest, most = (FEWEST_STEPS, preset.mending_steps) if job.rounds else preset.plain_steps
+    """Return a round's steps and its augmentation, for a training area of so many pixels.
+
+    A model that sees flawed labels too often memorises their flaws, and then mends nothing.
+    """
+    preset, epoch = PRESETS[job.preset], pixels / (BATCH * CROP**2)
+    if job.rounds:
+        enough, (fewest, most) = epoch * MENDING_EPOCHS, (FEWEST_STEPS, preset.mending_steps)
+    else:
+        enough, (fewest, most) = epoch * PLAIN_EPOCHS, preset.plain_steps
     steps = job.steps or min(max(int(round(enough, -1)), fewest), most)
     if job.rounds and steps > 1.5 * enough:
-        return steps, "turns"
-    return steps, "tilts" if steps > TILTED_EPOCHS * epoch else "plain"
+        return steps, Augmentation.DIHEDRAL
+    return steps, Augmentation.AFFINE if steps > AFFINE_EPOCHS * epoch else Augmentation.NONE
 
 
-def survey(frames: Iterable[gpd.GeoDataFrame], ground: shapely.Geometry) -> Counter[str]:
-    """How many buildings, and metres of road, there are to learn from, counted until enough."""
-    amounts: Counter[str] = Counter()
+def fewest_labels(classes: Sequence[FeatureClass]) -> Amounts:
+    """Return the least amount of each class that a model is trained on."""
+    return Counter({feature_class.name: feature_class.fewest_labels for feature_class in classes})
+
+
+def survey(
+    frames: Iterable[LabelFrame], classes: Sequence[FeatureClass], ground: shapely.Geometry
+) -> Amounts:
+    """Return the amounts of visible labels on some ground, counted until all are enough."""
+    amounts: Amounts = Counter()
     for frame in frames:
         frame = frame[frame.visible & meets(shapes(frame), ground)]
-        amounts["building"] += int((frame.kind == "building").sum())
-        amounts["road"] += int(frame[frame.kind == "road"].length.sum())
-        if amounts >= FEWEST:
+        for feature_class in classes:
+            members = frame[frame.kind == feature_class.name]
+            amount = len(members) if feature_class.is_polygon else int(members.length.sum())
+            amounts[feature_class.name] += amount
+        if amounts >= fewest_labels(classes):
             break
     return amounts
 
 
 def survey_files(
     files: dict[str, list[Path]],
+    classes: Sequence[FeatureClass],
     crs: str,
     imaged: shapely.Geometry,
     area: shapely.Geometry,
     train_area: shapely.Geometry,
-) -> Counter[str]:
-    """The same for files, of which those that lie elsewhere are refused."""
-    amounts: Counter[str] = Counter()
-    ground, in_area = train_area & imaged, False
+) -> Amounts:
+    """Return the amounts in label files as `survey` does, and refuse labels that lie elsewhere.
+
+    Args:
+        files: The files of each source that the job names.
+        classes: Those that the job knows.
+        crs: The grid's, in which the three geometries are.
+        imaged: The ground that has imagery. Each source must have a label on it.
+        area: The job's. Some source must have a label in it.
+        train_area: Only labels here, and on the imagery, are counted.
+    """
+    amounts: Amounts = Counter()
+    ground, near, is_in_area = train_area & imaged, imaged | area, False
     for source, paths in files.items():
-        on_imagery = False
-        for frame in (frame for path in paths for frame in read_labels(path, crs, imaged | area)):
-            on_imagery |= any(meets(shapes(frame), imaged))
-            in_area |= any(meets(shapes(frame), area))
-            amounts += survey([frame], ground)
-            if on_imagery and amounts >= FEWEST:
+        is_on_imagery = False
+        for frame in (frame for path in paths for frame in read_labels(path, crs, classes, near)):
+            is_on_imagery |= any(meets(shapes(frame), imaged))
+            is_in_area |= any(meets(shapes(frame), area))
+            amounts += survey([frame], classes, ground)
+            if is_on_imagery and amounts >= fewest_labels(classes):
                 break
-        if not on_imagery:
+        if not is_on_imagery:
+            names = " or ".join(feature_class.name for feature_class in classes)
             raise InputError(
-                f"No building or road of {source} lies on the imagery "
+                f"No {names} of {source} lies on the imagery "
                 f"({bounds(project(imaged, crs, WGS84))}). Check that it is the same place, "
                 "that its CRS is right, and that latitude and longitude are not swapped."
             )
-    if files and not in_area:
+    if files and not is_in_area:
         raise InputError("No label lies in the area. Widen `--area`, or give labels that cover it.")
     return amounts
 
 
 def bounds(geometry: shapely.Geometry) -> str:
+    """Return a geometry's bounds in degrees as `W,S,E,N`, for a message."""
     return ",".join(f"{edge:.4f}" for edge in geometry.bounds)
 
 
-def classes(job: Job, init: Bundle | None, amounts: Counter[str]) -> tuple[tuple[str, ...], bool]:
-    """The classes to map, and whether a model is trained for them."""
-    enough = tuple(kind for kind in FEWEST if amounts[kind] >= FEWEST[kind])
+def choose_classes(
+    job: Job, classes: Sequence[FeatureClass], init: Bundle | None, amounts: Amounts
+) -> tuple[tuple[str, ...], bool]:
+    """Return the names of the classes to map, and whether a model is trained for them.
+
+    Args:
+        job: The settings.
+        classes: Those that the network has outputs for.
+        init: The bundle that the job starts from. With too few labels, it is used as it is.
+        amounts: What the labels hold.
+    """
+    fewest = fewest_labels(classes)
+    enough = tuple(name for name in fewest if amounts[name] >= fewest[name])
     if enough and job.steps != 0:
-        for kind in (kind for kind in FEWEST if amounts[kind] and kind not in enough):
-            log.info("Too few %ss to learn from: none will be added or judged.", kind)
+        for feature_class in classes:
+            if 0 < amounts[feature_class.name] < feature_class.fewest_labels:
+                words = "Too few %s to learn from: none will be added or judged."
+                log.info(words, feature_class.layer)
         return enough, True
-    few = (
-        f"Too few labels to learn from: {amounts['building']} buildings and {amounts['road']} m of "
-        f"road lie on the imagery in the training area, and it takes {FEWEST['building']} "
-        f"buildings or {FEWEST['road']} m."
+    too_few = (
+        f"Too few labels to learn from: {' and '.join(_in_words(amounts, classes))} lie on the "
+        f"imagery in the training area, and it takes {' or '.join(_in_words(fewest, classes))}."
     )
     if not init:
-        raise InputError(f"{few} Give more labels, or a model from elsewhere with `--init BUNDLE`.")
+        raise InputError(
+            f"{too_few} Give more labels, or a model from elsewhere with `--init BUNDLE`."
+        )
     if job.steps != 0:
-        log.info("%s The `--init` model is used as it is.", few)
-    return tuple(kind for kind in init.classes if amounts[kind]) or init.classes, False
+        log.info("%s The `--init` model is used as it is.", too_few)
+    return tuple(name for name in init.classes if amounts[name]) or init.classes, False
+
+
+def _in_words(amounts: Amounts, classes: Sequence[FeatureClass]) -> list[str]:
+    """Return each class's amount in words, such as `20 buildings` and `300 m of road`."""
+    return [
+        f"{amounts[one.name]} {one.layer if one.is_polygon else f'm of {one.name}'}"
+        for one in classes
+    ]

@@ -1,17 +1,19 @@
 """What a job's area, imagery and labels stand for. Nothing large is fetched here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import shapely
 
+from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.files import expand
 from ...tiling.areas import read_area
 from ...tiling.imagery.naip import find_naip
 from ...tiling.imagery.scenes import Scene, find_scenes, newest_first
-from ...tiling.labels import reader as labels
+from ...tiling.labels import reader
 from ...tiling.labels.downloads import Download, plan_osm, planned
 from ...tiling.services.places import find_place
 from ...tiling.services.web import Cache, is_url
@@ -23,15 +25,18 @@ MARGIN_DEGREES = 0.002
 
 @dataclass(frozen=True)
 class Sources:
+    """Resolves a job's sources to geometries, scenes, files and downloads."""
+
     job: Job
     cache: Cache
 
     def area(self, text: str) -> shapely.Geometry:
+        """Return the area, in degrees, that a place name, a file or `W,S,E,N` describes."""
         url, in_the_us = self.job.nominatim_url, NAIP in self.job.imagery
         return read_area(text, partial(find_place, url=url, cache=self.cache, in_the_us=in_the_us))
 
     def scenes(self, area: shapely.Geometry | None) -> list[Scene]:
-        """The user's own, wherever they lie, and NAIP's of the area."""
+        """Return the user's scenes, wherever they lie, and NAIP's of an area, the newest first."""
         job = self.job
         scenes = find_scenes([source for source in job.imagery if source != NAIP])
         if NAIP in job.imagery:
@@ -40,17 +45,20 @@ class Sources:
             scenes += find_naip(widened(area), job.year, job, self.cache)
         return newest_first(scenes)
 
-    def files(self) -> dict[str, list[Path]]:
-        """The label files on disk, by source."""
+    def label_files(self) -> dict[str, list[Path]]:
+        """Return the label files on disk, by the source that names them."""
         local = (source for source in self.job.labels if source != OSM and not is_url(source))
-        return {source: expand(source, labels.SUFFIXES, "labels") for source in local}
+        return {source: expand(source, reader.SUFFIXES, "labels") for source in local}
 
-    def downloads(self, area: shapely.Geometry) -> list[Download]:
-        """The labels that are still to come."""
+    def downloads(self, area: shapely.Geometry, classes: Sequence[FeatureClass]) -> list[Download]:
+        """Return the labels to fetch: URLs, and OpenStreetMap's for an area in degrees."""
         job = self.job
         named = [planned("url", source, self.cache) for source in job.labels if is_url(source)]
-        return named + (plan_osm(widened(area), job, self.cache) if OSM in job.labels else [])
+        if OSM in job.labels:
+            return named + plan_osm(widened(area), job, self.cache, classes)
+        return named
 
 
 def widened(area: shapely.Geometry) -> shapely.Geometry:
+    """Return an area in degrees with the margin in which sources count."""
     return area.buffer(MARGIN_DEGREES, quad_segs=1)

@@ -5,15 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 import shapely
+from dask.system import cpu_count
 
 from ...core.errors import InputError
 from ...tiling.grid import WGS84, project
 from ...tiling.imagery.mosaic import overview_factor
 from ...tiling.services.ranges import CACHE_BYTES
 from ...tiling.services.web import is_url
-from ..executor.cluster import cores
-from ..order import WAVE
-from ..planning.plan import OUTLINE_KM2, Plan
+from ..planning.plan import OUTLINE_KM2, WAVE_BLOCKS, Plan
 from ..planning.schedule import bounds
 from ..workflow import Run
 
@@ -24,54 +23,52 @@ PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.5, 2.0
 VECTOR_BYTES = 0.5
 """For each pixel, over town and country."""
 COUNTED_BLOCKS = 20_000
+"""Above this, blocks are estimated and not listed."""
 NAIP_PIXEL_M = 0.6
 COMPRESSED = 0.75
 """The share of its raw size that a scene is taken to have."""
-LISTED = 12
+LISTED_SCENES = 12
 
 
 def describe_plan(run: Run) -> list[str]:
-    plan, job = run.plan, run.plan.job
-    imaged = (plan.area & plan.imaged).area
-    megapixels = imaged / plan.grid.resolution**2 / 1e6
-    passes = 1 + (_rounds(plan) - 1) * _training_share(plan)
-    rate = PREDICT_CORE_SECONDS + MEND_CORE_SECONDS * bool(job.rounds)
-    training = _rounds(plan) * plan.steps * STEP_CORE_SECONDS[plan.bundle.architecture]
-    minutes = 1 + (training + passes * megapixels * rate) / cores() / 60
-    time = f"{minutes:,.0f} min" if minutes < 600 else f"{minutes / 60:,.0f} hours"
+    """Return the lines that say what a job covers, and what it will fetch, write and take."""
+    plan = run.plan
     facts = {
-        "Area": f"{plan.area.area / 1e6:,.2f} km²"
-        + (
-            f", of which {plan.train_area.area / 1e6:,.2f} km² is for training"
-            * bool(job.train_area)
-        ),
+        "Area": _area(plan),
         "Imagery": _imagery(plan),
-        "Scenes": ", ".join(scene.name for scene in plan.scenes[:LISTED])
-        + ", … (plan.json lists all)" * (len(plan.scenes) > LISTED),
+        "Scenes": _scenes(plan),
         "Gaps": _gaps(plan) if plan.scenes else "",
         "Fetch": _fetching(plan),
         "Grid": f"{plan.grid.crs} at {plan.grid.resolution:g} m, {_blocks(plan):,} block(s)",
-        "Classes": " and ".join(f"{kind}s" for kind in plan.bundle.classes)
-        + ", if the labels turn out to have enough of each" * (not plan.surveyed),
-        "Work": f"{plan.steps:,} training steps"
-        + (f" a round, in at most {_rounds(plan)} round(s)" if job.rounds else ""),
+        "Classes": _classes(plan),
+        "Work": _work(plan),
         "Disk": f"up to {_size(_disk_bytes(plan))}; {_size(_free(run.folder.root))} is free",
-        "Time": f"roughly {time} on {cores()} CPU core(s), downloads aside",
-        "Warning": shortage(run),
+        "Time": f"roughly {_time(plan)} on {cpu_count()} CPU core(s), downloads aside",
+        "Warning": _shortage(run),
     }
     return [f"{name + ':':9}{fact}" for name, fact in facts.items() if fact]
 
 
-def shortage(run: Run) -> str | None:
-    """Why the job does not fit on the disk, if it does not."""
-    plan, cache = run.plan, run.plan.cache
-    written = sum(path.stat().st_size for path in run.image.folder.glob("*.npy"))
-    fetched = sum(wanted.size for wanted in plan.downloads if not wanted.cached(cache))
+def require_room(run: Run) -> None:
+    """Refuse a job that does not fit on the disk, unless it has begun and so has passed once."""
+    # A plan from the outline alone does not know its imagery's folder.
+    work = run.imagery.folder if run.plan.scenes else run.folder.work
+    if not any(work.glob("*")) and (cause := _shortage(run)):
+        raise InputError(cause)
+
+
+def _shortage(run: Run) -> str | None:
+    """Return why the job or its downloads do not fit on their disks, if they do not."""
+    plan, cache, root = run.plan, run.plan.cache, run.folder.root
+    written = sum(path.stat().st_size for path in run.imagery.folder.glob("*.npy"))
+    to_write = _disk_bytes(plan) - written
+    to_fetch = sum(download.size for download in plan.downloads if not download.cached(cache))
     if any(scene.signed for scene in plan.scenes):
-        fetched += min(CACHE_BYTES, int(plan.surroundings.area / NAIP_PIXEL_M**2 * 4))
-    needs = {run.folder.root: _disk_bytes(plan) - written}
-    same = _existing(cache.folder).stat().st_dev == _existing(run.folder.root).stat().st_dev
-    needs[run.folder.root if same else cache.folder] = fetched + same * needs[run.folder.root]
+        to_fetch += min(CACHE_BYTES, int(plan.surroundings.area / NAIP_PIXEL_M**2 * 4))
+    if _existing(cache.folder).stat().st_dev == _existing(root).stat().st_dev:
+        needs = {root: to_write + to_fetch}
+    else:
+        needs = {root: to_write, cache.folder: to_fetch}
     for folder, needed in needs.items():
         if needed > _free(folder):
             return (
@@ -82,11 +79,35 @@ def shortage(run: Run) -> str | None:
     return None
 
 
-def require_room(run: Run) -> None:
-    """A job that has begun has passed this once. An outline cannot tell which job that was."""
-    begun = run.image.folder if run.plan.scenes else run.folder.work
-    if not any(begun.glob("*")) and (cause := shortage(run)):
-        raise InputError(cause)
+def _area(plan: Plan) -> str:
+    whole = f"{plan.area.area / 1e6:,.2f} km²"
+    if plan.job.train_area:
+        return f"{whole}, of which {plan.train_area.area / 1e6:,.2f} km² is for training"
+    return whole
+
+
+def _scenes(plan: Plan) -> str:
+    names = ", ".join(scene.name for scene in plan.scenes[:LISTED_SCENES])
+    return f"{names}, … (plan.json lists all)" if len(plan.scenes) > LISTED_SCENES else names
+
+
+def _classes(plan: Plan) -> str:
+    layers = " and ".join(feature_class.layer for feature_class in plan.bundle.trained_classes)
+    return layers if plan.surveyed else f"{layers}, if the labels turn out to have enough of each"
+
+
+def _work(plan: Plan) -> str:
+    steps = f"{plan.steps:,} training steps"
+    return f"{steps} a round, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
+
+
+def _time(plan: Plan) -> str:
+    megapixels = (plan.area & plan.imaged).area / plan.grid.resolution**2 / 1e6
+    passes = 1 + (_rounds(plan) - 1) * _training_share(plan)
+    rate = PREDICT_CORE_SECONDS + (MEND_CORE_SECONDS if plan.job.rounds else 0)
+    training = _rounds(plan) * plan.steps * STEP_CORE_SECONDS[plan.bundle.architecture]
+    minutes = 1 + (training + passes * megapixels * rate) / cpu_count() / 60
+    return f"{minutes:,.0f} min" if minutes < 600 else f"{minutes / 60:,.0f} hours"
 
 
 def _imagery(plan: Plan) -> str:
@@ -125,30 +146,30 @@ def _fetching(plan: Plan) -> str:
         imagery += read / pixel_m**2 * len(scene.bands)
     parts = [f"about {_size(imagery * COMPRESSED)} of imagery"] if imagery else []
     words = {"overpass": "Overpass queries", "geofabrik": "Geofabrik extracts", "url": "files"}
-    for source, count in Counter(wanted.source for wanted in plan.downloads).items():
-        size = sum(wanted.size for wanted in plan.downloads if wanted.source == source)
+    for source, count in Counter(download.source for download in plan.downloads).items():
+        size = sum(download.size for download in plan.downloads if download.source == source)
         parts.append(f"about {_size(size)} of labels ({words[source]}: {count})")
     return "; ".join(parts)
 
 
 def _blocks(plan: Plan) -> int:
-    """Counted where that is quick, and else from the ground's area and its edge."""
+    """Return the number of blocks: counted where that is quick, else from the area and its edge."""
     ground, side = plan.surroundings & plan.imaged, plan.grid.block_size * plan.grid.resolution
     about = int((ground.area + ground.length * side * 2 / 3) / side**2)
     return len(plan.blocks) if plan.scenes and about < COUNTED_BLOCKS else about
 
 
 def _disk_bytes(plan: Plan) -> float:
-    """The most that a job writes: the image, and each round's lessons and probabilities."""
+    """Return the most that a job writes: the image, and each round's targets and probabilities."""
     blocks, rounds, pixels = _blocks(plan), _rounds(plan), plan.grid.block_size**2
-    at_once = min(blocks, WAVE + 5 * blocks**0.5) if plan.streams else blocks
-    taught = 7 * rounds - 4 if plan.steps else 0
-    rasters = at_once * (plan.bundle.bands + 4.3 + taught * _training_share(plan))
+    at_once = min(blocks, WAVE_BLOCKS + 5 * blocks**0.5) if plan.streams else blocks
+    targets = 7 * rounds - 4 if plan.steps else 0
+    rasters = at_once * (plan.bundle.bands + 4.3 + targets * _training_share(plan))
     return pixels * (rasters + blocks * VECTOR_BYTES) + rounds * 6e7
 
 
 def _training_share(plan: Plan) -> float:
-    """Only the last round leaves the training area."""
+    """Return the training area's share of the imaged area. Only the last round leaves it."""
     return (plan.train_area & plan.imaged).area / (plan.area & plan.imaged).area
 
 

@@ -1,54 +1,47 @@
-"""A job's results in words and numbers."""
+"""Gathering the stages' summaries into `metrics.json`."""
 
-from collections.abc import Iterable
-from typing import Any
+from importlib.metadata import version
 
-import numpy as np
-import shapely
-
-from ...pipeline.align.shift import FEWEST_CELLS
-from ...tiling.grid import ground_axes
-from ..executor.cluster import Record
-from ..workflow import Round, Run
+from ...core.secrets import redact
+from ...pipeline.metrics import GridMetrics, Metrics, RoundMetrics, SceneMetrics
+from ...preview.report.digest import Digest
+from ..workflow import Result, Round
 
 
-def total(records: Iterable[Record]) -> Record:
-    """The sum of blocks' records, key by key."""
-    sums: Record = {}
-    for record in records:
-        for name, value in record.items():
-            if isinstance(value, dict):
-                sums[name] = total([sums.get(name, {}), value])
-            else:
-                sums[name] = round(sums.get(name, 0) + value, 2)
-    return sums
+def gather_metrics(result: Result, digest: Digest) -> Metrics:
+    """Return the metrics of an exported result, given the digest of its reviewed map."""
+    run, plan = result.run, result.run.plan
+    notes, labels = run.labels.notes(), run.labels.summary
+    grid = GridMetrics(crs=plan.grid.crs, resolution=plan.grid.resolution, blocks=len(plan.blocks))
+    return Metrics(
+        version=version("mapmend"),
+        result=result.export.key.name,
+        job=redact(plan.job.model_dump(mode="json")),
+        attribution=notes.get("attribution"),
+        labels_date=notes.get("labels_date"),
+        grid=grid,
+        area_km2=round(plan.area.area / 1e6, 3),
+        scenes=[
+            SceneMetrics(name=scene.name, date=scene.date, stretch=scene.stretch)
+            for scene in plan.scenes
+        ],
+        given=labels.counts if labels else {},
+        skipped=run.labels.skipped(),
+        common_shift=run.edges.shift_on_ground(),
+        rounds=[_round_metrics(one) for one in result.last.history],
+        calibration=result.calibrate.fits,
+        stopped=result.last.stop_reason or "not yet: more rounds are to come",
+        map=digest.counts,
+        review=digest.review,
+        moves_applied=bool(plan.job.rounds) and result.moves,
+    )
 
 
-def shift_metres(run: Run) -> dict[str, float]:
-    middle = shapely.get_coordinates(run.plan.train_area.centroid)
-    east, north = ground_axes(middle, run.plan.grid.crs)[0] @ run.shift
-    return {"dx_m": round(east.item(), 2), "dy_m": round(north.item(), 2)}
-
-
-def describe_shift(run: Run, cells: int) -> str:
-    if cells < FEWEST_CELLS:
-        return "There are too few buildings to tell whether all labels share a shift."
-    if not np.any(run.shift):
-        return "Image edges show no shift that is common to all labels."
-    words = "By the image edges, all labels belong {dx_m:+.1f} m east and {dy_m:+.1f} m north."
-    return words.format(**shift_metres(run))
-
-
-def describe_round(round: Round) -> str:
-    summary: Any = round.summary
-    return f"Round {round.number}: {describe_counts(summary)}."
-
-
-def describe_counts(counts: Record) -> str:
-    def statuses(layer: str) -> str:
-        numbers = (
-            (status, counts[layer].get(status)) for status in ("kept", "moved", "added", "unseen")
-        )
-        return ", ".join(f"{number:,} {status}" for status, number in numbers if number) or "none"
-
-    return "; ".join(f"{layer} {statuses(layer)}" for layer in ("buildings", "roads"))
+def _round_metrics(finished: Round) -> RoundMetrics:
+    mending = finished.mapping.mend.summary
+    return RoundMetrics(
+        round=finished.number,
+        training=finished.train.summary,
+        agreement_iou=finished.mapping.predict.agreement_iou(),
+        **(mending.model_dump(exclude={"seconds"}) if mending else {}),
+    )

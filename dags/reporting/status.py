@@ -1,46 +1,38 @@
 """How far a job has come."""
 
 from pathlib import Path
+from typing import Any
 
 from ...core.folder import RunFolder
-from .. import order as stages
-from ..executor.cluster import Record, Stage
-from ..learn import steps_done
-from ..planning.plan import Plan
-from ..publish import published
-from ..workflow import Run
+from ...preview.progress import JobProgress, StageProgress
+from ..workflow import Result, Run
 
 
-def status(out: str | Path) -> Record:
-    """How far the job in a folder has come. Takes no lock."""
-    folder = RunFolder(out)
-    return standing(Run(folder, Plan.read(folder)))
+def status(out: str | Path) -> dict[str, Any]:
+    """Return how far the job in the folder `out` has come. Takes no lock.
+
+    Returns:
+        `finished`; `stopped`, which says why no further round runs, or is None; and `stages`, each
+        with its title as `stage`, and `done` of `total` in blocks or training steps.
+    """
+    return job_progress(Run.open(RunFolder(out))).to_json()
 
 
-def standing(run: Run) -> Record:
-    rounds, job = run.rounds(), run.plan.job
-    rows: list[Record] = []
-
-    def show(*listed: Stage) -> None:
-        for stage in (stage for stage in listed if stage.blocks):
-            size = len(stage.blocks)
-            rows.append({"stage": stage.title, "done": size - len(stage.pending()), "total": size})
-
-    show(*stages.tiling(run))
-    for round in rounds:
-        show(stages.preparing(round))
-        if run.plan.steps:
-            rows.append(
-                {
-                    "stage": stages.title(round, "train"),
-                    "done": steps_done(round),
-                    "total": run.plan.steps,
-                }
-            )
+def job_progress(run: Run) -> JobProgress:
+    """Return the progress of every stage that has work, up to the current round and the export."""
+    job, rounds = run.plan.job, run.rounds()
+    stages = list(run.stages)
+    for one in rounds:
+        stages += [one.prepare, one.train]
         if job.rounds:
-            show(*stages.mapping(round))
-    last = rounds[-1]
-    if not job.rounds or job.train_area or not run.moves:
-        show(*stages.mapping(last.final))
-    show(*stages.exporting(last.final))
-    return {"finished": bool(last.stop) and published(last), "stopped": last.stop, "stages": rows}
+            stages += one.mapping.stages
+    result = Result(rounds[-1])
+    if not job.rounds or job.train_area or not result.moves:  # else the last round made that map
+        stages += result.mapping.stages
+    rows = []
+    for stage in stages + result.exporting:
+        done, total = stage.progress()
+        if total:
+            rows.append(StageProgress(stage=stage.title, done=done, total=total))
+    stopped = rounds[-1].stop_reason
+    return JobProgress(finished=bool(stopped) and result.is_published, stopped=stopped, stages=rows)

@@ -1,9 +1,10 @@
 import pytest
 import shapely
-from geodata import STREET, save
 
 from mapmend.core.errors import InputError
 from mapmend.tiling.areas import read_area
+
+from geodata import STREET, save
 
 AREA = shapely.box(-96.04, 40, -96, 40.02)
 

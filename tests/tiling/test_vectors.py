@@ -5,13 +5,13 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
-from geodata import HOUSE, STREET, save
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError
 from mapmend.tiling.labels.reader import read_labels
 from mapmend.tiling.stores import join
 
+from geodata import HOUSE, STREET, save
 from support import GRID
 
 

@@ -3,7 +3,6 @@ import pytest
 import rasterio
 import shapely
 from affine import Affine
-from geodata import NORTH_UP, PHOTO, write_scene
 from rasterio.enums import ColorInterp
 
 from mapmend.tiling.grid import WGS84, Block, Box, Grid, project
@@ -11,6 +10,7 @@ from mapmend.tiling.imagery.mosaic import mosaic
 from mapmend.tiling.imagery.scenes import describe, find_scenes
 from mapmend.tiling.rasterise import burn
 
+from geodata import NORTH_UP, PHOTO, write_scene
 from support import GRID
 from variants import lossless, resampled
 

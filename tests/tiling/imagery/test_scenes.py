@@ -1,9 +1,10 @@
 import pytest
 from affine import Affine
-from geodata import NORTH_UP, PHOTO, write_scene
 
 from mapmend.core.errors import InputError
 from mapmend.tiling.imagery.scenes import describe
+
+from geodata import NORTH_UP, PHOTO, write_scene
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from geodata import MORE_CLASSES, PARKING
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError, MapmendError
 from mapmend.tiling.labels import downloads, overpass
 from mapmend.tiling.services.web import DAY_S, Cache, Services
+
+from geodata import MORE_CLASSES, PARKING
 
 pytestmark = pytest.mark.usefixtures("pauses")
 AREA = shapely.box(-96.04, 40, -96, 40.02)

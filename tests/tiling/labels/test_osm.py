@@ -4,7 +4,6 @@ import json
 import osmium
 import pytest
 import shapely
-from geodata import MORE_CLASSES
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError
@@ -14,6 +13,7 @@ from mapmend.tiling.labels.reader import read_labels
 from mapmend.tiling.schema import LABELS
 from mapmend.tiling.stores import VectorStore, join
 
+from geodata import MORE_CLASSES
 from support import GRID
 
 PLACES = [(0, 0), (9, 0), (9, 9), (0, 9), (3, 3), (6, 3), (6, 6), (3, 6), (20, 0), (30, 0), (40, 0)]

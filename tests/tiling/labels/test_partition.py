@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 import shapely
-from geodata import HOUSE, PARKING, STREET, save
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.tiling.grid import Block
@@ -12,6 +11,7 @@ from mapmend.tiling.rasterise import draw
 from mapmend.tiling.schema import LABELS
 from mapmend.tiling.stores import VectorStore, join
 
+from geodata import HOUSE, PARKING, STREET, save
 from support import GRID
 
 

@@ -2,12 +2,12 @@ import json
 
 import pytest
 import shapely
-from geodata import HOUSE, MORE_CLASSES, save
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.tiling.labels.reader import read_labels
 from mapmend.tiling.stores import join
 
+from geodata import HOUSE, MORE_CLASSES, save
 from support import GRID
 
 

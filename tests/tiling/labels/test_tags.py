@@ -1,8 +1,9 @@
 import pytest
-from geodata import MORE_CLASSES
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.tiling.labels.tags import classify
+
+from geodata import MORE_CLASSES
 
 
 @pytest.mark.parametrize(

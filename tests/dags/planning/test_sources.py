@@ -16,6 +16,8 @@ from mapmend.tiling.labels import overpass
 from services import SECRET, elements, item
 from support import mapmend, read_metrics
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"encoder_weights": "none", "widths": (16, 16), "block_size": 512, "workers": 1}
 
 

@@ -9,7 +9,7 @@ from mapmend.dags import InputError, Job, MapmendError, evaluate, run
 def test_a_cyclegan_mends_a_map_unless_it_has_collapsed(job_file, scheduler, town, tmp_path):
     job = Job.load(job_file, scheduler=scheduler, model="cyclegan", rounds=1, steps=70)
     run(job, sound := tmp_path / "sound")
-    before, after = (evaluate(map, town.truth)["buildings"]["f1"] for map in (town.damaged, sound))
+    before, after = (evaluate(one, town.truth)["buildings"]["f1"] for one in (town.damaged, sound))
     assert after > before + 0.1 and (sound / "sheet-1.png").exists()
 
     weights = load_file(path := sound / "model" / "model.safetensors")

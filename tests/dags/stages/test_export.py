@@ -9,8 +9,9 @@ import pyogrio
 import pytest
 
 from mapmend.cli.options import FORMATS
+from mapmend.core.classes import BASE_CLASSES
 from mapmend.dags import InputError, commands, evaluate, status
-from mapmend.dags.deliver import ExportOptions
+from mapmend.pipeline.exports.formats import ExportOptions
 from mapmend.pipeline.review import record
 from mapmend.tiling.labels.reader import read_labels
 from mapmend.tiling.stores import join
@@ -82,7 +83,7 @@ def test_every_format_holds_the_same_features(folder):
 def test_filters_and_a_crs_touch_only_the_export(folder, hostile):
     expected = read_map(folder, "buildings").query("status == 'added'")
     least = expected.confidence.median()
-    commands.export(folder, order=ExportOptions(["gpkg", "parquet"], "2229", ["added"], least))
+    commands.export(folder, options=ExportOptions(["gpkg", "parquet"], "2229", ["added"], least))
     exports = folder / "exports"
     for found in (
         gpd.read_file(exports / "map.gpkg", layer=0),
@@ -92,20 +93,20 @@ def test_filters_and_a_crs_touch_only_the_export(folder, hostile):
         assert (
             found.to_crs(5070).set_index("id").hausdorff_distance(expected, align=True).max() < 0.01
         )
-    commands.export(folder, order=ExportOptions(["grid"], min_confidence=least))
+    commands.export(folder, options=ExportOptions(["grid"], min_confidence=least))
     squares = gpd.read_file(exports / "missing.geojson").to_crs(5070)
     mapped = read_map(folder, "buildings").query("status != 'added'").centroid
     assert [*squares.mapped] == [mapped.within(square).sum() for square in squares.geometry]
     assert squares.missing.sum() == sum(expected.confidence >= least)
-    commands.export(folder, order=ExportOptions(["gpkg", "parquet", "grid"], statuses=["none"]))
+    commands.export(folder, options=ExportOptions(["gpkg", "parquet", "grid"], statuses=["none"]))
     assert not len(gpd.read_file(exports / "map.gpkg", layer=0)) and same_map(folder, hostile)
-    for order, cause in (
+    for options, cause in (
         (ExportOptions(["pmtiles"], "EPSG:2229"), "fixed"),
         (ExportOptions(["gpkg"], "feet"), "not the"),
         (ExportOptions(["pmtiles"], statuses=["none"]), "cannot be empty"),
     ):
         with pytest.raises(InputError, match=cause):
-            commands.export(folder, order=order)
+            commands.export(folder, options=options)
 
 
 def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
@@ -123,7 +124,7 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
                 name | {"decision": decision, "geometry": feature["geometry"]},
             )
     before = whole_map(folder)
-    commands.export(folder, order=ExportOptions(["gpkg", "editor", "maproulette"]))
+    commands.export(folder, options=ExportOptions(["gpkg", "editor", "maproulette"]))
     after, gone = whole_map(folder), {chosen["added", "rejected"], chosen["unseen", "accepted"]}
     assert {*before.index} - {*after.index} == gone and not gone & {
         *read_map(folder, "changes").index
@@ -139,7 +140,9 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
         [folder / "exports/map.gpkg"],
         [folder / "buildings.geojson", folder / "roads.geojson"],
     ):
-        labels = join([frame for path in paths for frame in read_labels(path, GRID.crs)])
+        labels = join(
+            [frame for path in paths for frame in read_labels(path, GRID.crs, BASE_CLASSES)]
+        )
         assert [*labels.id] == [*after.index] and labels.visible.all()
         assert not labels.tags.str.contains('"(?:confidence|review)"').any()
 

@@ -72,7 +72,7 @@ def test_the_files_are_rfc_7946_and_agree_with_each_other(finished):
         assert read_metrics(finished)["map"][f"{kind}s"] == frame.status.value_counts().to_dict()
     changes = read_map(finished, "changes")
     assert sorted(zip(changes["class"], changes.index)) == sorted(changed)
-    assert [round["round"] for round in read_metrics(finished)["rounds"]] == [1, 2]
+    assert [one["round"] for one in read_metrics(finished)["rounds"]] == [1, 2]
 
 
 def test_the_same_job_again_does_nothing_and_more_rounds_keep_the_finished_ones(

@@ -10,10 +10,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from mapmend.dags import order as stages
-from mapmend.dags import predict, status
+from mapmend.core.folder import RunFolder
+from mapmend.dags import Job, predict, status
 from mapmend.dags.executor import cluster, worker
-from mapmend.dags.executor.cluster import Cluster, Stage
+from mapmend.dags.executor.cluster import Cluster
+from mapmend.dags.planning.plan import make_plan
+from mapmend.dags.workflow import Run
 from mapmend.tiling.grid import Block
 
 from support import MAPMEND, same_map, wait_for
@@ -31,7 +33,7 @@ def whole(finished, town, scheduler, tmp_path_factory):
 def test_a_large_prediction_drops_its_pixels_and_gives_the_same_map(
     finished, town, scheduler, whole, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(stages, "WAVE", 1)
+    monkeypatch.setattr("mapmend.dags.driver.WAVE_BLOCKS", 1)
     monkeypatch.setattr("mapmend.dags.planning.plan.KEPT_PIXELS", 1e5)
     job = {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
 
@@ -74,15 +76,17 @@ def test_a_job_on_two_hosts_outlives_a_worker(finished, town, whole, hosts, tmp_
     assert all(f"(process {process.pid})" in log for process in (doomed, heir))
 
 
-def test_work_is_submitted_a_bounded_amount_at_a_time(scheduler, tmp_path, monkeypatch):
+def test_work_is_submitted_a_bounded_amount_at_a_time(job_file, scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr(cluster, "IN_FLIGHT", 5)
-    stage = Stage("Count", tmp_path / "count", Block._asdict, [Block(n, 0) for n in range(60)])
+    (folder := RunFolder(tmp_path)).work.mkdir()
+    stage = Run(folder, make_plan(Job.load(job_file), {})).imagery
+    blocks = [Block(n, 0) for n in range(60)]  # far from the town, so each is quick
     held = []
     with Cluster(
         None, scheduler, lambda *_: held.append(len(workers.connect().futures))
     ) as workers:
-        workers.finish(stage)
-    assert [record["col"] for record in stage.records()] == [*range(60)] and 5 <= max(held) < 10
+        workers.finish_blocks(stage, blocks, "Tile")
+    assert not stage.pending(blocks) and 5 <= max(held) < 10
 
 
 @pytest.mark.parametrize(("visible", "taken"), [(None, ["0", "1", "2"]), ("4,7", ["4", "7", ""])])

@@ -15,6 +15,8 @@ from mapmend.dags.executor.mpi import mpiexec
 
 from support import MAPMEND, mapmend, read_metrics, start, stop
 
+pytestmark = pytest.mark.slow
+
 FAULTY = """
 from mapmend.cli.main import main
 from mapmend.models.training.sampler import Sampler
@@ -67,7 +69,7 @@ def test_ranks_mend_a_map_through_a_kill_a_signal_and_a_change_in_number(
     process = start((*command, 2), until="Round 2: train")
     assert stop(process, process.kill)[0] == -signal.SIGKILL
     mapmend(*command, 2, "--strategy", "sync")
-    first, second = (round["training"] for round in read_metrics(tmp_path)["rounds"])
+    first, second = (one["training"] for one in read_metrics(tmp_path)["rounds"])
     assert (first["strategy"], second["strategy"], second["distance"]) == ("adpsgd", "sync", 0)
     assert sum(rank["steps"] for rank in first["ranks"]) == 40 - done and first["distance"] < 0.01
     assert all(r["exchanges"] and r["bytes"] and r["waiting_seconds"] > 0 for r in first["ranks"])

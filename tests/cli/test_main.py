@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import pty
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 
 from mapmend.cli import options
 from mapmend.cli.main import cli
-from mapmend.dags import Job
+from mapmend.dags import Job, evaluate
+from mapmend.pipeline.exports.formats import FORMATS
 
 from support import MAPMEND, mapmend
 
@@ -28,6 +30,10 @@ def test_every_option_of_run_is_a_setting_and_a_zero_counts_as_given():
     assert (job.rounds, job.move, job.seed) == (0, False, 0)
 
 
+def test_the_command_line_offers_every_export_format():
+    assert {*options.FORMATS.choices} == {*FORMATS}
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -42,6 +48,7 @@ def test_bad_usage_exits_2_with_one_line(tmp_path, arguments, cause):
     assert cause in line and not [*tmp_path.iterdir()]
 
 
+@pytest.mark.slow
 def test_weights_that_cannot_be_fetched_stop_the_job_with_both_remedies(job_file, tmp_path):
     command = (
         "run",
@@ -61,6 +68,7 @@ def test_weights_that_cannot_be_fetched_stop_the_job_with_both_remedies(job_file
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_plan_states_the_cost_and_progress_is_bars_only_on_a_terminal(job_file, tmp_path):
     for name in "piped", "terminal":
         plan = mapmend("plan", "--config", job_file, "--out", tmp_path / name).stdout
@@ -85,9 +93,12 @@ def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
     assert "area_iou" in mapmend("evaluate", finished, town.truth).stdout
 
 
-def test_the_demo_says_that_its_town_is_generated_and_mends_it(tmp_path, monkeypatch, capsys):
+@pytest.mark.slow
+def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, monkeypatch, capsys):
+    """It keeps the default encoder, so it predicts as users do."""
+    tmp_path, other = tmp_path / "demo", tmp_path / "other"
     monkeypatch.setattr("mapmend.dags.demo.mend_town.SIZE_M", 500)
-    small = {"rounds": 1, "steps": 80, "encoder": "test_resnet", "widths": (32, 16)}
+    small = {"rounds": 1, "steps": 80, "widths": (32, 16)}
     monkeypatch.setattr(
         "mapmend.dags.demo.mend_town.Job", lambda **settings: Job(**settings | small)
     )
@@ -96,3 +107,9 @@ def test_the_demo_says_that_its_town_is_generated_and_mends_it(tmp_path, monkeyp
     assert "This town is generated" in said and "F1 of buildings" in said
     assert said.endswith(f"serve {tmp_path}\n")
     assert json.loads((tmp_path / "metrics.json").read_text())["map"]["buildings"]["added"] > 30
+
+    again = "predict", tmp_path / "model", "--imagery", tmp_path / "town/generated_photo.tif"
+    if platform.machine() in ("x86_64", "AMD64"):
+        assert "cpu, int8" in mapmend(*again, "--device", "cpu", "--out", other / "int8").stdout
+        mapmend(*again, "--precision", "float32", "--out", other / "float32")
+        assert all(s["f1"] > 0.9 for s in evaluate(other / "int8", other / "float32").values())

@@ -1,0 +1,88 @@
+"""Taking a job through its stages on a cluster: tiling, a round of mending, and the final map."""
+
+from bisect import bisect_left
+from itertools import pairwise
+
+from ..tiling.grid import Block
+from .executor.cluster import Cluster
+from .planning.plan import WAVE_BLOCKS
+from .planning.schedule import survey
+from .workflow import Result, Round, Run
+
+
+def tile(run: Run, cluster: Cluster) -> Run:
+    """Tile the labels and the imagery, and prepare the next round's targets.
+
+    The labels come first, as there may be too few of them to go on.
+
+    Returns:
+        The run, with the classes and steps that its labels allow.
+    """
+    if not run.imagery.is_finished:
+        run.imagery.require_unchanged()
+    if run.labels.pending():
+        run.labels.fetch(cluster.progress)
+        cluster.finish(run.labels)
+    if not run.plan.surveyed:
+        run = surveyed(run)
+        run.plan.write(run.folder)
+    if not run.plan.streams:
+        for stage in run.stages:
+            cluster.finish(stage)
+        cluster.finish(run.rounds()[-1].prepare)
+    return run
+
+
+def surveyed(run: Run) -> Run:
+    """Return a run whose plan has counted the labels, if they are tiled and it had not."""
+    plan = run.plan
+    if plan.surveyed or run.labels.pending():
+        return run
+    ground = plan.train_area & plan.imaged
+    amounts = survey(run.labels.frames(), plan.bundle.feature_classes, ground)
+    return Run(run.folder, plan.with_schedule(amounts))
+
+
+def mend(current: Round, cluster: Cluster) -> None:
+    """Map with a trained round's model, and prepare the next round's targets if one follows."""
+    plan = current.run.plan
+    if plan.streams:
+        return
+    mapping = current.mapping if plan.job.rounds else Result(current).mapping
+    for stage in mapping.stages:
+        cluster.finish(stage)
+    if not current.stop_reason:
+        cluster.finish(current.next().prepare)
+
+
+def export(result: Result, cluster: Cluster) -> None:
+    """Map the whole area, and write each block's parts of the map."""
+    if result.run.plan.streams:
+        _stream(result, cluster)
+    for stage in *result.mapping.stages, *result.exporting:
+        cluster.finish(stage)
+
+
+def _stream(result: Result, cluster: Cluster) -> None:
+    """Go from imagery to exported parts in waves, west to east, dropping pixels on the way.
+
+    A stage runs as many columns of blocks ahead as the stages after it look beyond their own.
+    """
+    imagery, predict, blocks = result.run.imagery, result.mapping.predict, result.run.plan.blocks
+    columns_ahead = {imagery: 2, predict: 1}
+    stages = [imagery, *result.mapping.stages, result.export]
+    ends = sorted({block.col + 1 for block in (*blocks[WAVE_BLOCKS::WAVE_BLOCKS], blocks[-1])})
+
+    def between(west: int, east: int) -> list[Block]:
+        return blocks[bisect_left(blocks, (west,)) : bisect_left(blocks, (east,))]
+
+    with cluster.sharing(*stages):
+        for number, (west, east) in enumerate(pairwise([blocks[0].col, *ends]), 1):
+            for stage in stages:
+                title = f"Wave {number} of {len(ends)}: {stage.title.lower()}"
+                wave = between(west, east + columns_ahead.get(stage, 0))
+                cluster.finish_blocks(stage, wave, title)
+            first_needed = east if number == len(ends) else east - 1
+            for block in between(west - 1, first_needed):
+                imagery.store.drop(block)
+                predict.store.drop(block)

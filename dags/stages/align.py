@@ -1,0 +1,79 @@
+"""Finding how far the labels lie from what the model sees: by cell, and then as a smooth field."""
+
+import numpy as np
+
+from ...core.records import Record
+from ...pipeline.align.offsets import (
+    SUPPORT_M,
+    OffsetField,
+    correlation_store,
+    correlation_volume,
+    smooth,
+)
+from ...pipeline.align.shift import REACH_M
+from ...tiling.grid import Block
+from ...tiling.stores import shifted
+from ..executor.stage import Stage
+from ..planning.scope import Scope
+from .tile import TileLabels
+from .vectorise import Vectorise
+
+
+class Correlate(Stage[Record]):
+    """Scores every small move of the labels against the probabilities, in each cell.
+
+    Args:
+        scope: The round.
+        labels: The tiled labels.
+        shift: Their common shift, in metres along the grid's axes.
+        vectorise: The round's detections, and through them its probabilities.
+    """
+
+    name, version, record_type = "votes", 1, Record
+
+    def __init__(
+        self, scope: Scope, labels: TileLabels, shift: np.ndarray, vectorise: Vectorise
+    ) -> None:
+        super().__init__(scope, "match", vectorise.key, labels.key, shift.tolist())
+        self.labels, self.shift, self.predict = labels, shift, vectorise.predict
+        self.store = correlation_store(
+            self.folder, self.plan.grid, self.plan.bundle.feature_classes
+        )
+
+    def task(self, block: Block) -> Record:
+        """Write a block's correlation volume."""
+        plan, predict = self.plan, self.predict
+        labels = self.labels.store.around(block, plan.grid.pixels(REACH_M))
+        labels = shifted(labels[labels.in_train_area | self.scope.is_whole_area], self.shift)
+        image, bundle = predict.imagery.store, predict.train.bundle
+        volume = correlation_volume(
+            labels, image, predict.store, block, bundle, plan.train_area, plan.area
+        )
+        self.store.write(block, volume)
+        return Record()
+
+
+class Align(Stage[Record]):
+    """Smooths the correlation volumes into one offset field."""
+
+    name, version, record_type = "lattice", 1, Record
+
+    def __init__(self, scope: Scope, correlate: Correlate) -> None:
+        super().__init__(scope, "align", correlate.key)
+        self.volumes, self.classes = correlate.store, self.plan.bundle.feature_classes
+        self.offsets = OffsetField(self.folder, self.plan.grid, correlate.shift, self.classes)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Those that the smoothing reaches, as roads run on beyond the imagery."""
+        if not self.plan.scenes:
+            return []
+        ground = self.scope.area & self.plan.imaged
+        reach = ground.buffer(SUPPORT_M, cap_style="square", join_style="mitre")
+        return self.plan.grid.blocks(reach)
+
+    def task(self, block: Block) -> Record:
+        """Write a block's nodes of the offset field."""
+        nodes = smooth(self.volumes, block, self.plan.train_area, self.classes)
+        self.offsets.nodes.write(block, nodes)
+        return Record()

@@ -1,0 +1,120 @@
+"""Calibrating the confidence of additions, and writing each block's features as GeoJSON."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ...core.records import Record
+from ...core.status import Status
+from ...models.bundle import Odds
+from ...pipeline.exports.geojson import write_parts
+from ...pipeline.mend import reliability
+from ...pipeline.mend.block import mark_moved
+from ...pipeline.mend.junctions import with_junctions
+from ...pipeline.metrics import ConfidenceFit
+from ...tiling.grid import Block
+from ...tiling.schema import LabelFrame
+from ..executor.stage import Stage
+from ..planning.scope import Scope
+from .mend import Mend
+from .prepare import Prepare
+from .vectorise import Vectorise
+
+CALIBRATED_BLOCKS = 64
+"""At most so many blocks, spread over the training area, give the examples."""
+
+
+class CalibrationRecord(Record, frozen=True):
+    """The fit of each class that had enough examples."""
+
+    fits: dict[str, ConfidenceFit]
+
+
+class Calibrate(Stage[CalibrationRecord]):
+    """Fits the chance that a detection is right, on the validation cells, in one task.
+
+    Args:
+        scope: The last round.
+        first: The first round's targets, which mark the validation cells.
+        vectorise: The detections.
+        mend: The last round's map of the training area.
+    """
+
+    name, version, record_type = "calibration", 1, CalibrationRecord
+
+    def __init__(self, scope: Scope, first: Prepare, vectorise: Vectorise, mend: Mend) -> None:
+        super().__init__(scope, "calibrate", mend.key, bool(scope.plan.job.rounds))
+        self.title = "Calibrate"
+        self.validation, self.detections, self.mend = first.weights("validation"), vectorise, mend
+
+    @property
+    def blocks(self) -> Sequence[None]:
+        """One task, if the job trains."""
+        return [None] if self.plan.steps else []
+
+    def task(self, block: None) -> CalibrationRecord:
+        """Compare a sample of the detections with the labels, and fit each class."""
+        blocks, bundle = self.plan.train_blocks, self.plan.bundle
+        examples = []
+        for sampled in blocks[:: len(blocks) // CALIBRATED_BLOCKS + 1]:
+            detections, labels = self.detections.store.read(sampled), self._labels(sampled)
+            examples.append(reliability.examples(detections, labels, self.validation, bundle))
+        return CalibrationRecord(fits=reliability.calibrate(pd.concat(examples)))
+
+    def _labels(self, block: Block) -> LabelFrame:
+        """Return the labels around a block, as the job has aligned them, if it has."""
+        if self.plan.job.rounds:
+            features = self.mend.store.around(block)
+            return features[features.status != Status.ADDED]
+        labels = self.mend.labels.store.around(block)
+        return labels[labels.in_train_area]
+
+    @property
+    def fits(self) -> dict[str, ConfidenceFit]:
+        """By class, how the confidence was calibrated. Empty until then."""
+        return CalibrationRecord.read(self.summary_path).fits if self.summary_path.exists() else {}
+
+    @property
+    def odds(self) -> Odds:
+        """By class, the weights of the confidence. A model that is used as it is keeps its own."""
+        if not self.plan.steps:
+            return self.plan.bundle.odds
+        return {name: fit.odds for name, fit in self.fits.items()}
+
+
+class Export(Stage[Record]):
+    """Writes the final features in degrees, one GeoJSONSeq part for each layer and block.
+
+    Args:
+        scope: The whole area, with the last round's model.
+        mend: Its mended map. A job that does not mend exports the detections behind it.
+        calibrate: The weights of the confidence.
+    """
+
+    name, version, record_type = "export", 1, Record
+
+    def __init__(self, scope: Scope, mend: Mend, calibrate: Calibrate) -> None:
+        job = scope.plan.job
+        inputs = (mend.key, job.moved_over_m) if job.rounds else (mend.vectorise.key,)
+        super().__init__(scope, "export", *inputs, follows=[calibrate.key])
+        self.title = "Export"
+        self.mend, self.calibrate = mend, calibrate
+
+    @property
+    def blocks(self) -> list[Block]:
+        """All that may own a feature."""
+        return self.mend.blocks if self.plan.job.rounds else self.scope.image_blocks
+
+    def task(self, block: Block) -> Record:
+        """Write the features that a block owns."""
+        plan, mends, vectorise = self.plan, bool(self.plan.job.rounds), self.mend.vectorise
+        if mends:
+            features = self.mend.store.read(block)
+            features = with_junctions(features[features.is_owner], self.mend.store)
+            features = mark_moved(features, plan.job.moved_over_m)
+        else:
+            features = vectorise.store.read(block)
+        features = reliability.calibrated(features, self.calibrate.odds)
+        numbers, classes = vectorise.predict.imagery.scene_numbers, plan.bundle.feature_classes
+        write_parts(self.folder, block, features, numbers, plan.scenes, classes, mends)
+        return Record()

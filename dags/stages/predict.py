@@ -1,0 +1,71 @@
+"""Running a round's model over the imagery."""
+
+import time
+from collections import Counter
+
+import numpy as np
+from pydantic import Field
+
+from ...core.records import Record
+from ...models.inference.engines import cached_engine
+from ...models.inference.windows import MARGIN, predict
+from ...pipeline.metrics import Overlap
+from ...pipeline.targets import agreement
+from ...tiling.grid import WINDOW, Block
+from ...tiling.stores import RasterStore
+from ..executor.stage import Stage
+from ..planning.scope import Scope
+from .tile import TileImagery
+from .train import Train
+
+
+class PredictRecord(Record, frozen=True, extra="allow"):
+    """The time that the network took. Each trained class's overlap is a further field."""
+
+    __pydantic_extra__: dict[str, Overlap] = Field(init=False)
+
+    network_seconds: float = 0
+
+
+class Predict(Stage[PredictRecord]):
+    """Gives every pixel a probability for each of the network's outputs.
+
+    Attributes:
+        store: (outputs, rows, columns) from 0 to 255.
+    """
+
+    name, version, record_type, uses_gpu = "seen", 1, PredictRecord, True
+
+    def __init__(self, scope: Scope, imagery: TileImagery, train: Train) -> None:
+        plan = scope.plan
+        super().__init__(scope, "predict", train.key, imagery.key, plan.job.precision)
+        self.imagery, self.train = imagery, train
+        self.store = RasterStore(self.folder, "seen", plan.grid, len(plan.bundle.outputs))
+
+    def task(self, block: Block) -> PredictRecord:
+        """Write a block's probabilities, and compare them with its validation targets."""
+        job, box, prepare = self.plan.job, self.plan.grid.box(block), self.train.prepare
+        if not self.imagery.store.path(block).exists():
+            return PredictRecord()
+        image = self.imagery.store.read(box.pad(MARGIN))
+        engine = cached_engine(self.train.folder, job.device, job.precision)
+        started = time.monotonic()
+        probabilities = predict(engine, image, WINDOW)
+        seconds = time.monotonic() - started
+        self.store.write(block, probabilities)
+        self.store.write_overviews(block, probabilities, np.ones(box.shape, bool))
+        if not self.plan.steps:
+            return PredictRecord(network_seconds=seconds)
+        target, held_out = prepare.target.read(box), prepare.weights("validation").read(box)
+        overlaps = agreement(probabilities, target, held_out, self.train.bundle)
+        return PredictRecord(network_seconds=seconds, **overlaps)
+
+    def agreement_iou(self) -> dict[str, float]:
+        """Return, by class, the IoU of the model and the labels on the validation cells."""
+        both: Counter[str] = Counter()
+        either: Counter[str] = Counter()
+        for record in self.records():
+            for name, overlap in record.__pydantic_extra__.items():
+                both[name] += overlap.both
+                either[name] += overlap.either
+        return {name: round(both[name] / count, 4) for name, count in either.items() if count}

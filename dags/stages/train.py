@@ -1,0 +1,155 @@
+"""Training a round's model. Torch takes seconds to load, so it is imported only where needed."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dask.system import cpu_count
+
+from ...core.errors import InputError
+from ...core.memory import release_memory
+from ...models.bundle import Bundle, copy_bundle
+from ...models.inference.engines import load_engine
+from ...models.training.summary import TrainingSummary, steps_done
+from ..executor import mpi
+from ..executor.stage import Progress, Stage
+from ..planning.plan import first_weights_key
+from ..planning.scope import Scope
+from .prepare import Prepare
+
+if TYPE_CHECKING:
+    from ...models.distributed.strategy import Strategy
+    from ...models.networks.unet import UNet
+
+
+class Train(Stage[TrainingSummary]):
+    """Trains a round's model, in this process or on MPI ranks, and never on Dask.
+
+    Its folder becomes a bundle. A job of 0 steps copies its `init` bundle there. A finished model
+    is kept by every later release, so the version only tells unfinished trainings apart.
+
+    Args:
+        scope: The round.
+        prepare: The round's targets.
+        previous: The bundle of the round before, from which training goes on.
+    """
+
+    name, version, record_type, is_kept = "model", 1, TrainingSummary, True
+
+    def __init__(self, scope: Scope, prepare: Prepare, previous: Path | None) -> None:
+        plan = scope.plan
+        recipe = (prepare.key, plan.steps, plan.augmentation, plan.job.seed) if plan.steps else None
+        super().__init__(scope, "train", plan.start, plan.bundle.fingerprint(), recipe)
+        self.prepare, self.previous = prepare, previous
+        self.checkpoint = self.folder / "checkpoint.safetensors"
+
+    @property
+    def blocks(self) -> Sequence[None]:
+        """One piece of work, whose record is the summary."""
+        return [None]
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the model is there."""
+        return self.summary_path.exists()
+
+    @property
+    def summary(self) -> TrainingSummary:
+        """What the finished training reported."""
+        return TrainingSummary.read(self.summary_path)
+
+    @property
+    def bundle(self) -> Bundle:
+        """The finished model's description, for the classes that this job maps."""
+        return Bundle.read(self.folder).model_copy(update={"classes": self.plan.bundle.classes})
+
+    def progress(self) -> tuple[int, int]:
+        """Return how many steps are done, and how many there are."""
+        steps = self.plan.steps
+        return steps if self.is_finished else steps_done(self.checkpoint), steps
+
+    def check(self) -> str:
+        """Refuse a device, MPI or first weights that cannot be had. Return the device's name."""
+        job = self.plan.job
+        if not self.plan.steps:
+            bundle = self.folder if self.is_finished else Path(str(job.init))
+            engine = load_engine(bundle, "auto" if job.scheduler else job.device, job.precision)
+            return "as each worker finds" if job.scheduler else engine.name
+        from ...models.device import Device
+
+        device = Device.choose(job.device)
+        if not self.is_finished:
+            self.first_network()
+        if job.ranks == 1:
+            return str(device)
+        mpi.mpiexec()
+        return f"{device}; {job.ranks} ranks under {job.strategy}"
+
+    def finish(self, progress: Progress, strategy: "Strategy | None" = None) -> None:
+        """Train what is left, and write the bundle and the summary.
+
+        Args:
+            progress: Told of each step.
+            strategy: Given to a process that is one of several ranks. Without it, this process
+                trains alone, or starts the job's ranks.
+        """
+        plan = self.plan
+        if self.is_finished:
+            return
+        self.require_same_version()
+        if not self.previous and first_weights_key(plan.job) != plan.start:
+            raise InputError(
+                "The first weights have changed since the plan. Run `mapmend plan` again."
+            )
+
+        def on_step(step: int) -> None:
+            progress(self.title, step, plan.steps)
+
+        if not plan.steps:
+            if strategy is None or strategy.leads:
+                copy_bundle(Path(str(plan.job.init)), self.folder)
+                TrainingSummary(steps=0).write(self.summary_path)
+        elif plan.job.ranks > 1 and strategy is None:
+            mpi.launch(self.scope.folder, plan.job, on_step)
+        else:
+            self._train(on_step, strategy)
+            release_memory()
+
+    def first_network(self) -> "UNet":
+        """Return the network to start from: the last round's, the `init` bundle's or a new one."""
+        from ...models.networks import factory
+
+        job, bundle = self.plan.job, self.plan.bundle
+        if self.previous:
+            return factory.load(self.previous)
+        if job.init:
+            return factory.load(Path(job.init), bundle)
+        return factory.create(bundle, job.encoder_weights, job.seed)
+
+    def _train(self, on_step: Callable[[int], None], strategy: "Strategy | None") -> None:
+        from ...models.distributed.strategy import Strategy
+        from ...models.networks.factory import save
+        from ...models.training.loop import train
+        from ...models.training.validation import validate
+
+        plan, number, strategy = self.plan, self.scope.round_number, strategy or Strategy()
+        if not (crops := self.prepare.sampler("weight")):
+            raise InputError(
+                "Nothing is left to learn from: the labels lie where the imagery has no data, or "
+                "on the tenth kept for validation. Give a larger area, or "
+                "`--init BUNDLE --steps 0`."
+            )
+        device = strategy.choose_device(plan.job.device, cpu_count())
+        network, seed = device.place(self.first_network()), (plan.job.seed, number)
+        summary = train(
+            network, crops, device, plan.steps, seed, self.checkpoint, on_step, strategy
+        )
+        if not strategy.leads:
+            return
+        held_out = self.prepare.sampler("validation") or crops
+        thresholds = validate(network, crops, held_out, device, self.scope.folder.sheet(number))
+        bundle = plan.bundle.model_copy(update={"thresholds": thresholds, "odds": {}})
+        save(network, bundle, self.folder)
+        summary = summary.model_copy(update={"device": str(device), "thresholds": thresholds})
+        summary.write(self.summary_path)
+        self.checkpoint.unlink(missing_ok=True)
