@@ -119,7 +119,8 @@ def correlation_volume(
     grid = probabilities.grid.coarse
     box = grid.box(block)
     wide = box.pad(grid.pixels(REACH_M))
-    trained_planes, plane_weights = [], []
+    trained_planes: list[int] = []
+    plane_weights: list[float] = []
     for feature_class in bundle.trained_classes:
         trained_planes += bundle.planes(feature_class)
         plane_weights += feature_class.alignment_weights

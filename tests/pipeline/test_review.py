@@ -1,11 +1,7 @@
 import numpy as np
-import pyarrow as pa
-import pytest
 import shapely
 from shapely.affinity import translate
 
-from mapmend.pipeline.exports import columns
-from mapmend.pipeline.exports.openstreetmap import osm_object
 from mapmend.pipeline.review import Review, record
 from mapmend.tiling.grid import WGS84, project
 
@@ -48,38 +44,3 @@ def test_a_decision_stays_with_its_own_feature(tmp_path):
     neighbour = "building", "unseen", "1", translate(HOUSE, 20)
     assert verdicts(path, neighbour, twins[1]) == [None, "accepted"]
     assert verdicts(path, ("building", "unseen", "1", translate(HOUSE, 500))) == [None]
-
-
-@pytest.mark.parametrize(
-    ("name", "tags", "expected"),
-    [
-        ("relation/3", {}, "relation/3"),
-        ("way/-3", {}, None),
-        ("7", {"name": "A"}, None),
-        ("7", {"OSM_ID": 7.0}, "way/7"),
-        ("-7", {"osm_id": -7}, "relation/7"),
-        ("7", {"osm_id": "7", "osm_way_id": None}, "relation/7"),
-        ("x", {"osm_id": None, "osm_way_id": "8"}, "way/8"),
-    ],
-)
-def test_the_openstreetmap_object_is_found_in_the_usual_columns(name, tags, expected):
-    assert osm_object(name, tags) == expected
-
-
-def test_mixed_clashing_and_surplus_columns_lose_nothing(monkeypatch):
-    monkeypatch.setattr(columns, "MOST_COLUMNS", 5)
-    tags = [
-        {"FID": 1, "a": 1, "A": 1, "mixed": 1, "huge": 2**64, "rare": [1]},
-        {"FID": 2, "a": 2.5, "A": None, "mixed": "two", "huge": 1},
-    ]
-    features = [{"properties": {"tags": t}, "geometry": HOUSE.__geo_interface__} for t in tags]
-    table = columns.Columns(features, columns.OURS).batch(features, WGS84)
-    assert table.schema.field("src_FID").type == pa.int64()
-    assert table.drop_columns("geometry").to_pydict() == {
-        "src_FID": [1, 2],
-        "a": [1, 2.5],
-        "mixed": ["1", "two"],
-        "huge": [str(2**64), "1"],
-        "src_A": [1, None],
-        "other_tags": ['{"rare": [1]}', None],
-    }

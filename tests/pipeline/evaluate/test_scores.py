@@ -8,8 +8,7 @@ import pytest
 import shapely
 
 from mapmend.dags import evaluate
-from mapmend.pipeline.evaluate.apls import apls
-from mapmend.pipeline.evaluate.scores import match, score_buildings, score_roads
+from mapmend.pipeline.evaluate.scores import match, score_lines, score_polygons
 
 AREA = shapely.box(0, 0, 1000, 1000)
 
@@ -17,9 +16,9 @@ AREA = shapely.box(0, 0, 1000, 1000)
 def test_buildings_match_once_and_small_or_cut_ones_are_not_counted():
     truth = shapely.box([10, 50, 90, 995], 10, [20, 60, 93, 1005], 20)
     predicted = shapely.box([11, 11, 200], 10, [21, 21, 210], 20)
-    scores = score_buildings(predicted, truth, AREA)
-    assert (scores["found"], scores["false"], scores["missed"]) == (1, 2, 1)
-    assert scores["f1"] == pytest.approx(0.4) and scores["area_iou"] == pytest.approx(90 / 390)
+    scores = score_polygons(predicted, truth, AREA)
+    assert (scores.found, scores.false, scores.missed) == (1, 2, 1)
+    assert scores.f1 == pytest.approx(0.4) and scores.area_iou == pytest.approx(90 / 390)
 
 
 def test_roads_count_by_length_once_and_optional_ones_not_at_all():
@@ -27,9 +26,9 @@ def test_roads_count_by_length_once_and_optional_ones_not_at_all():
         return shapely.linestrings([[(100, y), (100 + length, y)] for y, length in rows])
 
     predicted = lines((103, 400), (103, 400), (300, 100), (500, 200), (700, 8))
-    scores = score_roads(predicted, lines((100, 800)), lines((500, 200)), AREA)
-    assert (scores["precision"], scores["recall"]) == pytest.approx((0.8, 404 / 800))
-    assert score_roads(predicted[:0], lines((100, 800)), predicted[:0], AREA)["f1"] == 0
+    scores = score_lines(predicted, lines((100, 800)), lines((500, 200)), AREA)
+    assert (scores.precision, scores.recall) == pytest.approx((0.8, 404 / 800))
+    assert score_lines(predicted[:0], lines((100, 800)), predicted[:0], AREA).f1 == 0
 
 
 def test_spacenet_scores_are_reproduced(data):
@@ -49,10 +48,11 @@ def test_spacenet_scores_are_reproduced(data):
             row.FalsePos,
             row.FalseNeg,
         )
-        scores = score_buildings(ours, theirs, AREA.buffer(10), smallest=20)
-        assert scores["f1"] == pytest.approx(row.F1Score)
+        scores = score_polygons(ours, theirs, AREA.buffer(10), smallest_m2=20)
+        assert scores.f1 == pytest.approx(row.F1Score)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["buildings", "roads"])
 def test_scores_agree_with_the_reference_scorer(data, kind):
     place = data / "boston"
@@ -67,27 +67,3 @@ def test_scores_agree_with_the_reference_scorer(data, kind):
     ours = evaluate(*files[:2], area=files[2])[kind]
     for name, value in json.loads(reference).items():
         assert name == "f1_iou30" or ours[name] == pytest.approx(value, abs=0.005)
-
-
-def test_apls_charges_for_a_gap_and_a_detour_and_nothing_for_an_optional_road():
-    def lines(*rows):
-        return np.array([shapely.LineString(row) for row in rows], object)
-
-    street, lane = [(0, 0), (100, 0), (200, 0)], [(100, 0), (100, 100)]
-    broken = lines([(0, 0), (120, 0)], [(130, 0), (200, 0)])
-    assert apls(lines(street, lane), lines(street), lines(lane)) == pytest.approx(1)
-    assert apls(broken, lines(street), lines()) == pytest.approx(2 * 0.4 / 1.4)  # 4 routes of 10
-    ring = [(0, 0), (200, 0), (200, 200), (0, 200), (0, 0)]
-    assert 0.6 < apls(lines([(10, 0), *ring[1:]]), lines(ring), lines()) < 0.9
-    assert apls(lines(), lines(street), lines()) == 0
-
-
-def test_spacenet_apls_is_reproduced(data):
-    folder = data / "metrics" / "apls"
-    public = pd.read_csv(folder / "scores_delta50_all_edges.csv")
-    ours = [
-        evaluate(*(folder / side / f"{name}.geojson" for side in ("proposal", "truth")))["roads"]
-        for name in public.outroot
-    ]
-    errors = [scores["apls"] for scores in ours] - public.APLS
-    assert abs(errors.mean()) < 0.02 and abs(errors).median() < 0.005

@@ -1,0 +1,113 @@
+"""Mending with a perfect stand-in for the model, on four blocks."""
+
+import numpy as np
+import pytest
+import shapely
+from shapely import LineString, affinity
+
+from mapmend.pipeline.evaluate.scores import match
+from mapmend.tiling.grid import Grid
+from mapmend.tiling.stores import shapes
+
+from support import GRID, SCENE, features, houses, probabilities
+
+HOUSES = houses()
+MAIN = LineString([(10, 285), (300, 285), (700, 285), (1010, 285)])
+SIDE = LineString([(300, 285), (300, 10)])
+LANE = LineString([(845, 285), (845, 900)])
+
+
+def bend(xy):
+    return np.stack([2 + xy[:, 1] / 400, -3 + xy[:, 0] / 300], 1)
+
+
+def displaced(polygons):
+    offsets = bend(shapely.get_coordinates(shapely.centroid(polygons)))
+    return [affinity.translate(polygon, *offset) for polygon, offset in zip(polygons, offsets)]
+
+
+def test_labels_are_moved_whole_gaps_are_filled_and_phantoms_are_doubted(make_world, tmp_path):
+    lost = np.arange(len(HOUSES)) % 3 == 0
+    labels = features([*displaced(HOUSES[~lost]), shapely.box(485, 485, 492, 492)])
+    world = make_world(tmp_path, labels, probabilities(HOUSES))
+    assert world.labels.status.tolist() == ["kept"] * (~lost).sum() + ["unseen"]
+    left = shapely.distance(
+        shapely.centroid(shapes(world.labels)[:-1]), shapely.centroid(HOUSES[~lost])
+    )
+    assert np.median(left) < 0.3 and left.max() < 1
+    for before, after in zip(labels.geometry, world.labels.itertuples()):
+        assert affinity.translate(before, after.dx, after.dy).equals_exact(after.geometry, 1e-9)
+    assert len(world.added) == len(match(shapes(world.added), HOUSES[lost], 0.75)) == lost.sum()
+
+
+@pytest.mark.slow
+def test_the_map_does_not_depend_on_the_blocks(make_world, tmp_path):
+    labels = features(displaced(HOUSES[::2]), [MAIN])
+    predicted = probabilities(HOUSES, [MAIN, LANE])
+    small, large = (
+        make_world(tmp_path, labels, predicted, g) for g in (GRID, Grid(GRID.crs, 1.0, 1024))
+    )
+    assert shapely.hausdorff_distance(shapes(small.labels), shapes(large.labels)).max() < 0.001
+    assert small.added.area.sum() == pytest.approx(large.added.area.sum())
+    assert small.added.length.sum() == pytest.approx(large.added.length.sum(), abs=1)
+
+
+@pytest.mark.slow
+def test_touching_buildings_move_as_one_across_a_block_edge(make_world, tmp_path):
+    row = shapely.box(np.arange(440, 580, 20), 482, np.arange(460, 600, 20), 490)
+    world = make_world(tmp_path, features([*row, *displaced(HOUSES)]), probabilities(HOUSES))
+    offsets = world.labels[["dx", "dy"]].to_numpy()[: len(row)]
+    assert np.ptp(offsets, axis=0).max() < 1e-9 and np.hypot(*offsets[0]) > 1
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_junctions_stay_joined_and_a_way_gains_a_vertex_only_for_an_added_road(
+    make_world, tmp_path, moves
+):
+    roads = shapely.transform([MAIN, SIDE], lambda xy: xy + bend(xy))
+    labels = features(displaced(HOUSES), roads)
+    world = make_world(tmp_path, labels, probabilities(HOUSES, [MAIN, SIDE, LANE]), moves=moves)
+    main, side = ([*line.coords] for line in shapes(world.labels)[-2:])
+    assert (len(main), len(side)) == (5, 2) and side[0] == main[1]
+    added = shapely.line_merge(shapely.multilinestrings(shapes(world.added)))
+    assert added.hausdorff_distance(LANE) < 6 and main[3] in (added.coords[0], added.coords[-1])
+    assert np.hypot(world.labels.dx, world.labels.dy).min() > 1
+    if moves:
+        assert LineString(main).hausdorff_distance(MAIN) < 1
+    else:
+        assert shapely.equals_exact(shapes(world.labels)[:-2], shapes(labels)[:-2], 0).all()
+        assert main[:3] + main[4:] == [*roads[0].coords]
+
+
+@pytest.mark.slow
+def test_a_faint_building_is_added_only_where_the_map_is_incomplete(make_world, tmp_path):
+    predicted, faint = probabilities(HOUSES), shapely.box(484, 484, 493, 493)
+    predicted = np.maximum(predicted, (probabilities([faint]) * 0.95).astype(np.uint8))
+    for step, expected in (1, False), (2, True):
+        world = make_world(tmp_path / str(step), features(HOUSES[::step]), predicted)
+        assert world.added.intersects(faint).any() == expected
+
+
+def test_a_feature_off_the_imagery_or_out_of_sight_moves_but_is_not_judged(make_world, tmp_path):
+    photo = np.ones((3, *SCENE.shape), np.uint8)
+    photo[:, :, 960:] = 0
+    labels = features([*displaced(HOUSES), shapely.box(485, 485, 492, 492)])
+    labels.loc[len(HOUSES), "visible"] = False
+    world = make_world(tmp_path, labels, probabilities(HOUSES) * photo, photo=photo)
+    blind = world.labels[(world.labels.bounds.minx > 960) | ~world.labels.visible]
+    assert len(blind) == 26 and blind.confidence.isna().all() and (blind.status == "kept").all()
+    assert (blind.dx < -1.5).all()
+
+
+def test_a_land_use_polygon_neither_hides_nor_binds_the_houses_on_it(make_world, tmp_path):
+    labels = features([shapely.box(5, 5, 1020, 1020), *displaced(HOUSES[::2])])
+    labels.loc[0, "visible"] = False
+    world = make_world(tmp_path, labels, probabilities(HOUSES))
+    assert len(world.added) == len(HOUSES[1::2]) and np.ptp(world.labels.dx) > 2
+
+
+def test_an_added_road_that_fades_does_not_stop_at_the_blocks_edge(make_world, tmp_path):
+    predicted = probabilities(roads=[MAIN, LineString([(845, 285), (845, 600)])])
+    predicted[:, :512] = predicted[:, :512] * 0.65
+    world = make_world(tmp_path, features(roads=[MAIN]), predicted)
+    assert world.added.total_bounds[3] > 590
