@@ -23,7 +23,7 @@ from mending import fates, model_on_check, third
 
 ROUNDS, STEPS = 2, 450
 THRESHOLDS = 0.2, 0.35, 0.5
-NO_ALIGNING = {"align.offsets.OffsetField.offsets": lambda self, xy: np.zeros_like(xy)}
+NO_ALIGNING = {"align.offsets.OffsetField.at": lambda self, xy: np.zeros_like(xy)}
 NO_WEIGHING = {"targets.INCOMPLETE": 2, "mend.additions.MUCH_MISSING": 1e-9}
 NO_DOUBTING = {"mend.block.UNSEEN_BELOW": -1}
 

@@ -19,7 +19,7 @@ from mapmend.core.folder import RunFolder
 from mapmend.dags.planning.plan import Plan
 from mapmend.dags.workflow import Round, Run
 from mapmend.models.device import Device
-from mapmend.models.networks.unet import loss
+from mapmend.models.networks.unet import segmentation_loss
 from mapmend.models.training.loop import train
 from mapmend.models.training.sampler import BATCH
 
@@ -97,7 +97,7 @@ def training(bench: Bench) -> None:
         for step in range(STEPS):
             image, target, weight = (torch.from_numpy(a).float() for a in sampler.batch(step))
             optimiser.zero_grad()
-            loss(network(image / 255), target, weight).backward()
+            segmentation_loss(network(image / 255), target, weight).backward()
             optimiser.step()
         return time.monotonic() - started
 

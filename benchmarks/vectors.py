@@ -23,7 +23,7 @@ from harness import Bench, main, show
 
 PLAIN: dict[str, tuple[object, Callable[..., np.ndarray]]] = {
     "_squared": (footprints, lambda traced, _: shapely.simplify(traced, footprints.TOLERANCE_M)),
-    "network": (centrelines, lambda lines, _: lines),
+    "clean_graph": (centrelines, lambda lines, _: lines),
 }
 
 
