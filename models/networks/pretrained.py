@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from timm.models import load_pretrained
@@ -19,10 +20,17 @@ REMEDY = (
 
 
 def load_imagenet(encoder: nn.Module, bundle: Bundle) -> None:
-    """Load a timm encoder's ImageNet weights from Hugging Face, or from its cache."""
+    """Load a timm encoder's ImageNet weights from Hugging Face, or from its cache.
+
+    timm asks the hub even about a cached file, and so waits where a firewall drops the request.
+    """
     repository = f"timm/{bundle.encoder}"
     try:
-        _load(encoder, bundle.bands, hf_hub_id=repository, hf_hub_filename=HUB_FILE)
+        cached = try_to_load_from_cache(repository, HUB_FILE)
+        if isinstance(cached, str):
+            _load(encoder, bundle.bands, state_dict=load_file(cached))
+        else:
+            _load(encoder, bundle.bands, hf_hub_id=repository, hf_hub_filename=HUB_FILE)
     except Exception as error:  # the hub's client raises many unrelated kinds
         raise InputError(
             f"Cannot fetch the ImageNet weights {repository}/{HUB_FILE} from Hugging Face "
