@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from mapmend.core.classes import BUILDING, CLASSES
 from mapmend.models.training.sampler import Sample, Sampler, centres
 
 
@@ -16,4 +19,12 @@ def sampler(tmp_path):
     paths, cells = [tmp_path / f"{name}.npy" for name in "itwc"], centres(*arrays[1:])
     for path, array in zip(paths, (*arrays, np.concatenate(cells))):
         np.save(path, array)
-    return Sampler([Sample(*paths, tuple(map(len, cells)))])
+    return Sampler([Sample(*paths, tuple(map(len, cells)))], 3)
+
+
+@pytest.fixture
+def three_classes(monkeypatch):
+    """The names of the classes, once a third with two more outputs is in the table."""
+    outputs = "pond", "pond_outline"
+    monkeypatch.setitem(CLASSES, "pond", replace(BUILDING, name="pond", outputs=outputs))
+    return "building", "road", "pond"

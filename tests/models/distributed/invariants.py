@@ -3,20 +3,23 @@
 import sys
 import time
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mapmend.core.errors import InputError
+from mapmend.models.device import Device
 from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
 from mapmend.models.distributed.flat import Learner
 from mapmend.models.distributed.group import ProcessGroup
 from mapmend.models.distributed.rules import bmuf, gtc
 
 RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
-RATE, WIDTH, TURNS = 0.05, 11, 19
+RATE, WIDTH, ITERATIONS = 0.05, 11, 19
 gtc.THRESHOLD = RATE / 3  # it must suit the size of a step
 close = partial(assert_allclose, rtol=0, atol=1e-9)
 
@@ -51,24 +54,24 @@ def gradient(x, batch):
 
 
 def trained(name, node_size=None, rings=False, **changes):
-    """This rank's weights after each turn and at the end, its batches, and the rule."""
+    """This rank's weights after each iteration and at the end, its batches, and the rule."""
     model, path, batches = Regression(), [], []
     rule = RULES[name](ProcessGroup(node_size=node_size, rings=rings), Learner(model))
     vars(rule).update(changes)
-    for turn in rule.turns(0, TURNS * SIZE):
+    for iteration in rule.iterations(0, ITERATIONS * SIZE):
         rule.begin()
-        model.backward(turn.batch)
+        model.backward(iteration.batch)
         rule.update(model.step)
         path.append(model.x)
-        batches.append(turn.batch)
+        batches.append(iteration.batch)
     rule.end()
     return np.array([*path, model.x]), batches, rule
 
 
 def sync_equals_one_learner_on_the_joined_batch():
     alone = Regression()
-    for turn in range(TURNS):
-        alone.backward(*range(turn * SIZE, (turn + 1) * SIZE))
+    for iteration in range(ITERATIONS):
+        alone.backward(*range(iteration * SIZE, (iteration + 1) * SIZE))
         alone.step()
     close(trained("sync")[0][-1], alone.x)
     close(trained("sync", node_size=1, rings=True)[0][-1], alone.x)
@@ -85,8 +88,10 @@ def sync_sends_during_the_backward_pass():
 
 def d1d_follows_its_formula():
     xs = np.ones((SIZE, WIDTH))
-    for turn, ours in enumerate(trained("d1d")[0][:-1]):
-        xs = xs.mean(0) - RATE * np.array([gradient(x, turn * SIZE + r) for r, x in enumerate(xs)])
+    for iteration, ours in enumerate(trained("d1d")[0][:-1]):
+        xs = xs.mean(0) - RATE * np.array(
+            [gradient(x, iteration * SIZE + r) for r, x in enumerate(xs)]
+        )
         close(ours, xs[RANK])
 
 
@@ -96,16 +101,18 @@ def gtc_sends_or_keeps_every_step():
     quanta = (steps - rule.residual) / rule.threshold
     assert quanta.round().any()
     close(quanta, quanta.round())
-    close(path[-1], 1 + np.mean(rule.team.gather(quanta), 0) * rule.threshold)
+    close(path[-1], 1 + np.mean(rule.group.gather(quanta), 0) * rule.threshold)
 
 
 def bmuf_follows_its_formula_and_without_momentum_averages():
     for momentum in 1 - 1 / SIZE, 0:
         model, move, start = np.ones(WIDTH), 0, np.ones(WIDTH)
-        for block in np.split(np.arange(TURNS), range(bmuf.BLOCK, TURNS, bmuf.BLOCK)):
+        for block in np.split(
+            np.arange(ITERATIONS), range(bmuf.LOCAL_STEPS, ITERATIONS, bmuf.LOCAL_STEPS)
+        ):
             xs = np.tile(start, (SIZE, 1))
-            for turn in block:
-                xs -= RATE * np.array([gradient(x, turn * SIZE + r) for r, x in enumerate(xs)])
+            for iteration in block:
+                xs -= RATE * np.array([gradient(x, iteration * SIZE + r) for r, x in enumerate(xs)])
             move = momentum * move + xs.mean(0) - start
             model = model + move
             start = model + momentum * move
@@ -118,44 +125,44 @@ def two_tier_reduces_to_each_at_the_extremes():
     close(trained("two-tier", node_size=1)[0], trained("bmuf")[0])
     path, _, rule = trained("two-tier", node_size=2)
     assert rule.momentum == 1 - 1 / -(-SIZE // 2)
-    assert_array_equal(path, rule.team.node.gather(path)[0])
-    assert_array_equal(path[-1], rule.team.gather(path[-1])[0])
+    assert_array_equal(path, rule.group.node.gather(path)[0])
+    assert_array_equal(path[-1], rule.group.gather(path[-1])[0])
 
 
 def gossip_keeps_the_sum_and_mixes():
     for name in "adpsgd", "rand":
-        model, team, moved = Regression(float(RANK)), ProcessGroup(), 0
-        rule = RULES[name](team, Learner(model))
-        for turn in rule.turns(0, 60 * SIZE):
+        model, group, moved = Regression(float(RANK)), ProcessGroup(), 0
+        rule = RULES[name](group, Learner(model))
+        for iteration in rule.iterations(0, 60 * SIZE):
             rule.begin()
-            model.backward(turn.batch)
+            model.backward(iteration.batch)
             for part in model.parts:
                 part.grad.fill_(1e-3 * RANK)
             time.sleep(0.002)
             rule.update(model.step)
             moved -= RATE * 1e-3 * RANK
         rule.end()
-        xs = np.array(team.gather(model.x))
-        close(xs.sum(0), sum(range(SIZE)) + sum(team.gather(moved)))
-        assert np.ptp(xs) < 0.1 and team.tally["exchanges"]
+        xs = np.array(group.gather(model.x))
+        close(xs.sum(0), sum(range(SIZE)) + sum(group.gather(moved)))
+        assert np.ptp(xs) < 0.1 and group.traffic["exchanges"]
 
 
 def gossip_does_not_wait_for_a_stuck_rank():
     """Each rank in turn stays in its first step until all others have taken their last."""
     for name in "adpsgd", "rand":
         for stuck in range(SIZE):
-            team, others, batches = ProcessGroup(), ProcessGroup(MPI.COMM_WORLD.Dup()), []
-            rule = RULES[name](team, Learner(Regression()))
-            for turn in rule.turns(0, 5 * SIZE):
+            group, others, batches = ProcessGroup(), ProcessGroup(MPI.COMM_WORLD.Dup()), []
+            rule = RULES[name](group, Learner(Regression()))
+            for iteration in rule.iterations(0, 5 * SIZE):
                 rule.begin()
-                batches.append(turn.batch)
+                batches.append(iteration.batch)
                 for _ in range((len(batches) == 1) * (1 + (stuck == RANK))):
                     others.barrier()
                 rule.update(lambda: None)
             if stuck != RANK:
                 others.barrier()
             rule.end()
-            everyones = team.gather(batches)
+            everyones = group.gather(batches)
             assert len(everyones[stuck]) == 1
             assert sorted(np.concatenate(everyones)) == list(range(5 * SIZE))
 
@@ -170,35 +177,49 @@ def hadpsgd_keeps_a_nodes_learners_identical():
 def the_rings_equal_mpi_allreduce():
     for node_size in range(1, SIZE + 1):
         try:
-            team = ProcessGroup(node_size=node_size, rings=True)
+            group = ProcessGroup(node_size=node_size, rings=True)
         except InputError:
             assert SIZE % node_size
             continue
         for length in 1, 7, 30_001:
             ours = np.random.default_rng(RANK).integers(-99, 99, length).astype(float)
-            team.comm.Allreduce(ours, expected := np.empty(length))
-            team.average(ours)
+            group.comm.Allreduce(ours, expected := np.empty(length))
+            group.average(ours)
             assert_array_equal(ours, expected / SIZE)
 
 
 def every_strategy_takes_each_batch_once_and_ends_in_a_consensus():
     for name in RULES:
-        model, team, batches = Regression(), ProcessGroup(node_size=2), []
+        model, group, batches = Regression(), ProcessGroup(node_size=2), []
         model.register_buffer("running_mean", torch.tensor([float(RANK)]))
-        strategy = DistributedStrategy(name, team, model)
-        for turn in strategy.turns(3, 64):
+        strategy = DistributedStrategy(name, group)
+        strategy.attach(model)
+        for iteration in strategy.iterations(3, 64):
             model.zero_grad(set_to_none=False)
-            if turn.batch < turn.end:
-                model.backward(turn.batch)
-                batches.append(turn.batch)
+            if iteration.has_batch:
+                model.backward(iteration.batch)
+                batches.append(iteration.batch)
             strategy.update(model.step)
-        ranks = strategy.finish()["ranks"]
-        assert sorted(np.concatenate(team.gather(batches))) == list(range(3, 64)), name
-        assert ranks[RANK]["steps"] == len(batches) and sum(rank["bytes"] for rank in ranks)
-        assert_array_equal(model.x, team.gather(model.x)[0])
+        ranks = strategy.finish().ranks
+        assert sorted(np.concatenate(group.gather(batches))) == list(range(3, 64)), name
+        assert ranks[RANK].steps == len(batches) and sum(rank.bytes for rank in ranks)
+        assert_array_equal(model.x, group.gather(model.x)[0])
         assert np.linalg.norm(model.x) < 0.9 * WIDTH**0.5, name
-        mean = np.average(range(SIZE), weights=[rank["steps"] for rank in ranks])
+        mean = np.average(range(SIZE), weights=[rank.steps for rank in ranks])
         assert_allclose(model.running_mean, mean, 1e-5)
+
+
+def ranks_need_one_kind_of_device_and_one_float_type_to_share_gradients():
+    def chosen(name, device):
+        with patch.object(Device, "choose", return_value=device):
+            return DistributedStrategy(name, ProcessGroup()).choose_device("auto", 1)
+
+    own = Device("cpu", torch.bfloat16 if RANK else torch.float32)
+    for name in RULES:
+        shares = name in ("sync", "hadpsgd")
+        assert chosen(name, own) == (Device("cpu", torch.float32) if shares else own)
+    with pytest.raises(InputError, match="lack the GPU"):
+        chosen("adpsgd", Device("cuda" if RANK else "cpu", torch.bfloat16))
 
 
 if __name__ == "__main__":

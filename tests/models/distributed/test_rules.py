@@ -7,18 +7,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mapmend.dags.executor.mpi import mpiexec
-
 PROGRAM = Path(__file__).with_name("invariants.py")
 CHECKS = re.findall(r"^def (\w+)\(\):", PROGRAM.read_text(), re.M)
 
 
 @cache
 def checked(ranks):
+    from mapmend.dags.executor.mpi import mpiexec
+
     command = mpiexec(), "-n", str(ranks), sys.executable, "-m", "mpi4py", PROGRAM, *CHECKS
     return subprocess.run(command, capture_output=True, text=True, timeout=200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("ranks", [2, 3, 4, 5])
 def test_on_real_ranks(ranks, check):

@@ -8,12 +8,12 @@ import torch
 
 from mapmend.models.bundle import Bundle
 from mapmend.models.device import Device
-from mapmend.models.distributed.strategy import Strategy
-from mapmend.models.inference import windows as inference
-from mapmend.models.inference.engines import engine
-from mapmend.models.networks import factory as network
-from mapmend.models.training.checkpoint import serialise
+from mapmend.models.inference import windows
+from mapmend.models.inference.engines import load_engine
+from mapmend.models.networks import factory
+from mapmend.models.tensors import serialise
 from mapmend.models.training.loop import train
+from mapmend.models.training.summary import steps_done
 
 CPU = Device("cpu", torch.float32)
 SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=())
@@ -30,18 +30,20 @@ def bundle(request):
 
 
 def gradients(bundle, batch, device=CPU):
-    model = device.place(network.create(bundle, None, 0))
-    for layer in model.modules():
+    network = device.place(factory.create(bundle, "none", 0))
+    for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             torch.nn.init.ones_(layer.weight)  # timm starts each residual branch at zero
     with device.autocast():
-        error = model.error(*(torch.tensor(a).float() for a in batch), np.random.default_rng(0))
-    error.backward()
-    return [parameter.grad for parameter in model.parameters()]
+        loss = network.loss(*(torch.tensor(a).float() for a in batch), np.random.default_rng(0))
+    loss.backward()
+    return [parameter.grad for parameter in network.parameters()]
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_error_reaches_every_parameter(bundle, sampler, dtype):
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, pytest.param(torch.bfloat16, marks=pytest.mark.slow)]
+)
+def test_the_loss_reaches_every_parameter(bundle, sampler, dtype):
     batch = [array[:4] for array in sampler.batch(0)]
     assert all(
         g.any() and g.isfinite().all() for g in gradients(bundle, batch, Device("cpu", dtype))
@@ -55,43 +57,36 @@ def test_labels_without_weight_teach_nothing(bundle, sampler):
     assert all(map(torch.equal, ours, other))
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_ends_with_the_same_weights(bundle, sampler, tmp_path):
     def weights(name, on_step):
-        model = network.create(bundle, None, 0)
-        train(model, sampler, CPU, 5, (0,), tmp_path / name, on_step)
-        return serialise(model.state_dict())
+        network = factory.create(bundle, "none", 0)
+        train(network, sampler, CPU, 5, (0,), tmp_path / name, on_step)
+        return serialise(network.state_dict())
 
     with pytest.raises(KeyboardInterrupt):
         weights("broken", lambda step: step == 3 and signal.raise_signal(signal.SIGINT))
+    assert steps_done(tmp_path / "broken") == 3 and steps_done(tmp_path / "whole") == 0
     steps = []
     assert weights("broken", steps.append) == weights("whole", lambda _: None)
     assert steps == [3, 4, 5]
 
 
 def test_a_saved_model_predicts_the_same_wherever_a_window_falls(bundle, tmp_path):
-    model = network.create(bundle, None, 0)
+    network = factory.create(bundle, "none", 0)
     image = np.random.default_rng(0).integers(1, 255, (4, 384, 384), np.uint8)
     image[:, 200:] //= 3  # a window's statistics would depend on its place
     image = image.clip(1) * (np.arange(384) < 270)
     with torch.no_grad():
         for _ in range(30):  # for the batch statistics to settle
-            model(torch.tensor(image[None, :, 160:224, :64]).float())
-        whole = model.eval()(torch.tensor(image[None]).float())[0, :, 32:-32, 32:270].sigmoid()
-    bundle.write(tmp_path, serialise(model.state_dict()))
+            network(torch.tensor(image[None, :, 160:224, :64]).float())
+        whole = network.eval()(torch.tensor(image[None]).float())[0, :, 32:-32, 32:270].sigmoid()
+    factory.save(network, bundle, tmp_path)
     for window, batch in (64, 1), (128, 3):
-        seen = inference.predict(
-            engine(tmp_path, "cpu", "auto")._replace(batch=batch), image, window
+        probabilities = windows.predict(
+            load_engine(tmp_path, "cpu", "auto")._replace(batch_size=batch), image, window
         )
-        assert abs(seen[:, :, :238] - 255 * whole.numpy()).mean() < 1 < whole.std() * 255 / 5
-        assert not seen[:, :, 238:].any()
-
-
-def test_ranks_draw_different_crops(sampler, tmp_path, monkeypatch):
-    batch, drawn = sampler.batch(0), []
-    monkeypatch.setattr(sampler, "batch", lambda *seed: drawn.append(seed) or batch)
-    for rank in range(3):
-        strategy = Strategy()
-        strategy.rank, strategy.size = rank, 3
-        model = network.create(SMALL, None, 0)
-        train(model, sampler, CPU, 2, (0,), tmp_path / str(rank), lambda _: None, strategy)
-    assert len(set(drawn)) == len(drawn) >= 6
+        assert (
+            abs(probabilities[:, :, :238] - 255 * whole.numpy()).mean() < 1 < whole.std() * 255 / 5
+        )
+        assert not probabilities[:, :, 238:].any()

@@ -7,9 +7,10 @@ import torch
 
 from mapmend.core.errors import InputError
 from mapmend.models.bundle import Bundle
-from mapmend.models.inference.engines import engine
-from mapmend.models.networks import factory as network
-from mapmend.models.training.checkpoint import serialise
+from mapmend.models.inference import windows
+from mapmend.models.inference.engines import load_engine
+from mapmend.models.networks import factory
+from mapmend.models.tensors import serialise
 
 BUNDLE = Bundle(encoder="resnet18", widths=(16, 16), bands=4, resolution=1, classes=())
 
@@ -22,14 +23,14 @@ def images(sampler):
 
 
 def saved(folder, images, **changes):
-    model = network.create(bundle := BUNDLE.model_copy(update=changes), None, 0)
-    for layer in model.modules():
+    network = factory.create(bundle := BUNDLE.model_copy(update=changes), "none", 0)
+    for layer in network.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1
             torch.nn.init.uniform_(layer.weight, 0.3, 1)
             torch.nn.init.uniform_(layer.bias, 0, 1)
-    model(torch.tensor(images).float())
-    bundle.write(folder, serialise(model.state_dict()))
+    network(torch.tensor(images).float())
+    factory.save(network, bundle, folder)
     return folder
 
 
@@ -37,24 +38,29 @@ def saved(folder, images, **changes):
     "changes",
     [
         {},
-        {"encoder": "resnet34", "widths": (16,) * 3},
-        {"architecture": "cyclegan", "widths": (8,) * 4},
+        pytest.param({"encoder": "resnet34", "widths": (16,) * 3}, marks=pytest.mark.slow),
+        pytest.param({"architecture": "cyclegan", "widths": (8,) * 4}, marks=pytest.mark.slow),
+        {"output_classes": ("building", "road", "pond")},
+        {"output_classes": ("road",)},
     ],
 )
-def test_eight_bits_see_what_float32_sees(tmp_path, images, changes):
+def test_eight_bits_predict_what_float32_does(tmp_path, images, changes, three_classes):
     saved(tmp_path, images, **changes)
-    quick, exact = (engine(tmp_path, "cpu", precision) for precision in ("auto", "float32"))
+    quick, exact = (load_engine(tmp_path, "cpu", precision) for precision in ("auto", "float32"))
     if quick.name != "cpu, int8":
         pytest.skip("OpenVINO is used on x86 only")
-    ours, theirs = (one.see(images[:1]).ravel() for one in (quick, exact))
+    ours, theirs = (one.predict(images[:1]).ravel() for one in (quick, exact))
     assert exact.name == "cpu, float32" and np.corrcoef(ours, theirs)[0, 1] > 0.97
     assert abs(ours.mean() - theirs.mean()) < 3
+    outputs = len(Bundle.read(tmp_path).outputs)
+    assert windows.predict(quick, images[0], 32).shape == (outputs, 32, 32)
 
 
+@pytest.mark.slow
 def test_eight_bits_need_no_torch_and_report_to_nobody(tmp_path, images):
     program = (
-        "import sys, pathlib, mapmend.dags, mapmend.models.eight_bit as e\n"
-        "e.compiled(pathlib.Path(sys.argv[1]))\n"
+        "import sys, pathlib, mapmend.dags, mapmend.models.inference.openvino_int8 as e\n"
+        "e.compile_bundle(pathlib.Path(sys.argv[1]))\n"
         "print([name for name in ('torch', 'openvino_telemetry') if sys.modules.get(name)])"
     )
     assert (
@@ -65,4 +71,4 @@ def test_eight_bits_need_no_torch_and_report_to_nobody(tmp_path, images):
 def test_weights_that_do_not_fit_are_refused(tmp_path):
     BUNDLE.write(tmp_path, serialise({"a": torch.zeros(9)}))
     with pytest.raises(InputError, match="do not fit"):
-        engine(tmp_path, "cpu", "auto")
+        load_engine(tmp_path, "cpu", "auto")

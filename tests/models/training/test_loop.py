@@ -1,0 +1,27 @@
+import torch
+
+from mapmend.models.bundle import Bundle
+from mapmend.models.device import Device
+from mapmend.models.distributed.strategy import Strategy
+from mapmend.models.networks import factory
+from mapmend.models.training.loop import train
+
+CPU = Device("cpu", torch.float32)
+SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=())
+
+
+def test_ranks_draw_different_crops(sampler, tmp_path, monkeypatch):
+    batch, drawn = sampler.batch(0), []
+    monkeypatch.setattr(sampler, "batch", lambda *seed: drawn.append(seed) or batch)
+    for rank in range(3):
+        strategy = Strategy()
+        strategy.rank, strategy.size = rank, 3
+        network = factory.create(SMALL, "none", 0)
+        train(network, sampler, CPU, 2, (0,), tmp_path / str(rank), lambda _: None, strategy)
+    assert len(set(drawn)) == len(drawn) >= 6
+
+
+def test_a_summary_keeps_its_stored_names(sampler, tmp_path):
+    network = factory.create(SMALL, "none", 0)
+    summary = train(network, sampler, CPU, 1, (0,), tmp_path / "state", lambda _: None)
+    assert summary.to_json().keys() == {"steps", "seconds", "loss", "pace"}
