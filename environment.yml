@@ -37,7 +37,7 @@ dependencies:
   - segmentation-models-pytorch>=0.5
   - shapely>=2.1
   - starlette>=0.46
-  - timm>=1.0.15
+  - timm>=1.0.32
   - tomli-w>=1.1
   - urllib3>=2
   - uvicorn>=0.34
