@@ -76,11 +76,15 @@ place = together(
     option("--imagery", multiple=True, metavar="SRC", help=SOURCE.format("naip")),
     option("--out", type=PATH, required=True, metavar="DIR", help="The run folder."),
     option("--area", metavar="AREA", help="A place, vector file or W,S,E,N. [all the imagery]"),
+    option("--bands", metavar="R,G,B[,NIR]", help="The imagery's bands, from 1. [as it says]"),
+    option("--nodata", type=float, metavar="VALUE", help="Of pixels without data. [as it says]"),
     option("--year", type=int, metavar="Y", help="Of NAIP. [the newest for each part]"),
 )
 job = together(
     place,
     option("--labels", multiple=True, metavar="SRC", help=SOURCE.format("osm")),
+    option("--layer", multiple=True, metavar="NAME", help="Read only this layer. Repeats."),
+    option("--id-column", metavar="NAME", help="The labels' key. [the layer's own]"),
     option("--train-area", metavar="AREA", help="Learn only from the labels here. [the area]"),
     option("--config", type=PATH, metavar="FILE", help="A TOML job file; options override it."),
     option("--resolution", type=float, metavar="M", help="Metres a pixel. [1, or the bundle's]"),

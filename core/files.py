@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -56,6 +56,12 @@ def stamp(path: Path) -> str:
     """Return a digest that changes when a file or folder is edited, and not when it is moved."""
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return key([(file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+
+
+def require_unchanged(path: Path, stamp_of: Callable[[Path], str], planned: str) -> None:
+    """Refuse a file that differs from the plan, as results are filed under its planned stamp."""
+    if not path.exists() or stamp_of(path) != planned:
+        raise InputError(f"{path} has changed or gone since the plan. Run `mapmend plan` again.")
 
 
 def expand(source: str, suffixes: Collection[str], what: str) -> list[Path]:

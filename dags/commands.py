@@ -35,7 +35,7 @@ from .workflow import Result, Round, Run, stage_versions
 
 PREDICT_SETTINGS = {
     *("imagery", "area", "year", "block_size", "device", "precision", "workers", "scheduler"),
-    *Services.model_fields,
+    *("bands", "nodata", *Services.model_fields),
 }
 log = logging.getLogger("mapmend")
 

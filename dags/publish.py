@@ -29,6 +29,7 @@ def publish(result: Result) -> Metrics:
     if not finished.has_changes:
         folder.layer(CHANGES).unlink(missing_ok=True)
         geojson.withdraw(folder.root / CHANGES)
+    run.labels.publish()
     copy_bundle(result.last.train.folder, folder.model, odds=result.calibrate.odds)
     digest = Digest(finished, run.plan.area)
     metrics = gather_metrics(result, digest)

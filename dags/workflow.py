@@ -14,11 +14,12 @@ from .planning.plan import Plan
 from .planning.scope import Scope
 from .stages.align import Align, Correlate
 from .stages.export import Calibrate, Export
+from .stages.imagery import TileImagery
+from .stages.labels import TileLabels
 from .stages.mend import Mend
 from .stages.predict import Predict
 from .stages.prepare import Feedback, Prepare
 from .stages.shift import MatchEdges
-from .stages.tile import TileImagery, TileLabels
 from .stages.train import Train
 from .stages.vectorise import Vectorise
 
@@ -161,15 +162,7 @@ class Result:
 
     def finished_map(self) -> FinishedMap:
         """Return the exported parts as one map, with the review applied."""
-        plan, export = self.run.plan, self.export
-        return FinishedMap(
-            export.folder,
-            export.blocks,
-            plan.bundle.feature_classes,
-            self.review,
-            self.run.labels.notes(),
-            has_changes=bool(plan.job.rounds),
-        )
+        return self.export.finished_map(self.review)
 
     @property
     def is_published(self) -> bool:

@@ -10,7 +10,6 @@ import pytest
 from distributed import LocalCluster
 from hypothesis import settings
 
-
 from services import Services
 from support import MARKUP, mapmend
 

@@ -8,11 +8,19 @@ import pandas as pd
 
 
 class Column(NamedTuple):
-    """A column's name in code, its pandas type, and its name on disk if that differs."""
+    """A column of a store.
+
+    Attributes:
+        name: In code.
+        dtype: Its pandas type.
+        stored_as: Its name on disk, if that differs.
+        default: For frames that lack it, as those of earlier releases do. None if it is required.
+    """
 
     name: str
     dtype: str
     stored_as: str | None = None
+    default: object = None
 
 
 @dataclass(frozen=True)
@@ -29,12 +37,20 @@ class Schema:
     def to_stored(self, frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
         """Return these columns alone, under their names on disk. A missing one is a `KeyError`."""
         names = {column.name: column.stored_as or column.name for column in self.columns}
-        return frame[[*names, "geometry"]].rename(columns=names)
+        return self._completed(frame)[[*names, "geometry"]].rename(columns=names)
 
     def from_stored(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return a stored frame with its columns under their names in code."""
         names = {column.stored_as: column.name for column in self.columns if column.stored_as}
-        return frame.rename(columns=names)
+        return self._completed(frame.rename(columns=names))
+
+    def _completed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return a frame with defaults in place of the columns, and the values, that it lacks."""
+        for name, dtype, _, default in self.columns:
+            if default is not None:
+                values = frame[name] if name in frame else pd.Series(default, frame.index)
+                frame = frame.assign(**{name: values.fillna(default).astype(dtype)})
+        return frame
 
 
 LABELS = Schema(
@@ -58,6 +74,7 @@ FEATURES = Schema(
         Column("predicted_width_m", "float64", stored_as="seen_width_m"),  # NaN for a polygon
         Column("dx", "float64"),  # its offset in metres along the grid's axes; NaN if it is added
         Column("dy", "float64"),
+        Column("max_offset_m", "float64", default=0.0),  # the longest move of any of its vertices
     )
 )
 """Detections, and the mended map."""

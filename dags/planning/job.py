@@ -42,9 +42,30 @@ def _area(value: Any) -> Any:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else _text(value)
 
 
+def _band_numbers(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not re.fullmatch(r" *[0-9]+ *(, *[0-9]+ *)*", value):
+        raise ValueError("give the numbers of red, green, blue and any near-infrared, like 3,2,1,4")
+    return [int(number) for number in value.split(",")]
+
+
+def _distinct(bands: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(bands)) < len(bands):
+        raise ValueError("each band may be named only once")
+    return bands
+
+
 Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Sources = Annotated[tuple[Annotated[Text, AfterValidator(_quoted)], ...], BeforeValidator(_sources)]
 Area = Annotated[str, BeforeValidator(_area)]
+Band = Annotated[int, Field(ge=1, strict=True)]
+Bands = Annotated[
+    tuple[Band, ...],
+    Field(min_length=3, max_length=4),
+    BeforeValidator(_band_numbers),
+    AfterValidator(_distinct),
+]
 Width = Annotated[int, Field(ge=4, le=1024)]
 StrategyName = Literal["adpsgd", "rand", "d1d", "hadpsgd", "sync", "gtc", "bmuf", "two-tier"]
 
@@ -60,6 +81,10 @@ class Job(Services):
     imagery: Sources = Field(min_length=1)
     labels: Sources = ()
     area: Area | None = None
+    layer: Annotated[tuple[Text, ...], BeforeValidator(_sources)] = ()
+    id_column: Text | None = None
+    bands: Bands | None = None
+    nodata: Annotated[float, Field(strict=True)] | None = None
     train_area: Area | None = None
     year: int | None = Field(None, ge=2000, le=2100, strict=True)
     resolution: float | None = Field(None, ge=0.1, le=5)

@@ -23,6 +23,7 @@ from ...tiling.labels.downloads import Download
 from ...tiling.labels.reader import is_quick, label_stamp
 from ...tiling.services.web import Cache
 from . import schedule
+from .imagery import job_scenes, with_bands
 from .job import NAIP, Job
 from .sources import Sources, widened
 
@@ -210,7 +211,7 @@ def make_plan(
         raise InputError("With 0 steps no model is trained. Raise `--steps`, or give `--init`.")
     sources = Sources(job, Cache(job.cache_folder, as_of))
     files, start = sources.label_files(), first_weights_key(job)
-    scenes, area, train_area = _ground(sources, find_all_scenes)
+    scenes, area, train_area = _ground(sources, earlier, find_all_scenes)
     imaged = merge([scene.footprint for scene in scenes]) if scenes else area
     resolution = job.resolution or (init.resolution if init else 1.0)
     grid = Grid(crs_for(area & imaged), resolution, job.block_size)
@@ -256,7 +257,7 @@ def _count_labels(plan: Plan, files: dict[str, list[Path]]) -> schedule.Amounts 
 
 
 def _ground(
-    sources: Sources, find_all_scenes: bool
+    sources: Sources, earlier: Plan | None, find_all_scenes: bool
 ) -> tuple[list[Scene], shapely.Geometry, shapely.Geometry]:
     """Return the scenes, the area and the training area, in degrees."""
     job = sources.job
@@ -264,7 +265,7 @@ def _ground(
     if area and NAIP in job.imagery and square_km(area) > OUTLINE_KM2 and not find_all_scenes:
         scenes, imaged = [], area
     else:
-        scenes = sources.scenes(area)
+        scenes = job_scenes(job, area, sources.cache, earlier.scenes if earlier else ())
         imaged = merge([scene.footprint for scene in scenes])
     area = area or imaged
     _require_overlap(f"area {job.area}", area, "the imagery", imaged)
@@ -290,17 +291,11 @@ def _on_grid(area: shapely.Geometry, grid: Grid) -> shapely.Geometry:
 
 def _bundle(job: Job, init: Bundle | None, scenes: list[Scene]) -> Bundle:
     """Return the description of the network that a job starts from or builds."""
-    lacking = [scene.path for scene in scenes if len(scene.bands) < 4]
-    if init and init.bands == 4 and lacking:
-        raise InputError(
-            f"The bundle {job.init} needs near-infrared, which {lacking[0]} lacks. "
-            "Use four-band imagery, or a bundle trained on red, green and blue."
-        )
     bundle = init or Bundle(
         architecture=job.model or "unet",
         encoder=job.encoder,
         widths=job.widths or schedule.PRESETS[job.preset].widths,
-        bands=3 if lacking else 4,
+        bands=3,
         resolution=1,
         classes=(),
         output_classes=output_classes(job.model or "unet"),
@@ -311,4 +306,4 @@ def _bundle(job: Job, init: Bundle | None, scenes: list[Scene]) -> Bundle:
         )
     if not job.paired and bundle.architecture != "cyclegan":
         raise InputError("Only a CycleGAN learns without pairs. Give `--model cyclegan`.")
-    return bundle.model_copy(update={"paired": job.paired})
+    return with_bands(bundle, job, scenes).model_copy(update={"paired": job.paired})

@@ -8,11 +8,8 @@ from pathlib import Path
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.errors import InputError
 from ...core.files import expand
 from ...tiling.areas import read_area
-from ...tiling.imagery.naip import find_naip
-from ...tiling.imagery.scenes import Scene, find_scenes, newest_first
 from ...tiling.labels import reader
 from ...tiling.labels.downloads import Download, plan_osm, planned
 from ...tiling.services.places import find_place
@@ -34,16 +31,6 @@ class Sources:
         """Return the area, in degrees, that a place name, a file or `W,S,E,N` describes."""
         url, in_the_us = self.job.nominatim_url, NAIP in self.job.imagery
         return read_area(text, partial(find_place, url=url, cache=self.cache, in_the_us=in_the_us))
-
-    def scenes(self, area: shapely.Geometry | None) -> list[Scene]:
-        """Return the user's scenes, wherever they lie, and NAIP's of an area, the newest first."""
-        job = self.job
-        scenes = find_scenes([source for source in job.imagery if source != NAIP])
-        if NAIP in job.imagery:
-            if area is None:
-                raise InputError("`--imagery naip` needs `--area`: a place, a box or a file.")
-            scenes += find_naip(widened(area), job.year, job, self.cache)
-        return newest_first(scenes)
 
     def label_files(self) -> dict[str, list[Path]]:
         """Return the label files on disk, by the source that names them."""

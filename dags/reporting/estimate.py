@@ -12,9 +12,10 @@ from ...tiling.grid import WGS84, project
 from ...tiling.imagery.mosaic import overview_factor
 from ...tiling.services.ranges import CACHE_BYTES
 from ...tiling.services.web import is_url
-from ..planning.plan import OUTLINE_KM2, WAVE_BLOCKS, Plan
-from ..planning.schedule import bounds
+from ..planning.plan import WAVE_BLOCKS, Plan
 from ..workflow import Run
+from .imagery import NAIP_PIXEL_M, describe_imagery
+from .labels import describe_labels
 
 STEP_CORE_SECONDS = {"unet": 0.66, "cyclegan": 1.0}
 """On the Zen 3 of the benchmarks, which has no bfloat16."""
@@ -24,29 +25,23 @@ VECTOR_BYTES = 0.5
 """For each pixel, over town and country."""
 COUNTED_BLOCKS = 20_000
 """Above this, blocks are estimated and not listed."""
-NAIP_PIXEL_M = 0.6
 COMPRESSED = 0.75
 """The share of its raw size that a scene is taken to have."""
-LISTED_SCENES = 12
 
 
 def describe_plan(run: Run) -> list[str]:
     """Return the lines that say what a job covers, and what it will fetch, write and take."""
     plan = run.plan
     facts = {
-        "Area": _area(plan),
-        "Imagery": _imagery(plan),
-        "Scenes": _scenes(plan),
-        "Gaps": _gaps(plan) if plan.scenes else "",
         "Fetch": _fetching(plan),
         "Grid": f"{plan.grid.crs} at {plan.grid.resolution:g} m, {_blocks(plan):,} block(s)",
-        "Classes": _classes(plan),
         "Work": _work(plan),
         "Disk": f"up to {_size(_disk_bytes(plan))}; {_size(_free(run.folder.root))} is free",
         "Time": f"roughly {_time(plan)} on {cpu_count()} CPU core(s), downloads aside",
         "Warning": _shortage(run),
     }
-    return [f"{name + ':':9}{fact}" for name, fact in facts.items() if fact]
+    inputs = [("Area", _area(plan)), *describe_imagery(plan), *describe_labels(plan)]
+    return [f"{name + ':':9}{fact}" for name, fact in (*inputs, *facts.items()) if fact]
 
 
 def require_room(run: Run) -> None:
@@ -86,16 +81,6 @@ def _area(plan: Plan) -> str:
     return whole
 
 
-def _scenes(plan: Plan) -> str:
-    names = ", ".join(scene.name for scene in plan.scenes[:LISTED_SCENES])
-    return f"{names}, … (plan.json lists all)" if len(plan.scenes) > LISTED_SCENES else names
-
-
-def _classes(plan: Plan) -> str:
-    layers = " and ".join(feature_class.layer for feature_class in plan.bundle.trained_classes)
-    return layers if plan.surveyed else f"{layers}, if the labels turn out to have enough of each"
-
-
 def _work(plan: Plan) -> str:
     steps = f"{plan.steps:,} training steps"
     return f"{steps} a round, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
@@ -108,31 +93,6 @@ def _time(plan: Plan) -> str:
     training = _rounds(plan) * plan.steps * STEP_CORE_SECONDS[plan.bundle.architecture]
     minutes = 1 + (training + passes * megapixels * rate) / cpu_count() / 60
     return f"{minutes:,.0f} min" if minutes < 600 else f"{minutes / 60:,.0f} hours"
-
-
-def _imagery(plan: Plan) -> str:
-    if not plan.scenes:
-        return (
-            f"not searched yet. Above {OUTLINE_KM2:,} km², this is an estimate from the outline "
-            f"alone, for full cover at {NAIP_PIXEL_M} m"
-        )
-    years = Counter(scene.date[:4] if scene.date else "no date" for scene in plan.scenes)
-    sizes = sorted({round(scene.pixel_m, 2) for scene in plan.scenes})
-    pixels = " to ".join(dict.fromkeys(f"{size:g}" for size in (sizes[0], sizes[-1])))
-    flown = ", ".join(f"{count:,} of {year}" for year, count in years.items())
-    bands = "RGB+NIR" if plan.bundle.bands == 4 else "RGB"
-    return f"{len(plan.scenes):,} scene(s) ({flown}), {pixels} m, {bands}"
-
-
-def _gaps(plan: Plan) -> str:
-    gaps = [
-        gap for gap in shapely.get_parts(plan.area - plan.imaged) if not gap.buffer(-1).is_empty
-    ]
-    if not gaps:
-        return "none"
-    largest = project(max(gaps, key=lambda gap: gap.area), plan.grid.crs, WGS84)
-    missing = sum(gap.area for gap in gaps) / 1e6
-    return f"{missing:,.2f} km² has no scene; the largest of {len(gaps)} is {bounds(largest)}"
 
 
 def _fetching(plan: Plan) -> str:

@@ -15,7 +15,7 @@ from ...tiling.grid import Block
 from ...tiling.stores import shifted
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .tile import TileLabels
+from .labels import TileLabels
 from .vectorise import Vectorise
 
 

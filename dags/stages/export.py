@@ -7,11 +7,13 @@ import pandas as pd
 from ...core.records import Record
 from ...core.status import Status
 from ...models.bundle import Odds
+from ...pipeline.exports.finished import FinishedMap
 from ...pipeline.exports.geojson import write_parts
 from ...pipeline.mend import reliability
 from ...pipeline.mend.block import mark_moved
 from ...pipeline.mend.junctions import with_junctions
 from ...pipeline.metrics import ConfidenceFit
+from ...pipeline.review import Review
 from ...tiling.grid import Block
 from ...tiling.schema import LabelFrame
 from ..executor.stage import Stage
@@ -118,3 +120,9 @@ class Export(Stage[Record]):
         numbers, classes = vectorise.predict.imagery.scene_numbers, plan.bundle.feature_classes
         write_parts(self.folder, block, features, numbers, plan.scenes, classes, mends)
         return Record()
+
+    def finished_map(self, review: Review) -> FinishedMap:
+        """Return the written parts as one map, with a review applied."""
+        classes, notes = self.plan.bundle.feature_classes, self.mend.labels.notes()
+        mends = bool(self.plan.job.rounds)
+        return FinishedMap(self.folder, self.blocks, classes, review, notes, has_changes=mends)

@@ -14,7 +14,7 @@ from ..executor.keys import SUMMARY
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .align import Align
-from .tile import TileLabels
+from .labels import TileLabels
 from .vectorise import Vectorise
 
 log = logging.getLogger("mapmend")

@@ -15,7 +15,7 @@ from ...tiling.grid import WINDOW, Block
 from ...tiling.stores import RasterStore
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .tile import TileImagery
+from .imagery import TileImagery
 from .train import Train
 
 

@@ -15,7 +15,8 @@ from ...tiling.stores import RasterStore, VectorStore, shifted
 from ..executor.keys import Key
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .tile import TileImagery, TileLabels
+from .imagery import TileImagery
+from .labels import TileLabels
 
 Split = Literal["weight", "validation"]
 """The pixels that are trained on, or those that are held out, by their name on disk."""

@@ -11,7 +11,8 @@ from ...pipeline.metrics import Shift
 from ...tiling.grid import Block, ground_axes
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .tile import TileImagery, TileLabels
+from .imagery import TileImagery
+from .labels import TileLabels
 
 log = logging.getLogger("mapmend")
 
