@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...core.classes import BASE_CLASSES, BUILDING, ROAD, FeatureClass
+from .dialects import OTHER, translated
 
 BUILDING_KEY, HIGHWAY_KEY = BUILDING.tag[0], ROAD.tag[0]
 NO = {"no", "f", "false", "0", "0.0", "none"}
@@ -60,8 +61,7 @@ def classify(
     is_building = polygon and has_tag(tags, BUILDING)
     further = None if is_building else _further_class(tags, polygon, classes)
     if further is None:
-        from_osm = any(name.lower() in (BUILDING_KEY, HIGHWAY_KEY, "osm_id") for name in columns)
-        return _building_or_road(tags, polygon, from_osm)
+        return _building_or_road(tags, polygon, is_other(columns, tags))
     if polygon:
         return Classification(further.name, True)
     return Classification(further.name, True, _tagged_width(tags) or further.width_m)
@@ -84,9 +84,28 @@ def is_outline(columns: Mapping[str, Any], classes: Sequence[FeatureClass]) -> b
     return BUILDING_KEY in tags and not (tags[BUILDING_KEY] in NO and HIGHWAY_KEY in tags)
 
 
+def is_other(columns: Mapping[str, Any], tags: Mapping[str, str]) -> bool:
+    """Return whether columns, and their `lower` tags, mark a thing that is no building or road.
+
+    `OTHER_KEYS` count only in OpenStreetMap's data: a county's buildings may have `LANDUSE`.
+    """
+    if BUILDING_KEY in tags or HIGHWAY_KEY in tags:
+        return False
+    from_osm = any(name.lower() in (BUILDING_KEY, HIGHWAY_KEY, "osm_id") for name in columns)
+    return OTHER in translated(tags) or (from_osm and not OTHER_KEYS.isdisjoint(tags))
+
+
+def highway_of(columns: Mapping[str, Any]) -> str:
+    """Return a road's OpenStreetMap `highway` value in lower case, or "" if its columns give none.
+
+    It may come from `highway`, Geofabrik's `fclass`, Overture's `class` or TIGER's `MTFCC`.
+    """
+    return translated(lower(columns)).get(HIGHWAY_KEY, "")
+
+
 def is_minor(tags: str) -> bool:
     """Return whether the columns, as JSON, are those of a service road or a track."""
-    return lower(json.loads(tags)).get(HIGHWAY_KEY) in MINOR
+    return highway_of(json.loads(tags)) in MINOR
 
 
 def is_separated(tags: str) -> bool:
@@ -94,7 +113,7 @@ def is_separated(tags: str) -> bool:
 
     No side road joins these.
     """
-    values = lower(json.loads(tags))
+    values = translated(lower(json.loads(tags)))
     is_motorway = values.get(HIGHWAY_KEY, "").startswith("motorway")
     return is_motorway or values.get("bridge", "no") not in NO
 
@@ -120,19 +139,13 @@ def _further_class(
     return None
 
 
-def _building_or_road(tags: Mapping[str, str], polygon: bool, from_osm: bool) -> Classification:
-    """Classify a label that no further class claims.
-
-    `OTHER_KEYS` count only if `from_osm`: a county's buildings may have a `LANDUSE` column.
-    """
-    highway = tags.get(HIGHWAY_KEY) or tags.get("fclass", "")
-    tagged = tags.get(HIGHWAY_KEY) or tags.get(BUILDING_KEY)
-    absent = (
-        tags.get("tunnel", "no") not in NO
-        or tags.get("location") == "underground"
-        or (from_osm and not tagged and any(key in tags for key in OTHER_KEYS))
-    )
-    if polygon and (BUILDING_KEY in tags or HIGHWAY_KEY not in tags):
+def _building_or_road(tags: Mapping[str, str], polygon: bool, other: bool) -> Classification:
+    """Classify a label that no further class claims. `other` is what `is_other` says of it."""
+    is_building = polygon and (BUILDING_KEY in tags or HIGHWAY_KEY not in tags)
+    tags = translated(tags)  # only now, as a building's `class` may be `residential`
+    highway = tags.get(HIGHWAY_KEY, "")
+    absent = other or tags.get("tunnel", "no") not in NO or tags.get("location") == "underground"
+    if is_building:
         buried = tags.get("layer", "").startswith("-") or tags.get("parking") == "underground"
         denied = tags.get(BUILDING_KEY) in NO | NOT_BUILT
         return Classification(BUILDING.name, not (absent or buried or denied))
