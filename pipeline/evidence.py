@@ -16,6 +16,8 @@ SECTION_STEP_M = 20
 """The longest step between the cross-sections of a line."""
 WIDEST_M = 40
 """The length of a cross-section."""
+EDGE_M = 4
+"""This near the imagery's edge the model lacks context, and a label may belong beyond it."""
 
 
 def confidence(
@@ -38,6 +40,18 @@ def confidence(
     imaged = np.bincount(owner, image.sample(xy)[:, 0] > 0, len(features))
     points = np.bincount(owner, minlength=len(features))
     return np.where(2 * imaged > points, total / np.maximum(imaged, 1), np.nan)
+
+
+def is_in_view(geometries: np.ndarray, image: RasterStore) -> np.ndarray:
+    """Return whether all of each polygon, or most of each line, is `EDGE_M` within the imagery."""
+    xy, owner = probes(geometries)
+    is_polygon = shapely.get_dimensions(geometries) == 2
+    on_walls, polygon = probes(shapely.boundary(geometries[is_polygon]))
+    xy, owner = np.r_[xy, on_walls], np.r_[owner, np.flatnonzero(is_polygon)[polygon]]
+    around = xy[:, None] + EDGE_M * (np.argwhere(np.ones((3, 3))) - 1)
+    near_edge = (image.sample(around.reshape(-1, 2))[:, 0] == 0).reshape(-1, 9).any(1)
+    share = np.bincount(owner, near_edge) / np.bincount(owner)
+    return np.where(is_polygon, share == 0, share < 0.5)
 
 
 def widths(features: LabelFrame, probabilities: RasterStore, bundle: Bundle) -> np.ndarray:

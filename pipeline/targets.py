@@ -15,6 +15,7 @@ from ..tiling.schema import FeatureFrame, LabelFrame
 from ..tiling.stores import RasterStore, shapes
 from .align.offsets import OffsetField
 from .metrics import Overlap
+from .untaught import footprints, with_street_widths
 
 MAPPED_WITHIN_M = 250
 """Farther than this from any label of a class, nobody may have mapped that class."""
@@ -50,12 +51,12 @@ def make_targets(
     usable = (image.read(box)[0] > 0) & burn([train_area], grid, box)
     for feature_class in bundle.trained_classes:
         planes = bundle.planes(feature_class)
-        members = labels[labels.kind == feature_class.name]
+        members = with_street_widths(labels[labels.kind == feature_class.name])
         weight[planes] = usable & _near(shapes(members[members.visible]), grid, box)
-        if not feature_class.is_polygon:
-            # Minor lines, such as service roads, are taught neither as the class nor as background.
-            minor = members[~members.visible & (members.width_m > 0)]
-            weight[planes[0]] &= target[planes[0]] | ~burn(surfaces(minor), grid, box)
+        # Service roads, paths and building sites are neither the class nor background.
+        minor = surfaces(members[~members.visible & (members.width_m > 0)])
+        untaught = np.r_[minor, shapely.buffer(footprints(members), OUTLINE_M, quad_segs=1)]
+        weight[planes] &= target[planes].any(0) | ~burn(untaught, grid, box)
     return target, weight
 
 

@@ -32,7 +32,7 @@ class Mend(Stage[Tally]):
         moves: Whether the offsets are applied, or only recorded.
     """
 
-    name, version, record_type = "mended", 1, Tally
+    name, version, record_type = "mended", 2, Tally
 
     def __init__(
         self,

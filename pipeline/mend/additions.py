@@ -10,6 +10,7 @@ from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import shapes
 from ..align.offsets import OffsetField
 from ..topology import clusters, loose_ends, merge_lines
+from ..untaught import footprints
 from ..vectorise.detections import new_features
 
 MUCH_MISSING = 0.2
@@ -20,6 +21,8 @@ GAP_M = 0.05
 """What is left between a trimmed polygon and the label that it overlapped."""
 CORRIDOR_M = 4
 """A detected line this near the edge of a mapped line's surface is that line."""
+CROSSING_M = 15
+"""A detected line that runs on a mapped path or plaza for no longer than this only crosses it."""
 ISOLATED_M = 200
 """A piece that joins no mapped line must be a network of its own, at least this long."""
 SNAP_M = 3
@@ -52,7 +55,7 @@ def new_polygons(
         polygons: The detections that are confident enough.
         labels: Those of this class alone, moved onto the imagery.
     """
-    rest = _outside(polygons, shapes(labels[labels.visible]), GAP_M)
+    rest = _outside(polygons, np.r_[shapes(labels[labels.visible]), footprints(labels)], GAP_M)
     parts, owner = shapely.get_parts(rest, return_index=True)
     least = np.maximum(
         (1 - SLIVER) * shapely.area(polygons[owner]), feature_class.smallest_addition
@@ -63,11 +66,11 @@ def new_polygons(
 def unmapped_lines(lines: np.ndarray, labels: LabelFrame) -> np.ndarray:
     """Return the stretches of detected lines outside the corridors of their class's labels.
 
-    They are joined again across the blocks' edges.
+    They are joined again across the blocks' edges. Those that follow a path are left out too.
     """
     corridors = surfaces(labels[labels.width_m > 0], CORRIDOR_M)
     lines = shapely.get_parts(_outside(lines, corridors))
-    return merge_lines(lines[shapely.length(lines) > 0])
+    return _off_paths(merge_lines(lines[shapely.length(lines) > 0]), footprints(labels))
 
 
 def new_lines(
@@ -107,6 +110,19 @@ def _outside(geometries: np.ndarray, polygons: np.ndarray, gap_m: float = 0) -> 
         cover = polygons[other].buffer(gap_m, join_style="mitre") if gap_m else polygons[other]
         rest[index] = rest[index].difference(cover)
     return rest
+
+
+def _off_paths(lines: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """Return the lines without their stretches on some polygons, but whole where they cross one."""
+    pairs = shapely.STRtree(paths).query(lines, "intersects")
+    rest = lines.copy()
+    for index in np.unique(pairs[0]):
+        line, paving = lines[index], shapely.union_all(paths[pairs[1, pairs[0] == index]])
+        on = shapely.get_parts(shapely.line_merge(line & paving))
+        followed = on[(shapely.length(on) > CROSSING_M) | paving.contains(line)]
+        rest[index] = line - shapely.multilinestrings(followed).buffer(GAP_M)
+    rest = shapely.get_parts(rest)
+    return merge_lines(rest[shapely.length(rest) > 0])
 
 
 def _join(

@@ -11,8 +11,9 @@ from ...tiling.grid import Block
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import RasterStore, join, meets, shapes
 from ..align.offsets import OffsetField
-from ..evidence import confidence, widths
+from ..evidence import confidence, is_in_view, widths
 from ..topology import clusters
+from ..untaught import with_street_widths
 from ..vectorise.detections import new_features
 from .additions import ISOLATED_M, confidence_needed, new_lines, new_polygons, unmapped_lines
 
@@ -40,7 +41,7 @@ def mend(
         labels: The user's, unshifted, as far as `HALO_M` around the block.
         detections: As far around it.
         block: The block to mend.
-        image: Tells where there is imagery. A label without any is not judged.
+        image: Tells where there is imagery. A label that its edge cuts is never unseen.
         probabilities: The bundle's outputs, 0 to 255.
         offsets: Where the labels belong, and how many are missing.
         bundle: Only its trained classes are judged.
@@ -48,7 +49,7 @@ def mend(
     """
     grid = image.grid
     square = grid.polygon(grid.box(block))
-    moved = move(labels, offsets)
+    moved = move(with_street_widths(labels), offsets)
     placed = shapes(moved if moves else labels)
 
     def confident(feature_class: FeatureClass, geometries: np.ndarray) -> np.ndarray:
@@ -74,8 +75,10 @@ def mend(
     mean_probability = confidence(mended, image, probabilities, bundle)
     mended["confidence"] = np.where(judged, mean_probability, np.nan)
     mended["predicted_width_m"] = np.where(judged, widths(mended, probabilities, bundle), np.nan)
-    unseen = (mended.status == Status.KEPT) & (mended.confidence < UNSEEN_BELOW)
-    mended.loc[unseen, "status"] = Status.UNSEEN.value
+    faint = mended[(mended.status == Status.KEPT) & (mended.confidence < UNSEEN_BELOW)]
+    in_view = is_in_view(shapes(faint), image)
+    mended.loc[faint.index[in_view], "status"] = Status.UNSEEN.value
+    mended.loc[faint.index[~in_view], "confidence"] = np.nan
 
     geometries = shapes(mended)
     geometries[: len(kept)] = placed[in_block]
@@ -83,7 +86,7 @@ def mend(
 
 
 def move(labels: LabelFrame, offsets: OffsetField) -> LabelFrame:
-    """Return the labels moved by the field, with their mean offset in `dx` and `dy`.
+    """Return the labels moved by the field, with `dx`, `dy` (the mean) and `max_offset_m`.
 
     Polygons move whole, and as one where those of one class touch. Lines move vertex by vertex.
     """
@@ -100,13 +103,18 @@ def move(labels: LabelFrame, offsets: OffsetField) -> LabelFrame:
             rigid |= members
     steps = offsets.at(np.where(rigid[owner, None], anchors[owner], xy))
     dx, dy = pd.DataFrame(steps).groupby(owner).mean().to_numpy().T
+    longest = pd.Series(np.hypot(*steps.T)).groupby(owner).max().to_numpy()
     moved = shapely.set_coordinates(geometries, xy + steps)
-    return labels.set_geometry(moved).assign(dx=dx, dy=dy)
+    return labels.set_geometry(moved).assign(dx=dx, dy=dy, max_offset_m=longest)
 
 
 def mark_moved(features: FeatureFrame, moved_over_m: float) -> FeatureFrame:
-    """Return the features with `moved` in place of `kept` where the offset is over so much."""
-    far = (features.status == Status.KEPT) & (np.hypot(features.dx, features.dy) > moved_over_m)
+    """Return the features with `moved` in place of `kept` where any vertex moved over so much.
+
+    Stores of version 1 have only the mean offset.
+    """
+    longest = np.fmax(features.max_offset_m, np.hypot(features.dx, features.dy))
+    far = (features.status == Status.KEPT) & (longest > moved_over_m)
     return features.assign(status=features.status.mask(far, Status.MOVED.value))
 
 

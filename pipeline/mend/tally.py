@@ -38,7 +38,7 @@ def tally(
     }
     added, labels = _split(features)
     if before is None:
-        before = labels.assign(dx=0.0, dy=0.0, status=Status.KEPT.value)
+        before = labels.assign(dx=0.0, dy=0.0, max_offset_m=0.0, status=Status.KEPT.value)
     added_before, labels_before = _split(before)
     changed = _changed_labels(labels, labels_before)
     # Stored runs matched the base classes' additions with each other, and must settle as they did.
@@ -77,6 +77,7 @@ def _changed_labels(labels: FeatureFrame, before: FeatureFrame) -> int:
     """Count the labels whose status or offset is not what it was."""
     both = labels.merge(before, on=["kind", "id"], suffixes=("", "_before"))
     distance = np.hypot(both.dx - both.dx_before, both.dy - both.dy_before)
+    distance = np.fmax(distance, abs(both.max_offset_m - both.max_offset_m_before))
     return int(((both.status != both.status_before) | (distance > NOTICEABLE_M)).sum())
 
 

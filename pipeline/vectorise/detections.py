@@ -65,6 +65,7 @@ def new_features(feature_class: FeatureClass, geometries: np.ndarray) -> Feature
         status=Status.ADDED.value,
         dx=np.nan,
         dy=np.nan,
+        max_offset_m=0.0,
     )
 
 

@@ -1,11 +1,16 @@
 """Mending with a perfect stand-in for the model, on four blocks."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import shapely
 from shapely import LineString, affinity
 
+from mapmend.core.classes import BASE_CLASSES
 from mapmend.pipeline.evaluate.scores import match
+from mapmend.pipeline.mend.block import mark_moved, move
+from mapmend.pipeline.mend.tally import tally
 from mapmend.tiling.grid import Grid
 from mapmend.tiling.stores import shapes
 
@@ -111,3 +116,26 @@ def test_an_added_road_that_fades_does_not_stop_at_the_blocks_edge(make_world, t
     predicted[:, :512] = predicted[:, :512] * 0.65
     world = make_world(tmp_path, features(roads=[MAIN]), predicted)
     assert world.added.total_bounds[3] > 590
+
+
+def test_a_road_whose_ends_move_opposite_ways_has_moved():
+    field = SimpleNamespace(classes=[], at=lambda xy: (xy[:, :1] - 510) / 100 * [0, 1])
+    short = LineString([(480, 10), (540, 10)])
+    roads = move(features(roads=[LineString([(10, 9), (1010, 9)]), short]), field)
+    roads = roads.assign(status="kept")
+    assert (roads.dy == 0).all() and [*roads.max_offset_m] == pytest.approx([5, 0.3])
+    assert [*mark_moved(roads, 1).status] == ["moved", "kept"]
+    assert [*mark_moved(roads.assign(max_offset_m=0, dx=[0, 2]), 1).status] == ["kept", "moved"]
+    counts = tally(roads, None, BASE_CLASSES).to_json()
+    assert (counts["roads"], counts["changed"]) == ({"moved": 1, "kept": 1}, 1)
+
+
+def test_what_the_imagerys_edge_cuts_is_never_unseen(make_world, tmp_path):
+    photo = np.ones((3, *SCENE.shape), np.uint8)
+    photo[:, :, 960:] = photo[:, -310:-304, 304:310] = 0
+    by_edge, on_hole, whole = (shapely.box(x, 300, x + 14, 314) for x in (948, 300, 935))
+    along, across = LineString([(958, 500), (958, 700)]), LineString([(800, 100), (990, 100)])
+    labels = features([by_edge, on_hole, whole], [along, across])
+    judged = make_world(tmp_path, labels, probabilities(), photo=photo).labels
+    assert [*judged.status] == ["kept", "kept", "unseen", "kept", "unseen"]
+    assert [*judged.confidence.isna()] == [*(judged.status == "kept")]
