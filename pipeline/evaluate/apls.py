@@ -17,16 +17,22 @@ MOST_STARTS = 500
 """Routes start from this many places, evenly chosen, and end at all."""
 
 
-def apls(predicted: np.ndarray, truth: np.ndarray, optional: np.ndarray) -> float:
+def apls(
+    predicted: np.ndarray, truth: np.ndarray, optional: np.ndarray, major: np.ndarray | None = None
+) -> float:
     """Return the harmonic mean, 0 to 1, of the path length similarity in both directions.
 
     Args:
         predicted: Lines in metres. They meet where they share a vertex.
         truth: The lines that must be predicted.
         optional: True lines that need not be predicted, but may be.
+        major: `predicted` without the lines that it marks as optional itself. Their short cuts
+            then do no harm.
     """
     proposed, needed, allowed = map(_edges, (predicted, truth, np.r_[truth, optional]))
     recall, precision = _similarity(needed, proposed), _similarity(proposed, allowed)
+    if major is not None and len(major) < len(predicted):
+        recall = max(recall, _similarity(needed, _edges(major)))
     return 2 * recall * precision / (recall + precision) if recall and precision else 0.0
 
 

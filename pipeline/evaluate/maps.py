@@ -41,7 +41,8 @@ def _with_declared_classes(frame: LabelFrame, path: Path) -> LabelFrame:
     dimensions = shapely.get_dimensions(shapes(frame))
     for feature_class in further:
         declared = (layers == feature_class.layer) | (properties == feature_class.name)
-        frame.loc[declared & (dimensions == feature_class.geometry), "kind"] = feature_class.name
+        members = declared & (dimensions == feature_class.geometry)
+        frame.loc[members, ["kind", "visible"]] = feature_class.name, True
     return frame
 
 

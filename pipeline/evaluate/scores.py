@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...core.classes import CLASSES, FeatureClass
+from ...core.classes import CLASSES
 from ...core.errors import InputError
 from ...tiling.grid import WGS84, project, utm
-from ...tiling.labels.tags import is_minor
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import join, meets, shapes
 from ..topology import without_scraps
+from ..untaught import footprints, with_street_widths
 from .apls import apls
 from .maps import read_map
 
@@ -68,7 +68,7 @@ def compare_files(
     predictions, labels = read_map(predicted), read_map(truth)
     if area is None and len(labels):
         area = shapely.box(*join([predictions, labels]).total_bounds).buffer(1e-3).segmentize(0.005)
-    if area is None or not meets(shapes(labels), area).any():
+    if area is None or not meets(_scored(labels), area).any():
         names = " or ".join(CLASSES)
         raise InputError(f"{truth[0]} has no {names} in the area. Check the file and area.")
     crs = utm(*area.centroid.coords[0])
@@ -77,10 +77,10 @@ def compare_files(
     area = project(area, WGS84, crs)
     scores = {}
     for feature_class in CLASSES.values():
-        members = _members(labels, feature_class)
-        if len(members):
-            geometries = shapes(_members(predictions, feature_class))
-            scores[feature_class.layer] = _score(feature_class, geometries, members, area)
+        ours, theirs = (frame[frame.kind == feature_class.name] for frame in (predictions, labels))
+        if len(_scored(theirs)):
+            score = _polygon_scores if feature_class.is_polygon else _line_scores
+            scores[feature_class.layer] = score(ours, theirs, area)
     return scores
 
 
@@ -142,7 +142,7 @@ def score_lines(
     Args:
         predicted: Lines in a CRS of metres, as are the rest.
         truth: The lines that must be predicted.
-        optional: True lines on which a prediction is neither right nor wrong.
+        optional: True lines and areas on which a prediction is neither right nor wrong.
         area: Only what lies inside it counts.
     """
     predicted, truth = without_scraps(_dissolve(predicted), SHORTEST_PIECE_M), _dissolve(truth)
@@ -155,22 +155,32 @@ def score_lines(
     return LineScores(precision, recall, _f1(precision, recall))
 
 
-def _score(
-    feature_class: FeatureClass, predicted: np.ndarray, labels: LabelFrame, area: shapely.Geometry
+def _scored(features: LabelFrame) -> np.ndarray:
+    """Return the geometries of the features that are taught, and of service roads and tracks."""
+    return shapes(features[features.visible | (features.width_m > 0)])
+
+
+def _polygon_scores(
+    predictions: LabelFrame, labels: LabelFrame, area: shapely.Geometry
 ) -> dict[str, float]:
-    """Return one class's scores under their public keys."""
-    if feature_class.is_polygon:
-        return score_polygons(predicted, shapes(labels), area)._asdict()
-    minor = labels.tags.map(is_minor).to_numpy(bool)
-    truth, optional = shapes(labels[~minor]), shapes(labels[minor])
-    routes = apls(_within(predicted, area), _within(truth, area), _within(optional, area))
+    """Return a polygon class's scores. To find a true building site is neither right nor wrong."""
+    predicted, truth = _scored(predictions), _scored(labels)
+    on_site = match(predicted, footprints(labels))[:, 0]
+    on_site = np.delete(on_site, match(predicted[on_site], truth)[:, 0])
+    return score_polygons(np.delete(predicted, on_site), truth, area)._asdict()
+
+
+def _line_scores(
+    predictions: LabelFrame, labels: LabelFrame, area: shapely.Geometry
+) -> dict[str, float]:
+    """Return a line class's scores. To find a true path or plaza is neither right nor wrong."""
+    predicted, truth = _scored(predictions), shapes(labels[labels.visible])
+    minor = _scored(labels[~labels.visible])
+    untaught = with_street_widths(labels[~labels.visible])
+    optional = np.r_[_scored(untaught), footprints(untaught)]
+    major = shapes(predictions[predictions.visible])
+    routes = apls(*(_within(lines, area) for lines in (predicted, truth, minor, major)))
     return score_lines(predicted, truth, optional, area)._asdict() | {"apls": routes}
-
-
-def _members(features: LabelFrame, feature_class: FeatureClass) -> LabelFrame:
-    """Return a class's features that have its geometry: a road mapped as an area has not."""
-    has_geometry = shapely.get_dimensions(shapes(features)) == feature_class.geometry
-    return features[(features.kind == feature_class.name) & has_geometry]
 
 
 def _covered_area(polygons: np.ndarray) -> float:

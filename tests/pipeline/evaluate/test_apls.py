@@ -29,3 +29,10 @@ def test_spacenet_apls_is_reproduced(data):
     ]
     errors = [scores["apls"] for scores in ours] - public.APLS
     assert abs(errors.mean()) < 0.02 and abs(errors).median() < 0.005
+
+
+def test_a_map_with_a_service_road_as_a_short_cut_matches_itself():
+    bend = shapely.linestrings([[(0, 0), (0, 300), (100, 300), (100, 0)]])
+    short_cut = shapely.linestrings([[(0, 0), (100, 0)]])
+    both = np.r_[bend, short_cut]
+    assert apls(both, bend, short_cut) < apls(both, bend, short_cut, bend) == pytest.approx(1)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,3 +68,31 @@ def test_scores_agree_with_the_reference_scorer(data, kind):
     ours = evaluate(*files[:2], area=files[2])[kind]
     for name, value in json.loads(reference).items():
         assert name == "f1_iou30" or ours[name] == pytest.approx(value, abs=0.005)
+
+
+def test_what_is_not_taught_need_not_be_found_and_is_not_false(tmp_path):
+    def road(y, **tags):
+        return {"geometry": shapely.LineString([(0, y), (300, y)]), **tags}
+
+    def roof(x, **tags):
+        return {"geometry": shapely.box(x, -50, x + 15, -35), **tags}
+
+    def scores(*maps):
+        for number, rows in enumerate(maps):
+            frame = gpd.GeoDataFrame(rows).translate(500_000, 4e6)
+            gpd.GeoDataFrame(rows, geometry=frame, crs=32611).to_file(tmp_path / f"{number}.gpkg")
+        return evaluate(tmp_path / "0.gpkg", tmp_path / "1.gpkg")
+
+    taught = [road(0, highway="residential"), roof(0, building="yes")]
+    shown = [road(50, highway="footway"), road(100, highway="pedestrian")]
+    shown += [road(150, fclass="service"), roof(50, building="construction")]
+    hidden = [road(200, highway="primary", tunnel="yes"), road(250, highway="proposed")]
+    hidden += [roof(100, building="no"), roof(150, building="yes", location="underground")]
+    everything = taught + shown + hidden
+    for pair in (taught, everything), (everything, everything), (taught + hidden, taught):
+        buildings, roads = scores(*pair).values()
+        assert buildings["f1"] == buildings["area_iou"] == roads["f1"] == roads["apls"] == 1
+    for rows, precision in (shown, 1), (hidden, 1 / 3):
+        found = taught + [{"geometry": row["geometry"]} for row in rows]
+        for layer in scores(found, everything).values():
+            assert (layer["precision"], layer["recall"]) == pytest.approx((precision, 1), abs=1e-3)
