@@ -71,8 +71,11 @@ class Services(ThreadingHTTPServer):
         name = f"/geofabrik/north-america/us/{state}"
         self.files[f"{name}-260101.osm.pbf"] = data
         self.files[f"{name}-latest.osm.pbf.md5"] = f"{hashlib.md5(data).hexdigest()}  x".encode()
+        self.add_region(f"us/{state}", area)
+
+    def add_region(self, name, area):
         index = json.loads(self.files.get("/geofabrik/index-v1.json", '{"features": []}'))
-        index["features"].append({"properties": {"id": f"us/{state}"}, "geometry": mapping(area)})
+        index["features"].append({"properties": {"id": name}, "geometry": mapping(area)})
         self.files["/geofabrik/index-v1.json"] = json.dumps(index).encode()
 
 

@@ -38,6 +38,8 @@ REPLY_BYTES_PER_KM2 = 1_500_000
 """An estimate of a reply's size, for a built-up area."""
 QUERY = "[out:json][timeout:180];({statements});(._;>;);out;"
 """Asks for the objects that some statements select, with their ways and nodes."""
+UNCOVERED = 0.01
+"""If more than this share of an area lies in no state's extract, the user is told."""
 Provider = Literal["overpass", "geofabrik", "url"]
 log = logging.getLogger("mapmend")
 
@@ -174,13 +176,16 @@ def _ask(wanted: Download, path: Path) -> None:
 def _states(area: shapely.Geometry, root: str, cache: Cache) -> list[str]:
     """Return Geofabrik's names of the states that cover an area in degrees.
 
-    Extracts reach a little into their neighbours, so one that adds nothing is left out.
+    Extracts reach a little into their neighbours, so one that adds nothing is left out. No other
+    region of the index is taken: not Canada or Mexico, and not one that holds several states.
     """
     shares = {}
     for feature in cache.json(f"{root}/index-v1.json")["features"]:
         name = feature["properties"]["id"]
         if name.startswith("us/") and name.count("/") == 1:
-            shares[name] = area & shapely.make_valid(shapely.geometry.shape(feature["geometry"]))
+            state = shapely.make_valid(shapely.geometry.shape(feature["geometry"]))
+            if (share := area & state).area:
+                shares[name] = share
     for name in sorted(shares, key=lambda name: shares[name].area):
         others = shapely.union_all([share for other, share in shares.items() if other != name])
         if (shares[name] - others).area < 1e-10:
@@ -189,6 +194,13 @@ def _states(area: shapely.Geometry, root: str, cache: Cache) -> list[str]:
         raise InputError(
             f"The area is too large for Overpass ({square_km(area):,.0f} km²) and lies in no US "
             "state. Download an .osm.pbf extract of it, and give that as `--labels`."
+        )
+    beyond = area - shapely.union_all([*shares.values()])
+    if beyond.area > UNCOVERED * area.area:
+        log.warning(
+            "Warning: %.0f%% of the area lies in no US state, and gets no labels. If it is land, "
+            "add an .osm.pbf extract of it to `--labels`, or take a smaller area.",
+            100 * beyond.area / area.area,
         )
     return sorted(shares)
 

@@ -168,6 +168,12 @@ def request(method: str, url: str, refused: int = 0, **options: Any) -> requests
     status, wait = reply.status_code, reply.headers.get("Retry-After", "")
     if status in (408, 429, refused) or status >= 500:
         raise TransientError(f"HTTP {status}", status, int(wait) if wait.isdigit() else 0)
+    if status == 406:
+        raise InputError(
+            f"{redact(url)} answered HTTP 406, with which Overpass refuses a User-Agent: ours is "
+            f"{USER_AGENT!r}. Check that no proxy replaces it, set another `overpass_url`, or take "
+            "Geofabrik's extract with `overpass_km2 = 0`."
+        )
     raise InputError(f"{redact(url)} answered HTTP {status} {reply.reason}. Check the address.")
 
 

@@ -111,3 +111,24 @@ def test_overpass_is_asked_for_the_tags_of_the_classes(cache):
     )
     panels = replace(PARKING, tag=("generator:source", "solar"))
     assert 'way["generator:source"=solar];' in query(*BASE_CLASSES, panels)
+
+
+def test_a_place_on_the_border_takes_its_state_alone(server, cache, caplog):
+    server.add_extract("michigan", b"pbf", shapely.box(-90, 41, -82.99, 48))
+    for name in "canada", "ontario", "mexico":
+        server.add_region(name, shapely.box(-83.01, 41, -70, 48))
+    for name in "north-america", "us", "us-midwest", "us/michigan/wayne":
+        server.add_region(name, shapely.box(-100, 30, -70, 50))
+    for east, is_told in (-83, False), (-82.5, True):
+        area = shapely.box(-83.5, 42, east, 42.5)
+        [wanted] = downloads.plan_osm(area, Services(), cache, BASE_CLASSES)
+        assert wanted.url.endswith("/north-america/us/michigan-latest.osm.pbf")
+        assert ("49% of the area lies in no US state" in caplog.text) == is_told
+
+
+def test_overpass_refusing_the_user_agent_is_said_and_not_tried_again(server, cache):
+    [wanted] = downloads.plan_osm(AREA, Services(), cache, BASE_CLASSES)
+    server.script["/overpass"] += [406]
+    with pytest.raises(InputError, match=r"406.*User-Agent.*mapmend/.*overpass_km2"):
+        wanted.fetch(cache)
+    assert len(server.requests) == 1
