@@ -11,6 +11,10 @@ class InputError(MapmendError):
     """A file or a setting was refused."""
 
 
+class DamagedFileError(InputError, ValueError):
+    """A file that mapmend wrote is missing or cut short, and was not made again."""
+
+
 def explain(error: BaseException) -> str:
     """Return the cause and the remedy, on one line, of an error that is not our own."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

@@ -7,13 +7,15 @@ import os
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .errors import InputError
+from .errors import DamagedFileError, InputError
 
 PARTIAL = ".partial"
 MARKER = "mapmend.json"
+_written: ContextVar[set[Path]] = ContextVar("written")
 
 
 @contextmanager
@@ -27,8 +29,27 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _written.get(set()).add(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def noting_writes() -> Iterator[set[Path]]:
+    """Yield a set that gains each file that this thread writes through `atomic`."""
+    token = _written.set(paths := set[Path]())
+    try:
+        yield paths
+    finally:
+        _written.reset(token)
+
+
+def has_size(path: Path, size: int) -> bool:
+    """Return whether a file exists and has so many bytes."""
+    try:
+        return path.stat().st_size == size
+    except FileNotFoundError:
+        return False
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -43,8 +64,21 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def read_json(path: Path) -> Any:
-    """Return the value in a JSON file."""
-    return json.loads(path.read_bytes())
+    """Return the value in a JSON file that mapmend wrote."""
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise DamagedFileError(
+            f"{path} is cut short or damaged. Delete it, and give the job to `mapmend run` again."
+        ) from error
+
+
+def read_whole_json(path: Path) -> Any:
+    """Return the value in a JSON file, or None if the file is missing or damaged."""
+    try:
+        return read_json(path)
+    except (FileNotFoundError, DamagedFileError):
+        return None
 
 
 def key(*values: Any) -> str:

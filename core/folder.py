@@ -1,6 +1,7 @@
 """The run folder: its paths, its format version and its lock."""
 
 import logging
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -9,10 +10,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from .errors import InputError
-from .files import MARKER, PARTIAL, read_json, write_json
+from .files import MARKER, PARTIAL, key, read_whole_json, write_json
 from .secrets import redact
 
 FORMAT = 1
+REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:+(?=/|$|[a-z0-9]+:/)|/vsi[a-z0-9_]+(?=/)", re.IGNORECASE)
+"""How a URL begins, also once `Path` has made one slash of its two, or one of GDAL's paths."""
 log = logging.getLogger("mapmend")
 
 
@@ -20,6 +23,11 @@ class RunFolder:
     """The paths in a run folder, which need not exist yet. `docs/outputs.md` describes them."""
 
     def __init__(self, root: str | Path) -> None:
+        if scheme := REMOTE.match(str(root)):
+            raise InputError(
+                f"A run folder cannot be an address (`{scheme[0]}`). Name a folder on a local or "
+                "shared disk, and copy the results from there."
+            )
         self.root = Path(root).expanduser().absolute()
         self.marker = self.root / MARKER
         self.lock = self.root / ".mapmend.lock"
@@ -38,6 +46,10 @@ class RunFolder:
         """Return the GeoJSON file of a layer, such as `buildings`."""
         return self.root / f"{name}.geojson"
 
+    def has_layer(self, name: str) -> bool:
+        """Return whether a layer is published: as a file, or as a folder of parts."""
+        return self.layer(name).exists() or (self.root / name).is_dir()
+
     def sheet(self, round_number: int) -> Path:
         """Return the picture of what a round's CycleGAN draws."""
         return self.root / f"sheet-{round_number}.png"
@@ -50,13 +62,20 @@ class RunFolder:
         exports = sorted(self.exports.glob("[!.]*"))
         return [path.name for path in exports if path.stat().st_mtime_ns < decided]
 
+    @property
+    def has_tiles(self) -> bool:
+        """Whether a job has begun here, which shows even if its marker and plan are lost."""
+        digest = "[0-9a-f]" * len(key())
+        return any(any(self.work.glob(f"{name}-{digest}*/")) for name in ("imagery", "labels"))
+
     def check(self) -> None:
         """Refuse a folder that is neither empty nor a run folder of a known format."""
         if self.marker.is_file():
-            if read_json(self.marker)["format"] > FORMAT:
+            if (read_whole_json(self.marker) or {}).get("format", FORMAT) > FORMAT:
                 raise InputError(f"A newer mapmend wrote {self.root}. Upgrade mapmend to open it.")
-        elif self.root.is_file() or any(
-            path != self.lock and path.suffix != PARTIAL for path in self.root.glob("*")
+        elif not self.has_tiles and (
+            self.root.is_file()
+            or any(path != self.lock and path.suffix != PARTIAL for path in self.root.glob("*"))
         ):
             raise InputError(
                 f"{self.root} holds files that are not a mapmend run. Name a new or empty folder."
@@ -78,7 +97,7 @@ class RunFolder:
                 raise InputError(
                     f"Cannot write to {self.root}: {error.strerror}. Name another folder."
                 ) from error
-            if not self.marker.exists():
+            if not read_whole_json(self.marker):
                 write_json(self.marker, {"format": FORMAT})
             self.work.mkdir(exist_ok=True)
             stack.enter_context(logging_to(self.log))

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .files import read_json, write_json
 
@@ -34,3 +34,8 @@ class Record(JsonModel, frozen=True):
 
     seconds: float = 0
     """How long the task took."""
+    files: dict[str, int] = Field({}, exclude=True)
+    """The size of each file that the task wrote, by its path in the stage's folder.
+
+    The executor stores and checks it. It is left out of whatever a stage makes of its records.
+    """

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.classes import CLASSES
-from ..core.errors import InputError
+from ..core.errors import DamagedFileError, InputError
+from ..core.files import read_whole_json
 from ..core.folder import RunFolder, logging_to
 from ..pipeline.evaluate.scores import compare_files
 from ..pipeline.exports.finished import CHANGES
@@ -21,7 +22,7 @@ from ..pipeline.exports.formats import ExportOptions
 from ..tiling.areas import read_area
 from ..tiling.services.places import find_place
 from ..tiling.services.web import Cache, Services
-from . import driver
+from . import driver, healing
 from .executor.cluster import Cluster
 from .executor.mpi import launched_ranks, world
 from .executor.stage import Progress
@@ -31,7 +32,7 @@ from .publish import publish
 from .rank import train_as_rank
 from .reporting.estimate import describe_plan, require_room
 from .stages.search import Search, write_job
-from .workflow import Result, Round, Run, stage_versions
+from .workflow import Result, Round, Run, read_plan, stage_versions
 
 PREDICT_SETTINGS = {
     *("imagery", "area", "year", "block_size", "device", "precision", "workers", "scheduler"),
@@ -94,13 +95,13 @@ def train(out: str | Path, progress: Progress = silent, **settings: Any) -> None
     Under `mpiexec` or `srun`, the first rank holds the lock and speaks for all.
     """
     if launched_ranks() == 1:
-        with _tiled(out, **settings) as run:
+        with _planned(out, **settings) as run:
             if _is_trainable(run):
                 run.rounds()[-1].train.finish(progress)
         return
     folder, settings = RunFolder(out), settings | {"ranks": 1}
     with world() as group, ExitStack() as stack:
-        is_due = group.rank == 0 and _is_trainable(stack.enter_context(_tiled(out, **settings)))
+        is_due = group.rank == 0 and _is_trainable(stack.enter_context(_planned(out, **settings)))
         if group.gather(is_due)[0]:
             if group.rank:
                 stack.enter_context(logging_to(folder.log, group.rank))
@@ -110,7 +111,7 @@ def train(out: str | Path, progress: Progress = silent, **settings: Any) -> None
 def mend(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     """Predict with the newest model of the job in `out`, and mend the map."""
     with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
-        last = run.rounds()[-1]
+        last = driver.heal(run, cluster).rounds()[-1]
         trained = last if last.train.is_finished else last.previous
         if not trained:
             raise InputError(f"There is no model yet. Run `mapmend train {out}` first.")
@@ -131,7 +132,7 @@ def export(
     options = options or ExportOptions()
     with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
         options.check(mends=bool(run.plan.job.rounds))
-        last = run.rounds()[-1]
+        last = driver.heal(run, cluster).rounds()[-1]
         finished = last if last.stop_reason else last.previous
         if not finished:
             command = "mend" if last.train.is_finished else "train"
@@ -201,6 +202,11 @@ def _map_files(source: str | Path) -> list[Path]:
     folder = RunFolder(source)
     if folder.root.is_file():
         return [folder.root]
+    for layer in (read_whole_json(folder.metrics) or {}).get("map", ()):
+        if not folder.has_layer(layer):
+            raise DamagedFileError(
+                f"{folder.layer(layer)} is missing. Run `mapmend export {source}` to renew it."
+            )
     layers = [folder.layer(feature_class.layer) for feature_class in CLASSES.values()]
     files = [path for path in layers if path.is_file()]
     for path in layers:
@@ -220,7 +226,7 @@ def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
     if has_labels and not job.labels:
         raise InputError("The job has no `labels`. Give `--labels`, or use `mapmend predict`.")
     folder.check()
-    earlier = Plan.read(folder) if folder.plan.exists() else None
+    earlier = Plan.read(folder) if folder.root.is_dir() and read_whole_json(folder.plan) else None
     if earlier and bool(earlier.job.labels) != has_labels:
         other = "predict" if has_labels else "run"
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
@@ -270,12 +276,17 @@ def _complete(run: Run, progress: Progress) -> dict[str, Any]:
             while not (current := run.rounds()[-1]).stop_reason:
                 current.train.finish(progress)
                 driver.mend(current, cluster)
+                driver.heal(run, cluster)  # later rounds may be there already
             driver.export(result := Result(current), cluster)
             return publish(result).to_json()
 
 
 def _is_trainable(run: Run) -> bool:
     """Return whether a round is waiting to be trained, and log the device or why none is."""
+    if path := healing.first_damage(run):
+        command = f"mapmend tile {run.folder.root}"
+        raise DamagedFileError(f"{path} is missing or cut short. Run `{command}` first.")
+    _require_tiles(run)
     current = run.rounds()[-1]
     if current.stop_reason:
         log.info("Nothing is left to train: %s.", current.stop_reason)
@@ -294,18 +305,23 @@ def _is_trainable(run: Run) -> bool:
 def _planned(out: str | Path, **settings: Any) -> Iterator[Run]:
     """Lock a folder, and yield the run that it records."""
     folder = RunFolder(out)
-    Plan.read(folder)  # refuses a folder without a job, before the lock would make it one
+    read_plan(folder)  # refuses a folder without a job, before the lock would make it one
     with folder.claim():
         yield Run.open(folder, **settings)
 
 
 @contextmanager
 def _tiled(out: str | Path, **settings: Any) -> Iterator[Run]:
-    """As `_planned`, for a command that needs the tiles."""
+    """As `_planned`, for a command that needs the tiles, and heals them once the rounds began."""
     with _planned(out, **settings) as run:
-        if not run.is_tiled:
-            raise InputError(f"The job is not tiled yet. Run `mapmend tile {out}` first.")
+        if not any(run.folder.work.glob("1-*")) and not run.folder.metrics.exists():
+            _require_tiles(run)
         yield run
+
+
+def _require_tiles(run: Run) -> None:
+    if not run.is_tiled:
+        raise InputError(f"The job is not tiled yet. Run `mapmend tile {run.folder.root}` first.")
 
 
 def _cluster(run: Run, progress: Progress) -> Cluster:

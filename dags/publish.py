@@ -4,13 +4,14 @@ import logging
 import shutil
 from uuid import uuid4
 
-from ..core.files import PARTIAL
+from ..core.files import PARTIAL, read_whole_json
 from ..models.bundle import copy_bundle
 from ..pipeline.exports import geojson
 from ..pipeline.exports.finished import CHANGES
 from ..pipeline.metrics import Metrics
 from ..preview.report.digest import Digest
 from ..preview.report.page import write_report
+from .audit import audit
 from .planning.job import MOST_ROUNDS
 from .reporting.metrics import gather_metrics
 from .serve import make_view
@@ -23,6 +24,9 @@ log = logging.getLogger("mapmend")
 def publish(result: Result) -> Metrics:
     """Write an exported result into its run folder, clear away old work, and return the metrics."""
     run, folder, finished = result.run, result.run.folder, result.finished_map()
+    audit(result)
+    result.last.train.require_whole()
+    earlier = read_whole_json(folder.metrics) or {}
     folder.metrics.unlink(missing_ok=True)  # written last, it vouches for the other files
     for layer in finished.layers:
         geojson.write_layer(finished, layer, folder.root)
@@ -36,6 +40,9 @@ def publish(result: Result) -> Metrics:
     write_report(make_view(result), digest, metrics)
     metrics.write(folder.metrics)
     _tidy(run)
+    if metrics.review_bytes < earlier.get("review_bytes", 0):
+        words = "%s is missing or shorter than at the last export. The map lacks those decisions."
+        log.warning(words, folder.review)
     _log_outcome(result, metrics)
     return metrics
 
@@ -52,6 +59,8 @@ def _log_outcome(result: Result, metrics: Metrics) -> None:
     if job.rounds:
         log.info("Mending stopped: %s.", metrics.stopped)
     log.info("The map is in %s: %s.", result.run.folder.root, describe_counts(metrics.map))
+    for warning in metrics.warnings:
+        log.warning("Warning: %s", warning)
 
 
 def _tidy(run: Run) -> None:

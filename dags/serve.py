@@ -11,7 +11,7 @@ from ..preview.view import View
 from .planning.job import NAIP
 from .planning.plan import Plan
 from .reporting.status import job_progress
-from .workflow import Mapping, Result, Run
+from .workflow import Mapping, Result, Run, read_plan
 
 FRESH_S = 2
 """How long the server goes on showing one view of a job that may be running."""
@@ -60,7 +60,7 @@ def serve(out: str | Path, host: str, port: int, ready: Callable[[str], None]) -
     from ..preview.server import app
 
     folder = RunFolder(out)
-    Plan.read(folder)
+    read_plan(folder)
 
     @lru_cache(1)
     def plan_saved_at(_mtime_ns: int) -> Plan:

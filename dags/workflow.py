@@ -5,14 +5,17 @@ Building these objects reads a few small files and computes nothing.
 
 from typing import Any
 
-from ..core.files import read_json
+from ..core.errors import DamagedFileError
+from ..core.files import read_whole_json
 from ..core.folder import RunFolder
 from ..pipeline.exports.finished import FinishedMap
+from ..pipeline.metrics import RoundSummary
 from ..pipeline.review import Review
 from .executor.stage import Stage
 from .planning.plan import Plan
 from .planning.scope import Scope
 from .stages.align import Align, Correlate
+from .stages.assess import Assess
 from .stages.export import Calibrate, Export
 from .stages.imagery import TileImagery
 from .stages.labels import TileLabels
@@ -29,6 +32,16 @@ def stage_versions() -> dict[str, int]:
     return {stage.name: stage.version for stage in Stage.__subclasses__() if stage.version > 1}
 
 
+def read_plan(folder: RunFolder) -> Plan:
+    """Return the plan that a folder records. Refuse a folder that has none, or has lost it."""
+    if folder.has_tiles and not folder.plan.exists():
+        raise DamagedFileError(
+            f"{folder.plan} is missing. Give the job to `mapmend run` or `mapmend plan` again; "
+            "its finished work is kept."
+        )
+    return Plan.read(folder)
+
+
 class Run:
     """A planned job in its folder, with the stages that come before the rounds."""
 
@@ -43,7 +56,7 @@ class Run:
     @classmethod
     def open(cls, folder: RunFolder, **settings: Any) -> "Run":
         """Return the run that a folder records, with settings such as `workers` replaced."""
-        plan = Plan.read(folder)
+        plan = read_plan(folder)
         return cls(folder, plan.model_copy(update={"job": plan.job.replace(**settings)}))
 
     @property
@@ -59,7 +72,7 @@ class Run:
     def rounds(self) -> list["Round"]:
         """Return the rounds so far: up to the first that is unfinished, or to the last."""
         rounds = [Round(self)]
-        while rounds[-1].mapping.mend.summary and not rounds[-1].stop_reason:
+        while rounds[-1].summary and not rounds[-1].stop_reason:
             rounds.append(rounds[-1].next())
         return rounds
 
@@ -79,7 +92,7 @@ class Round:
         self.scope = scope = Scope(run.folder, run.plan, self.number)
         feedback = previous.mapping.feedback if previous else None
         self.prepare: Prepare = Prepare(scope, run.imagery, run.labels, self.shift, feedback)
-        self.train: Train = Train(scope, self.prepare, previous.train.folder if previous else None)
+        self.train: Train = Train(scope, self.prepare, previous.train if previous else None)
         self.mapping: Mapping = Mapping(self, scope, moves=True)  # training needs labels in place
 
     def next(self) -> "Round":
@@ -87,15 +100,22 @@ class Round:
         return Round(self.run, self)
 
     @property
+    def summary(self) -> RoundSummary | None:
+        """What mending did, once the round is over."""
+        return self.mapping.mend.summary if self.mapping.mend.has_summary else None
+
+    @property
     def stop_reason(self) -> str | None:
         """Why no round follows this one, if that is known."""
-        plan, summary = self.run.plan, self.mapping.mend.summary
+        plan, summary = self.run.plan, self.summary
         if not plan.job.rounds:
             return "no rounds of mending were asked for" if self.train.is_finished else None
         if not summary:
             return None
         if not plan.steps:
             return "the model is used as it is, so a further round would change nothing"
+        if summary.settled and len(self.mapping.assess.unlearned) == len(plan.bundle.classes):
+            return "the model learned nothing"
         if summary.settled:
             return "the last round changed little"
         return "the round limit was reached" if self.number >= plan.job.rounds else None
@@ -118,10 +138,13 @@ class Mapping:
         before = owner.previous.mapping.mend.store if owner.previous else None
         self.predict = Predict(scope, run.imagery, owner.train)
         self.vectorise = Vectorise(scope, self.predict)
-        self.correlate = Correlate(scope, run.labels, owner.shift, self.vectorise)
+        self.assess = Assess(scope, run.labels, owner.shift, self.predict)
+        self.correlate = Correlate(scope, self.assess, self.vectorise)
         self.align = Align(scope, self.correlate)
         self.mend: Mend = Mend(scope, run.labels, self.vectorise, self.align, before, moves)
         self.detecting: list[Stage] = [self.predict, self.vectorise]
+        if self.assess.blocks:
+            self.detecting.append(self.assess)
         self.mending: list[Stage] = [self.correlate, self.align, self.mend]
         self.stages = self.detecting + self.mending if run.plan.job.rounds else self.detecting
 
@@ -137,15 +160,19 @@ class Result:
     Where the training area is the whole area and the moves are applied, `mapping` has the keys of
     the round's own, so that nothing is done twice.
 
+    Args:
+        last: The round.
+        moves: If given, overrides both the job's and the reviewer's choice.
+
     Attributes:
         moves: Whether the offsets are applied. A reviewer's decision overrides the job's.
         exporting: The stages that follow those of `mapping`, in order.
     """
 
-    def __init__(self, last: Round) -> None:
+    def __init__(self, last: Round, moves: bool | None = None) -> None:
         self.last, self.run, plan = last, last.run, last.run.plan
         self.review = Review(self.run.folder.review, plan.grid.crs)
-        self.moves = plan.job.move if self.review.moves is None else self.review.moves
+        self.moves = next(m for m in (moves, self.review.moves, plan.job.move) if m is not None)
         self.scope = scope = Scope(self.run.folder, plan, last.number, is_final=True)
         self.mapping = Mapping(last, scope, self.moves)
         detections = (last.mapping if plan.job.rounds else self.mapping).vectorise
@@ -167,5 +194,8 @@ class Result:
     @property
     def is_published(self) -> bool:
         """Whether the run folder's files show this result."""
-        path = self.run.folder.metrics
-        return path.exists() and read_json(path)["result"] == self.export.key.name
+        folder = self.run.folder
+        metrics = read_whole_json(folder.metrics)
+        if not metrics or metrics["result"] != self.export.key.name:
+            return False
+        return all(folder.has_layer(layer) for layer in metrics["map"])

@@ -59,6 +59,8 @@ class RoundMetrics(JsonModel, frozen=True, extra="allow"):
     training: TrainingSummary
     agreement_iou: dict[str, float]
     """By class, between the model and the round's labels on the validation cells."""
+    skill: dict[str, float] = Field(default_factory=dict)
+    """By class, how well the model tells the given labels from other ground: 0 for not at all."""
     features: int | None = None
     changed: int | None = None
     settled: bool | None = None
@@ -121,3 +123,9 @@ class Metrics(JsonModel, frozen=True):
     map: dict[str, StatusCounts]
     review: dict[str, int]
     moves_applied: bool
+    review_bytes: int = 0
+    """The size of the review's file. It only grows, so a smaller one has lost decisions."""
+    learned_nothing: list[str] = Field(default_factory=list)
+    """The classes that the last model cannot tell from the ground around them."""
+    warnings: list[str] = Field(default_factory=list)
+    """Why the map is not to be taken as checked, in words."""

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from ..core.errors import DamagedFileError
 from ..core.files import write_bytes
 from .grid import Block, Box, Grid
 from .schema import FEATURES, Schema
@@ -67,10 +68,14 @@ class RasterStore:
             sums = sum(sums[:, :, k::4] for k in range(4))
             self.overview(cell).write(block, (sums[:-1] / np.maximum(sums[-1], 1)).round())
 
+    def paths(self, block: Block) -> list[Path]:
+        """Return a block's file and those of its overviews, which need not exist."""
+        return [self.overview(cell).path(block) for cell in (1, *OVERVIEWS)]
+
     def drop(self, block: Block) -> None:
         """Delete a block's file and its overviews, if they exist."""
-        for cell in 1, *OVERVIEWS:
-            self.overview(cell).path(block).unlink(missing_ok=True)
+        for path in self.paths(block):
+            path.unlink(missing_ok=True)
 
     def read(self, box: Box) -> np.ndarray:
         """Return (bands, rows, columns) of the elements in a box; 0 where none are stored.
@@ -106,7 +111,12 @@ class RasterStore:
         return out
 
     def _open(self, block: Block) -> np.ndarray:
-        return np.load(self.path(block), mmap_mode="r")
+        try:
+            return np.load(self.path(block), mmap_mode="r")
+        except (EOFError, ValueError) as error:
+            raise DamagedFileError(
+                f"{self.path(block)} is cut short. Run the job again, which writes it anew."
+            ) from error
 
 
 @dataclass(frozen=True)

@@ -39,14 +39,21 @@ class Cluster(ExitStack):
     def finish(self, stage: Stage) -> None:
         """Run a stage's unfinished blocks, and then have it summarised."""
         self.finish_blocks(stage, stage.blocks, stage.title)
-        if not stage.summary_path.exists():
+        if not stage.has_summary:
+            stage.summary_path.unlink(missing_ok=True)
             stage.summarise()
 
     def finish_blocks(self, stage: Stage, blocks: Sequence[Part | None], title: str) -> None:
-        """Run those of some blocks that have no record yet, and show their progress as `title`."""
+        """Run those of some blocks that are not done or are damaged, under the name `title`."""
         if not (pending := stage.pending(blocks)):
             return
-        stage.require_same_version()
+        with stage.naming_damage():
+            stage.require_same_version()
+        if damaged := [block for block in pending if stage.record_path(block).exists()]:
+            words = "%s is missing or cut short. %s: %d block(s) are done again."
+            log.info(words, stage.damage(damaged[0])[0], title, len(damaged))
+            for block in damaged:
+                stage.record_path(block).unlink()  # it must not vouch for half of the new files
         self.connect()
         self.progress(title, done := len(blocks) - len(pending), len(blocks))
         with self.sharing(stage):

@@ -54,8 +54,8 @@ class Key:
         """The name of the result's folder."""
         return f"{self.lineage}.{self.revision}" if self.revision else self.lineage
 
-    def finished_revisions(self, work: Path) -> list["Key"]:
-        """Return the keys of this lineage, of any revision, that have a summary in `work`."""
+    def finished_revisions(self, work: Path, signs: Sequence[str] = (SUMMARY,)) -> list["Key"]:
+        """Return the keys of this lineage, of any revision, whose folder has any of some files."""
         revised = sorted(work.glob(f"{self.lineage}.{'?' * len(key())}"))
         keys = Key(self.lineage), *(Key(self.lineage, folder.suffix[1:]) for folder in revised)
-        return [one for one in keys if (work / one.name / SUMMARY).exists()]
+        return [one for one in keys if any((work / one.name / n).exists() for n in signs)]

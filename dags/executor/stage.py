@@ -1,12 +1,16 @@
 """What every stage has: a key, a folder, blocks, a task for each block, and a summary."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from ...core.errors import InputError
+from ...core.errors import DamagedFileError, InputError
+from ...core.files import has_size, noting_writes, read_whole_json, write_json
 from ...core.records import Record
 from ..planning.scope import Scope
+from . import version_1
 from .keys import SUMMARY, Key
 
 Progress = Callable[[str, int, int], None]
@@ -23,7 +27,7 @@ class Part(Protocol):
 
 
 class Stage(Generic[RecordType]):
-    """One step of a job. A block is finished when its record is in the stage's folder.
+    """One step of a job. A block is finished while its record and the files it lists are whole.
 
     A subclass sets the class attributes, passes all that its result depends on to `__init__`, and
     writes `task`. It is sent to the workers, so it holds only what can be pickled.
@@ -41,8 +45,8 @@ class Stage(Generic[RecordType]):
     """Raise it whenever the same inputs would give another result."""
     record_type: type[RecordType]
     uses_gpu: ClassVar[bool] = False
-    is_kept: ClassVar[bool] = False
-    """Whether a finished result outlives new versions of this stage and of those before it."""
+    kept_files: ClassVar[tuple[str, ...]] = ()
+    """A result that has any of these outlives new versions of this stage and of those before it."""
 
     def __init__(
         self, scope: Scope, action: str, *inputs: Any, follows: Sequence[Key] = ()
@@ -50,8 +54,9 @@ class Stage(Generic[RecordType]):
         self.scope, self.plan, self.title = scope, scope.plan, scope.title(action)
         self.planned_version = self.plan.versions.get(self.name, 1)
         self.key = Key.of(scope.prefix + self.name, self.planned_version, *inputs, follows=follows)
-        if self.is_kept and self.key.revision:
-            self.key = next(iter(self.key.finished_revisions(scope.folder.work)), self.key)
+        if self.kept_files and self.key.revision:
+            kept = self.key.finished_revisions(scope.folder.work, self.kept_files)
+            self.key = next(iter(kept), self.key)
 
     @property
     def folder(self) -> Path:
@@ -62,6 +67,11 @@ class Stage(Generic[RecordType]):
     def summary_path(self) -> Path:
         """The file of its summary, which is also the record of a stage that is a single task."""
         return self.folder / SUMMARY
+
+    @property
+    def has_summary(self) -> bool:
+        """Whether `summary_path` is there and whole."""
+        return read_whole_json(self.summary_path) is not None
 
     @property
     def blocks(self) -> Sequence[Part | None]:
@@ -75,29 +85,64 @@ class Stage(Generic[RecordType]):
         """Do one block's work on a worker: read its inputs, write its result, return a record."""
         raise NotImplementedError
 
+    def perform(self, block: Part | None) -> None:
+        """Run a block's task, and write its record with the files that it left in the folder."""
+        started, folder = time.monotonic(), self.folder
+        with noting_writes() as paths:
+            record = self.task(block)
+        ours = sorted(path for path in paths if path.is_relative_to(folder) and path.exists())
+        sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in ours}
+        seconds = round(time.monotonic() - started, 2)
+        write_json(self.record_path(block), record.to_json() | {"seconds": seconds, "files": sizes})
+
     def summarise(self) -> None:
         """Write `summary_path` from the records, if the stage has a summary.
 
-        It is called on the driver when every block is finished and that file does not exist.
+        It is called on the driver when every block is finished and that file is missing or damaged.
         """
 
     def record_path(self, block: Part | None) -> Path:
         """Return the file of a block's record."""
         return self.folder / f"{block.name}.json" if block else self.summary_path
 
+    def record(self, block: Part | None) -> RecordType:
+        """Return a finished block's record."""
+        return self.record_type.read(self.record_path(block))
+
     def records(self) -> Iterator[RecordType]:
         """Yield every block's record, in the order of `blocks`."""
-        return (self.record_type.read(self.record_path(block)) for block in self.blocks)
+        return map(self.record, self.blocks)
+
+    def damage(self, block: Part | None) -> list[Path]:
+        """Return a block's files that are missing or cut short: its record, or what that lists."""
+        path, folder = self.record_path(block), self.folder
+        if (record := read_whole_json(path)) is None:
+            return [path]
+        if "files" not in record:
+            return version_1.damaged_files(self.name, path, record)
+        sizes = {folder / name: size for name, size in record["files"].items()}
+        return [file for file, size in sizes.items() if not has_size(file, size)]
 
     def pending(self, blocks: Sequence[Part | None] | None = None) -> list[Part | None]:
-        """Return those of some blocks, by default all, that have no record yet."""
+        """Return those of some blocks, by default all, that are not done or are damaged."""
         blocks = self.blocks if blocks is None else blocks
-        return [block for block in blocks if not self.record_path(block).exists()]
+        return [block for block in blocks if self.damage(block)]
 
     def progress(self) -> tuple[int, int]:
-        """Return how much is done and how much there is, in blocks."""
-        total = len(self.blocks)
-        return total - len(self.pending()), total
+        """Return how much is done and how much there is, in blocks. It reads no record."""
+        blocks = self.blocks
+        return sum(self.record_path(block).exists() for block in blocks), len(blocks)
+
+    @contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """If going on with a stage that was begun is refused, say which of its files is wanted."""
+        try:
+            yield
+        except InputError as error:
+            lost = (path for block in self.blocks for path in self.damage(block))
+            if self.folder.exists() and (path := next(lost, None)):
+                raise DamagedFileError(f"{path} is missing or cut short. {error}") from error
+            raise
 
     def require_same_version(self) -> None:
         """Refuse to go on with a result that another version of the algorithm began."""

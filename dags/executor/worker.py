@@ -70,7 +70,7 @@ def perform(name: str, block: Part | None) -> str:
     Returns:
         The worker's host and process, for the log.
     """
-    started, where = time.monotonic(), f"{socket.gethostname()} (process {os.getpid()})"
+    where = f"{socket.gethostname()} (process {os.getpid()})"
     try:
         stage: Stage = get_worker().plugins[name].stage  # type: ignore[attr-defined]
         if not stage.folder.parent.is_dir():
@@ -78,10 +78,8 @@ def perform(name: str, block: Part | None) -> str:
                 f"The worker on {where} cannot see {stage.folder.parent}. "
                 "Put the run folder on a file system that all workers share."
             )
-        if stage.pending([block]):
-            record = stage.task(block)
-            seconds = round(time.monotonic() - started, 2)
-            record.model_copy(update={"seconds": seconds}).write(stage.record_path(block))
+        if stage.damage(block):
+            stage.perform(block)
     except Exception as error:
         error.add_note(f"On {where}")
         raise

@@ -2,9 +2,11 @@
 
 from importlib.metadata import version
 
+from ...core.classes import CLASSES
 from ...core.secrets import redact
 from ...pipeline.metrics import GridMetrics, Metrics, RoundMetrics, SceneMetrics
 from ...preview.report.digest import Digest
+from ..planning.schedule import FEWEST_STEPS
 from ..workflow import Result, Round
 
 
@@ -34,6 +36,34 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
         map=digest.counts,
         review=digest.review,
         moves_applied=bool(plan.job.rounds) and result.moves,
+        review_bytes=run.folder.review.stat().st_size if run.folder.review.exists() else 0,
+        learned_nothing=result.mapping.assess.unlearned,
+        warnings=[_learned_nothing(result)] if result.mapping.assess.unlearned else [],
+    )
+
+
+def _learned_nothing(result: Result) -> str:
+    """Return which classes the model cannot see, what that means for the map, and likely causes."""
+    plan, assess = result.run.plan, result.mapping.assess
+    layers = " and ".join(CLASSES[name].layer for name in assess.unlearned)
+    skills = " and ".join(f"{max(assess.skill[name], 0):.2f}" for name in assess.unlearned)
+    causes = [
+        "the labels lie far from their features, or are of another place or time",
+        "the imagery does not show them (clouds, trees, wrong bands, coarse pixels)",
+    ]
+    if not plan.steps:
+        causes.insert(0, "the `--init` model is of other imagery (train it further with `--steps`)")
+    elif plan.steps < FEWEST_STEPS:
+        causes.insert(0, f"{plan.steps} training step(s) are too few (raise `--steps`)")
+    else:
+        causes.append("there are too few labels (take a larger area, or start from `--init`)")
+    if plan.job.rounds:
+        effect = f"Your {layers} were NOT checked: none was added or judged."
+    else:
+        effect = f"Do not use the {layers} of this map."
+    return (
+        f"The model learned nothing of {layers}: its skill is {skills}, where 0 is chance and 1 is "
+        f"perfect. {effect} Likely causes: {'; '.join(causes)}."
     )
 
 
@@ -43,5 +73,6 @@ def _round_metrics(finished: Round) -> RoundMetrics:
         round=finished.number,
         training=finished.train.summary,
         agreement_iou=finished.mapping.predict.agreement_iou(),
+        skill=finished.mapping.assess.skill,
         **(mending.model_dump(exclude={"seconds"}) if mending else {}),
     )

@@ -1,7 +1,5 @@
 """Finding how far the labels lie from what the model sees: by cell, and then as a smooth field."""
 
-import numpy as np
-
 from ...core.records import Record
 from ...pipeline.align.offsets import (
     SUPPORT_M,
@@ -15,7 +13,7 @@ from ...tiling.grid import Block
 from ...tiling.stores import shifted
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .labels import TileLabels
+from .assess import Assess
 from .vectorise import Vectorise
 
 
@@ -24,18 +22,17 @@ class Correlate(Stage[Record]):
 
     Args:
         scope: The round.
-        labels: The tiled labels.
-        shift: Their common shift, in metres along the grid's axes.
+        assess: Gives the labels, their common shift, and the classes that the model has learned.
         vectorise: The round's detections, and through them its probabilities.
     """
 
     name, version, record_type = "votes", 1, Record
 
-    def __init__(
-        self, scope: Scope, labels: TileLabels, shift: np.ndarray, vectorise: Vectorise
-    ) -> None:
-        super().__init__(scope, "match", vectorise.key, labels.key, shift.tolist())
-        self.labels, self.shift, self.predict = labels, shift, vectorise.predict
+    def __init__(self, scope: Scope, assess: Assess, vectorise: Vectorise) -> None:
+        self.labels, self.shift = assess.labels, assess.shift
+        inputs = vectorise.key, self.labels.key, self.shift.tolist()
+        super().__init__(scope, "match", *inputs, follows=[assess.key] if assess.blocks else [])
+        self.assess, self.predict = assess, vectorise.predict
         self.store = correlation_store(
             self.folder, self.plan.grid, self.plan.bundle.feature_classes
         )
@@ -45,7 +42,7 @@ class Correlate(Stage[Record]):
         plan, predict = self.plan, self.predict
         labels = self.labels.store.around(block, plan.grid.pixels(REACH_M))
         labels = shifted(labels[labels.in_train_area | self.scope.is_whole_area], self.shift)
-        image, bundle = predict.imagery.store, predict.train.bundle
+        image, bundle = predict.imagery.store, self.assess.bundle
         volume = correlation_volume(
             labels, image, predict.store, block, bundle, plan.train_area, plan.area
         )
@@ -60,6 +57,7 @@ class Align(Stage[Record]):
 
     def __init__(self, scope: Scope, correlate: Correlate) -> None:
         super().__init__(scope, "align", correlate.key)
+        self.assess = correlate.assess
         self.volumes, self.classes = correlate.store, self.plan.bundle.feature_classes
         self.offsets = OffsetField(self.folder, self.plan.grid, correlate.shift, self.classes)
 

@@ -2,12 +2,13 @@
 
 import time
 from collections import Counter
+from functools import cached_property
 
 import numpy as np
 from pydantic import Field
 
 from ...core.records import Record
-from ...models.inference.engines import cached_engine
+from ...models.inference.engines import Engine, load_engine
 from ...models.inference.windows import MARGIN, predict
 from ...pipeline.metrics import Overlap
 from ...pipeline.targets import agreement
@@ -42,14 +43,19 @@ class Predict(Stage[PredictRecord]):
         self.imagery, self.train = imagery, train
         self.store = RasterStore(self.folder, "seen", plan.grid, len(plan.bundle.outputs))
 
+    @cached_property
+    def engine(self) -> Engine:
+        """The model, ready to predict. A worker drops it with the stage, so no later job has it."""
+        self.train.require_whole()
+        return load_engine(self.train.folder, self.plan.job.device, self.plan.job.precision)
+
     def task(self, block: Block) -> PredictRecord:
         """Write a block's probabilities, and compare them with its validation targets."""
-        job, box, prepare = self.plan.job, self.plan.grid.box(block), self.train.prepare
+        box, prepare = self.plan.grid.box(block), self.train.prepare
         if not self.imagery.store.path(block).exists():
             return PredictRecord()
         image = self.imagery.store.read(box.pad(MARGIN))
-        engine = cached_engine(self.train.folder, job.device, job.precision)
-        started = time.monotonic()
+        engine, started = self.engine, time.monotonic()
         probabilities = predict(engine, image, WINDOW)
         seconds = time.monotonic() - started
         self.store.write(block, probabilities)

@@ -9,6 +9,7 @@ from ...core.records import JsonModel, Record
 from ...pipeline.align.shift import FEWEST_CELLS, common_shift, edge_peaks
 from ...pipeline.metrics import Shift
 from ...tiling.grid import Block, ground_axes
+from ..executor.keys import SUMMARY
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .imagery import TileImagery
@@ -35,7 +36,7 @@ class MatchEdges(Stage[EdgesRecord]):
     A finished result is kept, because the models have learnt the labels with that shift.
     """
 
-    name, version, record_type, is_kept = "edges", 1, EdgesRecord, True
+    name, version, record_type, kept_files = "edges", 1, EdgesRecord, (SUMMARY,)
 
     def __init__(self, scope: Scope, imagery: TileImagery, labels: TileLabels) -> None:
         super().__init__(scope, "match edges", imagery.key, labels.key)
@@ -70,12 +71,12 @@ class MatchEdges(Stage[EdgesRecord]):
     @property
     def is_finished(self) -> bool:
         """Whether the shift is known, or not needed."""
-        return not self.plan.job.rounds or self.summary_path.exists()
+        return not self.plan.job.rounds or self.has_summary
 
     @property
     def shift(self) -> np.ndarray:
         """(x, y) in metres along the grid's axes. It is 0 until it is known, or if none is used."""
-        if self.plan.job.rounds and self.summary_path.exists():
+        if self.plan.job.rounds and self.has_summary:
             return np.array(EdgesSummary.read(self.summary_path).shift)
         return np.zeros(2)
 

@@ -1,18 +1,23 @@
 """Training a round's model. Torch takes seconds to load, so it is imported only where needed."""
 
+import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dask.system import cpu_count
+from safetensors import SafetensorError, safe_open
 
-from ...core.errors import InputError
+from ...core.errors import DamagedFileError, InputError
+from ...core.files import read_whole_json
 from ...core.memory import release_memory
-from ...models.bundle import Bundle, copy_bundle
+from ...models.bundle import DESCRIPTION, WEIGHTS, Bundle, copy_bundle
 from ...models.inference.engines import load_engine
 from ...models.training.summary import TrainingSummary, steps_done
 from ..executor import mpi
-from ..executor.stage import Progress, Stage
+from ..executor.keys import SUMMARY
+from ..executor.stage import Part, Progress, Stage
 from ..planning.plan import first_weights_key
 from ..planning.scope import Scope
 from .prepare import Prepare
@@ -20,6 +25,8 @@ from .prepare import Prepare
 if TYPE_CHECKING:
     from ...models.distributed.strategy import Strategy
     from ...models.networks.unet import UNet
+
+log = logging.getLogger("mapmend")
 
 
 class Train(Stage[TrainingSummary]):
@@ -31,12 +38,13 @@ class Train(Stage[TrainingSummary]):
     Args:
         scope: The round.
         prepare: The round's targets.
-        previous: The bundle of the round before, from which training goes on.
+        previous: That of the round before, from whose model training goes on.
     """
 
-    name, version, record_type, is_kept = "model", 1, TrainingSummary, True
+    name, version, record_type = "model", 1, TrainingSummary
+    kept_files = SUMMARY, WEIGHTS, DESCRIPTION
 
-    def __init__(self, scope: Scope, prepare: Prepare, previous: Path | None) -> None:
+    def __init__(self, scope: Scope, prepare: Prepare, previous: "Train | None") -> None:
         plan = scope.plan
         recipe = (prepare.key, plan.steps, plan.augmentation, plan.job.seed) if plan.steps else None
         super().__init__(scope, "train", plan.start, plan.bundle.fingerprint(), recipe)
@@ -50,8 +58,50 @@ class Train(Stage[TrainingSummary]):
 
     @property
     def is_finished(self) -> bool:
-        """Whether the model is there."""
-        return self.summary_path.exists()
+        """Whether the model was made. Its files are checked only when they are needed."""
+        return self.has_summary
+
+    @property
+    def lost_file(self) -> Path | None:
+        """A file of the bundle that is missing or cut short, if there is one."""
+        try:
+            safe_open(self.folder / WEIGHTS, "numpy")
+        except (FileNotFoundError, SafetensorError):
+            return self.folder / WEIGHTS
+        return None if read_whole_json(self.folder / DESCRIPTION) else self.folder / DESCRIPTION
+
+    def require_whole(self) -> None:
+        """Refuse to go on without the model. One that is trained again need not be the same."""
+        if path := self.lost_file:
+            rounds = self.scope.folder.work / f"{self.scope.prefix}*"
+            raise DamagedFileError(
+                f"{path} is missing or cut short. Put it back; or, to train again from that round, "
+                f"delete {rounds} and the folders of later rounds."
+            )
+
+    def recover(self, published: Path | None, summary: TrainingSummary | None) -> None:
+        """Make a finished model's folder whole again, as far as that takes no training.
+
+        Args:
+            published: A bundle that is a copy of this very model, if there is one.
+            summary: What its training reported, if that is known.
+        """
+        plan = self.plan
+        if (path := self.lost_file) and published:
+            with suppress(InputError):  # the copy is damaged too
+                copy_bundle(published, self.folder, odds={} if plan.steps else plan.bundle.odds)
+                log.info("%s was missing or cut short, and is restored from %s.", path, published)
+        if self.lost_file and not plan.steps and self.folder.exists():
+            self.summary_path.unlink(missing_ok=True)
+            with self.naming_damage():
+                self.finish(lambda *_: None)
+        if not (self.lost_file or self.is_finished or self.checkpoint.exists()):
+            (summary or TrainingSummary(steps=plan.steps)).write(self.summary_path)
+
+    def damage(self, block: Part | None) -> list[Path]:
+        """Return the bundle's lost file or the missing summary, if there is one."""
+        path = self.lost_file
+        return [path] if path else super().damage(block)
 
     @property
     def summary(self) -> TrainingSummary:
@@ -61,6 +111,7 @@ class Train(Stage[TrainingSummary]):
     @property
     def bundle(self) -> Bundle:
         """The finished model's description, for the classes that this job maps."""
+        self.require_whole()
         return Bundle.read(self.folder).model_copy(update={"classes": self.plan.bundle.classes})
 
     def progress(self) -> tuple[int, int]:
@@ -72,7 +123,7 @@ class Train(Stage[TrainingSummary]):
         """Refuse a device, MPI or first weights that cannot be had. Return the device's name."""
         job = self.plan.job
         if not self.plan.steps:
-            bundle = self.folder if self.is_finished else Path(str(job.init))
+            bundle = Path(str(job.init)) if self.lost_file else self.folder
             engine = load_engine(bundle, "auto" if job.scheduler else job.device, job.precision)
             return "as each worker finds" if job.scheduler else engine.name
         from ...models.device import Device
@@ -97,7 +148,9 @@ class Train(Stage[TrainingSummary]):
         if self.is_finished:
             return
         self.require_same_version()
-        if not self.previous and first_weights_key(plan.job) != plan.start:
+        if self.previous:
+            self.previous.require_whole()
+        elif first_weights_key(plan.job) != plan.start:
             raise InputError(
                 "The first weights have changed since the plan. Run `mapmend plan` again."
             )
@@ -121,7 +174,7 @@ class Train(Stage[TrainingSummary]):
 
         job, bundle = self.plan.job, self.plan.bundle
         if self.previous:
-            return factory.load(self.previous)
+            return factory.load(self.previous.folder)
         if job.init:
             return factory.load(Path(job.init), bundle)
         return factory.create(bundle, job.encoder_weights, job.seed)

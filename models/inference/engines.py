@@ -5,7 +5,7 @@ import platform
 import re
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,12 +70,6 @@ def load_engine(folder: Path, device: str, precision: str) -> Engine:
 
             return Engine("cpu, int8", len(bundle.outputs), 1, compile_bundle(folder))
     return _torch_engine(folder, device, precision)
-
-
-@lru_cache(1)
-def cached_engine(folder: Path, device: str, precision: str) -> Engine:
-    """Return `load_engine`'s result, and keep the last one for a worker's next block."""
-    return load_engine(folder, device, precision)
 
 
 def _torch_engine(folder: Path, device_name: str, precision: str) -> Engine:

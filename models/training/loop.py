@@ -21,7 +21,7 @@ from ..networks.unet import UNet
 from .checkpoint import restore_checkpoint, write_checkpoint
 from .muon import Muon
 from .sampler import Sampler
-from .summary import TrainingSummary
+from .summary import TrainingSummary, steps_done
 
 MUON_LEARNING_RATE = 6e-4
 """The root mean square of a kernel's step, at the schedule's peak."""
@@ -54,7 +54,7 @@ def train(
         device: Where the network runs.
         steps: How many minibatches to train on, over all ranks and with those already done.
         seed: With a minibatch's number, it determines every random draw for that minibatch.
-        checkpoint: The file to keep the state in. If it exists, training goes on from it,
+        checkpoint: The file to keep the state in. If it is whole, training goes on from it,
             whatever number of ranks wrote it.
         on_step: Called on the leading rank with the number of steps done.
         strategy: How ranks share the work. By default there is one.
@@ -67,7 +67,7 @@ def train(
     strategy.attach(network)
     adam, muon = optimisers = _optimisers(network, device)
     summary = TrainingSummary(steps=0, seconds=0, loss=None, lr_scale=1)
-    if checkpoint.exists():
+    if steps_done(checkpoint):
         summary = restore_checkpoint(checkpoint, network, optimisers)
         if strategy.leads:
             log.info("Training resumes at step %d of %d.", summary.steps, steps)

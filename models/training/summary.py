@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pydantic import Field
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 from ...core.records import Record
 from ..distributed.summary import RankSummary
@@ -35,8 +35,8 @@ def read_summary(checkpoint: Path) -> TrainingSummary:
 
 
 def steps_done(checkpoint: Path) -> int:
-    """Return how many steps a checkpoint file has behind it, or 0 if there is no such file."""
+    """Return how many steps a checkpoint file has behind it, or 0 if it is missing or cut short."""
     try:
         return read_summary(checkpoint).steps
-    except FileNotFoundError:
+    except (FileNotFoundError, SafetensorError):
         return 0

@@ -15,7 +15,7 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from ...core.errors import explain
+from ...core.errors import MapmendError, explain
 from ...pipeline.review import record
 from ..progress import JobProgress
 from ..tiles import rasters, vectors
@@ -165,6 +165,8 @@ class Routes:
                 return await asyncio.wrap_future(work)
             except ValidationError as error:
                 raise HTTPException(400, error.errors()[0]["msg"]) from None
+            except MapmendError as error:
+                raise HTTPException(500, str(error)) from None
             except OSError as error:
                 raise HTTPException(500, explain(error)) from None
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import shapely
 
-from ...core.files import key, read_json
+from ...core.files import key, read_whole_json
 from ...core.records import JsonModel
 from ...pipeline.metrics import StatusCounts
 from ...pipeline.review import Review
@@ -66,7 +66,7 @@ def page_state(view: View, progress: JobProgress, token: str) -> PageState:
         classes=classes,
         mends=view.mends,
         moves=view.moves if moves_decided is None else moves_decided,
-        counts=read_json(folder.metrics).get("map") if folder.metrics.exists() else None,
+        counts=(read_whole_json(folder.metrics) or {}).get("map"),
         finished=progress.finished,
         stage=next((stage for stage in progress.stages if stage.done < stage.total), None),
         revision=_revision(view, progress),

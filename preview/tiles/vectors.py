@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import shapely
+from pyarrow import ArrowInvalid
 
 from ...core.classes import FeatureClass
+from ...core.files import stamp
 from ...core.status import Status
 from ...pipeline.mend.block import mark_moved
 from ...pipeline.mend.reliability import calibrated
@@ -129,7 +131,7 @@ def read_block(view: View, layer: str, block: Block, detail: bool = True) -> pd.
         modified_ns = (store.folder / block.name).stat().st_mtime_ns
         key = _BlockKey(store, block, view.classes, view.moved_over_m, view.odds, modified_ns)
         return _read_detail(key) if detail else _read_overview(key)
-    except FileNotFoundError:  # the block is empty, or a job has just cleared it away
+    except (FileNotFoundError, ArrowInvalid):  # the block is empty, cleared away or to be healed
         return None
 
 
@@ -140,14 +142,14 @@ def decisions(view: View, frame: pd.DataFrame) -> np.ndarray:
         is_reviewable = frame.status.isin(REVIEWED).to_numpy()
         rows = frame[is_reviewable]
         names = list(zip(rows.kind, rows.status, rows.id))
-        review = _read_review(path, view.grid.crs, path.stat().st_size)
+        review = _read_review(path, view.grid.crs, stamp(path))
         out[is_reviewable] = review.verdicts(names, rows.geometry.to_numpy())
     return out
 
 
 @lru_cache(1)
-def _read_review(path: Path, crs: str, _size: int) -> Review:
-    """Return the review. Its file only grows, so the size tells when to read it again."""
+def _read_review(path: Path, crs: str, _stamp: str) -> Review:
+    """Return the review, which is read again when its file's stamp changes."""
     return Review(path, crs)
 
 

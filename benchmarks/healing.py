@@ -1,0 +1,54 @@
+"""Damage a finished run in many seeded ways, run it again, and count how each rerun ends.
+
+A rerun must publish the unbroken run's files byte for byte, or end with one line that names a
+damaged file. Each damage is tried with the moves applied and with `--no-move`.
+"""
+
+import argparse
+import shutil
+import sys
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from damage import damage, outcome
+from distributed import LocalCluster
+
+from mapmend.dags import Job, run
+from mapmend.dags.demo.town import Town
+
+import harness
+
+
+def count(out: Path, seeds: int, scheduler: str) -> Counter[str]:
+    if not (town := Town(out / "town")).photo.exists():
+        town.generate(380, seed=1)
+    network = {"encoder": "test_resnet", "encoder_weights": "none", "widths": (16, 16)}
+    sources = {"imagery": town.photo, "labels": town.damaged}
+    job = Job(**sources, **network, block_size=512, steps=150, rounds=2, scheduler=scheduler)
+    jobs = {"moved": job, "not moved": job.replace(move=False)}
+    run(job, finished := out / "moved")
+    run(jobs["not moved"], shutil.copytree(finished, out / "not moved", dirs_exist_ok=True))
+    counts: Counter[str] = Counter()
+    for seed in range(seeds):
+        for name, rerun in jobs.items():
+            shutil.rmtree(folder := out / "damaged", ignore_errors=True)
+            damaged = damage(shutil.copytree(finished, folder), seed)
+            ending = outcome(partial(run, rerun), folder, out / name, damaged)
+            counts[ending] += 1
+            files = (str(path.relative_to(folder)) for path in damaged)
+            print(seed, name, ending, *files, sep="  ", file=sys.stderr, flush=True)
+    return counts
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks/healing"))
+    given = parser.parse_args()
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, **options) as cluster:
+        counts = count(given.out.absolute(), given.seeds, cluster.scheduler_address)
+    harness.show(f"{given.seeds} seeds, twice each", counts)
+    sys.exit(bool(counts.keys() - {"healed", "named"}))

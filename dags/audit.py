@@ -1,0 +1,65 @@
+"""The last check before a map is published: nothing is lost, and nothing is there twice."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from ..core.errors import DamagedFileError
+from ..core.status import Status
+from ..pipeline.exports.finished import CHANGES, part
+from ..tiling.grid import Block
+from .workflow import Result
+
+Names = Counter[tuple[str, str]]
+"""How often each class and id occurs."""
+
+
+def audit(result: Result) -> None:
+    """Refuse an exported map unless it has each given feature once, and all that was added.
+
+    One block owns each label, in the tiles and in the map, so blocks are compared one at a time.
+    """
+    labels, given = result.run.labels, Counter[str]()
+    for block in result.export.blocks:
+        given.update(kind for kind, _ in _audit_block(result, block).elements())
+    if not (result.run.plan.job.rounds and (summary := labels.summary)):
+        return
+    for feature_class in result.run.plan.bundle.feature_classes:
+        tiled, read = given[feature_class.name], summary.counts.get(feature_class.name, 0)
+        if tiled != read:
+            raise _refusal(labels.folder, f"has {tiled:,} of the {read:,} {feature_class.layer}")
+
+
+def _audit_block(result: Result, block: Block) -> Names:
+    """Check a block's parts of the map, and return the given features in them."""
+    mends, mapping = bool(result.run.plan.job.rounds), result.mapping
+    folder, exported, statuses = result.export.folder, Names(), Counter[str]()
+    for feature_class in result.run.plan.bundle.feature_classes:
+        for line in part(folder, feature_class.layer, block).read_bytes().splitlines():
+            properties = json.loads(line)["properties"]
+            statuses[properties["status"]] += 1
+            if properties["status"] != Status.ADDED:
+                exported[feature_class.name, properties["id"]] += 1
+    made = (mapping.mend if mends else mapping.vectorise).record(block).features
+    changes = len(part(folder, CHANGES, block).read_bytes().splitlines())
+    if statuses.total() != made or (mends and changes != made - statuses[Status.KEPT]):
+        raise _refusal(result.export.record_path(block), "stands for parts that lack features")
+    if not mends:
+        return exported
+    labels = result.run.labels.store.read(block)
+    given = Names(zip(labels.kind[labels.is_owner], labels.id[labels.is_owner]))
+    for kind, name in (given - exported) + (exported - given):
+        counts = exported[kind, name], given[kind, name]
+        fault = "has the {} {} {} time(s), and the labels {}".format(kind, name, *counts)
+        stages = [mapping.mend, result.export]
+        if exported[kind, name] and not given[kind, name]:
+            stages.append(result.run.labels)
+        raise _refusal(mapping.mend.folder, fault, [stage.folder for stage in stages])
+    return exported
+
+
+def _refusal(path: Path, fault: str, stale: list[Path] | None = None) -> DamagedFileError:
+    names = " and ".join(map(str, stale)) if stale else "it"
+    return DamagedFileError(
+        f"The map is not published, as {path} {fault}. Delete {names}, and run the job again."
+    )

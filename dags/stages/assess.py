@@ -1,0 +1,87 @@
+"""Finding out whether a round's model has learned anything."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core.records import Record
+from ...models.bundle import Bundle
+from ...pipeline.skill import LEAST_SKILL, pixel_counts, skill
+from ...pipeline.targets import MAPPED_WITHIN_M, make_targets
+from ...tiling.stores import shifted
+from ..executor.stage import Stage
+from ..planning.scope import Scope
+from .labels import TileLabels
+from .predict import Predict
+
+ASSESSED_BLOCKS = 16
+"""At most so many blocks, spread over the labels in the training area, are measured."""
+
+
+class SkillRecord(Record, frozen=True):
+    """The model's skill at each class that has enough labels to tell."""
+
+    skill: dict[str, float]
+
+
+class Assess(Stage[SkillRecord]):
+    """Compares the probabilities with the labels as given, in one task.
+
+    It needs neither training nor validation cells, so an `init` model and a small area will do.
+
+    Args:
+        scope: The round.
+        labels: The tiled labels.
+        shift: Their common shift, in metres along the grid's axes.
+        predict: The round's probabilities.
+    """
+
+    name, version, record_type = "skill", 2, SkillRecord  # version 1 is not to assess at all
+
+    def __init__(
+        self, scope: Scope, labels: TileLabels, shift: np.ndarray, predict: Predict
+    ) -> None:
+        super().__init__(scope, "assess", predict.key, labels.key, shift.tolist())
+        self.labels, self.shift, self.predict = labels, shift, predict
+
+    @property
+    def blocks(self) -> Sequence[None]:
+        """One task, if the job has labels."""
+        return [None] if self.plan.job.labels and self.planned_version > 1 else []
+
+    def task(self, block: None) -> SkillRecord:
+        """Measure each class on a sample of the blocks."""
+        plan, bundle, image = self.plan, self.predict.train.bundle, self.predict.imagery.store
+        blocks = sorted({*plan.train_blocks} & {*self.labels.owner_blocks})
+        counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
+        for sampled in blocks[:: len(blocks) // ASSESSED_BLOCKS + 1]:
+            labels = self.labels.store.around(sampled, plan.grid.pixels(MAPPED_WITHIN_M))
+            labels = shifted(labels[labels.in_train_area], self.shift)
+            target, weight = make_targets(labels, bundle, image, sampled, plan.train_area)
+            probabilities = self.predict.store.read(plan.grid.box(sampled))
+            for feature_class in bundle.trained_classes:
+                plane = bundle.planes(feature_class)[0]
+                detected = probabilities[plane] > 255 * bundle.threshold(feature_class)
+                counts[feature_class.name] += pixel_counts(
+                    detected, target[plane], weight[plane], plan.grid.resolution
+                )
+        skills = {name: skill(total, plan.grid.resolution) for name, total in counts.items()}
+        return SkillRecord(skill={name: j for name, j in skills.items() if j is not None})
+
+    @property
+    def skill(self) -> dict[str, float]:
+        """By class, from about 0 for none to 1. Empty until it is measured."""
+        return self.record(None).skill if self.has_summary else {}
+
+    @property
+    def unlearned(self) -> list[str]:
+        """The names of the classes that the model cannot tell from the ground around them."""
+        return [name for name, value in self.skill.items() if value < LEAST_SKILL]
+
+    @property
+    def bundle(self) -> Bundle:
+        """The model's description, for the classes that it is fit to mend."""
+        bundle, unlearned = self.predict.train.bundle, self.unlearned
+        classes = tuple(name for name in bundle.classes if name not in unlearned)
+        return bundle.model_copy(update={"classes": classes})
