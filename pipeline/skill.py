@@ -12,8 +12,8 @@ SQUARE_M = 256
 """The labels in a square of this side are fitted to the detections as one."""
 FEWEST_M2 = 2000
 """A class with less labelled ground is not measured."""
-LEAST_SKILL = 0.2
-"""Below this, the model has learned nothing of a class."""
+LEAST_SKILL = 0.35
+"""Below this, the model has learned nothing of a class. Useless models reach 0.3, and fair ones 0.55."""
 
 
 def pixel_counts(

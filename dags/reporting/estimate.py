@@ -1,13 +1,16 @@
 """What a job will take, before it begins."""
 
+import os
 import shutil
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import shapely
 from dask.system import cpu_count
 
 from ...core.errors import InputError
+from ...pipeline.align.offsets import correlation_store
 from ...tiling.grid import WGS84, project
 from ...tiling.imagery.mosaic import overview_factor
 from ...tiling.services.ranges import CACHE_BYTES
@@ -17,11 +20,25 @@ from ..workflow import Run
 from .imagery import NAIP_PIXEL_M, describe_imagery
 from .labels import describe_labels
 
-STEP_CORE_SECONDS = {"unet": 0.66, "cyclegan": 1.0}
-"""On the Zen 3 of the benchmarks, which has no bfloat16."""
-PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.5, 2.0
-"""For a megapixel of Boston's suburbs, on their Zen 4."""
-VECTOR_BYTES = 0.5
+STEP_CORE_SECONDS = {"unet": 0.6, "cyclegan": 0.9}
+"""In float32, on the Zen 3 of the benchmarks. The network's widths change it by a tenth."""
+BFLOAT16_SPEEDUP = 1.55
+"""Of a step, on a CPU that computes in it."""
+CORES_EXPONENT = 0.6
+"""A step is taken to speed up by this power of the cores: by half on two."""
+PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.3, 1.0
+"""For a megapixel of Glendale, on that Zen 3."""
+START_SECONDS = 20
+"""For loading the libraries and starting the workers."""
+LIKELY_ROUNDS = 2.5
+"""Most maps settle in the second round or the third."""
+MODEL_BYTES = {2: 4e6, 3: 13e6, 4: 50e6}
+"""Of the default encoder, by the network's depth."""
+RASTER_BYTES = 1.07
+"""For each pixel of a band, with its overviews."""
+TARGET_BYTES = 3.1
+"""For each pixel in a round of training: the target, two weights and the crops' centres."""
+VECTOR_BYTES = 0.8
 """For each pixel, over town and country."""
 COUNTED_BLOCKS = 20_000
 """Above this, blocks are estimated and not listed."""
@@ -36,7 +53,7 @@ def describe_plan(run: Run) -> list[str]:
         "Fetch": _fetching(plan),
         "Grid": f"{plan.grid.crs} at {plan.grid.resolution:g} m, {_blocks(plan):,} block(s)",
         "Work": _work(plan),
-        "Disk": f"up to {_size(_disk_bytes(plan))}; {_size(_free(run.folder.root))} is free",
+        "Disk": f"up to {_size(disk_bytes(plan))}; {_size(_free(run.folder.root))} is free",
         "Time": f"roughly {_time(plan)} on {cpu_count()} CPU core(s), downloads aside",
         "Warning": _shortage(run),
     }
@@ -56,7 +73,7 @@ def _shortage(run: Run) -> str | None:
     """Return why the job or its downloads do not fit on their disks, if they do not."""
     plan, cache, root = run.plan, run.plan.cache, run.folder.root
     written = sum(path.stat().st_size for path in run.imagery.folder.glob("*.npy"))
-    to_write = _disk_bytes(plan) - written
+    to_write = disk_bytes(plan) - written
     to_fetch = sum(download.size for download in plan.downloads if not download.cached(cache))
     if any(scene.signed for scene in plan.scenes):
         to_fetch += min(CACHE_BYTES, int(plan.surroundings.area / NAIP_PIXEL_M**2 * 4))
@@ -87,12 +104,28 @@ def _work(plan: Plan) -> str:
 
 
 def _time(plan: Plan) -> str:
-    megapixels = (plan.area & plan.imaged).area / plan.grid.resolution**2 / 1e6
-    passes = 1 + (_rounds(plan) - 1) * _training_share(plan)
-    rate = PREDICT_CORE_SECONDS + (MEND_CORE_SECONDS if plan.job.rounds else 0)
-    training = _rounds(plan) * plan.steps * STEP_CORE_SECONDS[plan.bundle.architecture]
-    minutes = 1 + (training + passes * megapixels * rate) / cpu_count() / 60
+    minutes = max(likely_seconds(plan) / 60, 1)
     return f"{minutes:,.0f} min" if minutes < 600 else f"{minutes / 60:,.0f} hours"
+
+
+def likely_seconds(plan: Plan) -> float:
+    """Return how long a job is likely to take on this machine's CPU, downloads aside."""
+    job, rounds = plan.job, min(_rounds(plan), LIKELY_ROUNDS)
+    megapixels = (plan.area & plan.imaged).area / plan.grid.resolution**2 / 1e6
+    passes = rounds * _training_share(plan) + 1 if job.train_area and job.rounds else rounds
+    rate = PREDICT_CORE_SECONDS + (MEND_CORE_SECONDS if job.rounds else 0)
+    workers = max(min(job.workers or cpu_count(), cpu_count(), _blocks(plan)), 1)
+    training = rounds * plan.steps * _step_seconds(plan)
+    return START_SECONDS + training + passes * megapixels * rate / workers
+
+
+def _step_seconds(plan: Plan) -> float:
+    """Return a training step's time. Asking torch would take seconds, so the system is asked."""
+    limit, flags = os.environ.get("OMP_NUM_THREADS", ""), Path("/proc/cpuinfo")
+    cores = min(int(limit) * plan.job.ranks, cpu_count()) if limit.isdigit() else cpu_count()
+    seconds = STEP_CORE_SECONDS[plan.bundle.architecture] / max(cores, 1) ** CORES_EXPONENT
+    has_bfloat16 = flags.exists() and "avx512_bf16" in flags.read_text()
+    return seconds / BFLOAT16_SPEEDUP if has_bfloat16 else seconds
 
 
 def _fetching(plan: Plan) -> str:
@@ -119,13 +152,26 @@ def _blocks(plan: Plan) -> int:
     return len(plan.blocks) if plan.scenes and about < COUNTED_BLOCKS else about
 
 
-def _disk_bytes(plan: Plan) -> float:
-    """Return the most that a job writes: the image, and each round's targets and probabilities."""
-    blocks, rounds, pixels = _blocks(plan), _rounds(plan), plan.grid.block_size**2
-    at_once = min(blocks, WAVE_BLOCKS + 5 * blocks**0.5) if plan.streams else blocks
-    targets = 7 * rounds - 4 if plan.steps else 0
-    rasters = at_once * (plan.bundle.bands + 4.3 + targets * _training_share(plan))
-    return pixels * (rasters + blocks * VECTOR_BYTES) + rounds * 6e7
+def disk_bytes(plan: Plan) -> float:
+    """Return about the most that a job writes, which is when it takes all of its rounds."""
+    bundle, blocks, rounds = plan.bundle, _blocks(plan), _rounds(plan)
+    if plan.scenes and blocks < COUNTED_BLOCKS:
+        trained = len(plan.train_blocks)
+    else:
+        trained = int(blocks * _training_share(plan))
+    kept = min(blocks, WAVE_BLOCKS + 5 * blocks**0.5) if plan.streams else blocks
+    outputs = len(bundle.outputs)
+    rasters = kept * bundle.bands + (kept + (rounds - 1) * trained) * outputs
+    per_pixel = rasters * RASTER_BYTES + blocks * VECTOR_BYTES
+    if plan.steps:
+        per_pixel += rounds * trained * TARGET_BYTES
+    if plan.job.rounds:
+        store = correlation_store(Path(), plan.grid, bundle.feature_classes)
+        cell_bytes = store.bands * np.dtype(store.dtype).itemsize
+        volumes = rounds * trained + (blocks if plan.job.train_area else 0)
+        per_pixel += volumes * cell_bytes / (store.cell * plan.grid.thinning) ** 2
+    models = rounds + (3 if plan.steps else 1)  # with the published one, or a checkpoint
+    return per_pixel * plan.grid.block_size**2 + models * MODEL_BYTES[len(bundle.widths)]
 
 
 def _training_share(plan: Plan) -> float:

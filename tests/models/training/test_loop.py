@@ -5,6 +5,7 @@ from mapmend.models.device import Device
 from mapmend.models.distributed.strategy import Strategy
 from mapmend.models.networks import factory
 from mapmend.models.training.loop import train
+from mapmend.models.training.summary import steps_done
 
 CPU = Device("cpu", torch.float32)
 SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=())
@@ -25,3 +26,10 @@ def test_a_summary_keeps_its_stored_names(sampler, tmp_path):
     network = factory.create(SMALL, "none", 0)
     summary = train(network, sampler, CPU, 1, (0,), tmp_path / "state", lambda _: None)
     assert summary.to_json().keys() == {"steps", "seconds", "loss", "pace"}
+
+
+def test_a_checkpoint_that_is_cut_short_is_trained_again(sampler, tmp_path):
+    (path := tmp_path / "state").write_bytes(b"\xff\0\0\0\0\0\0\0{")
+    assert steps_done(path) == 0
+    train(factory.create(SMALL, "none", 0), sampler, CPU, 1, (0,), path, lambda _: None)
+    assert steps_done(path) == 1

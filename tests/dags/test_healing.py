@@ -1,0 +1,185 @@
+"""A run folder that has lost files gives the unbroken map, or one line that names the file."""
+
+import json
+import os
+import re
+import shutil
+import tarfile
+from functools import partial
+
+import geopandas as gpd
+import pytest
+from damage import damage, outcome
+
+from mapmend.core.errors import DamagedFileError
+from mapmend.core.folder import RunFolder
+from mapmend.dags import Job, commands, evaluate, predict, run, status
+from mapmend.dags.serve import make_view
+from mapmend.dags.workflow import Result, Run
+from mapmend.pipeline.review import record
+
+from support import ROOT, read_metrics, same_map
+
+
+@pytest.fixture(scope="module")
+def job(job_file, scheduler):
+    return Job.load(job_file, scheduler=scheduler)
+
+
+@pytest.fixture(scope="module")
+def unmoved(job, finished, tmp_path_factory):
+    folder = shutil.copytree(finished, tmp_path_factory.mktemp("unmoved") / "run")
+    run(job.replace(move=False), folder)
+    return folder
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """The run of version 1, whose records list no files."""
+    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "run"
+
+
+def largest(folder, pattern):
+    return max(folder.glob(pattern), key=lambda path: path.stat().st_size)
+
+
+def names(path):
+    return pytest.raises(DamagedFileError, match=re.escape(str(path)))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_seeded_damage_is_healed_or_named(job, copy, finished, unmoved, seed):
+    rerun, unbroken = (job, finished) if seed % 2 else (job.replace(move=False), unmoved)
+    damaged = damage(copy, seed)
+    ending = outcome(partial(run, rerun), copy, unbroken, damaged)
+    assert ending == "healed" or (ending == "named" and "-model-" in str(damaged)), damaged
+
+
+def test_export_writes_every_stages_lost_file_as_it_was(copy, finished, scheduler):
+    files = (path for path in sorted(copy.glob("work/*/**/*.*")) if path.suffix != ".json")
+    lost = {path.relative_to(copy).parts[1]: path for path in files if "-model-" not in str(path)}
+    for path in *lost.values(), *copy.glob("work/*/summary.json"), copy / "mapmend.json":
+        path.unlink()
+    commands.export(copy, scheduler=scheduler)
+    assert len(lost) == 15 and same_map(copy, finished) and status(copy)["finished"]
+    for path in lost.values():
+        assert path.read_bytes() == (finished / path.relative_to(copy)).read_bytes(), path
+    assert read_metrics(copy)["rounds"][-1] == read_metrics(finished)["rounds"][-1]
+
+
+def test_cut_json_stops_neither_status_nor_the_preview_nor_a_run(job, copy, finished):
+    for path in *copy.glob("work/*/summary.json"), copy / "metrics.json", copy / "mapmend.json":
+        os.truncate(path, 5)
+        assert status(copy)["stages"]
+        assert make_view(Result(Run.open(RunFolder(copy)).rounds()[-1])).blocks
+    os.truncate(copy / "plan.json", 5)
+    with names(copy / "plan.json"):
+        status(copy)
+    (copy / "plan.json").unlink()
+    with names(copy / "plan.json"):
+        commands.export(copy)
+    run(job, copy)
+    assert same_map(copy, finished) and status(copy)["finished"]
+
+
+def test_a_lost_model_is_restored_or_named_and_never_trained_under_old_results(job, copy, finished):
+    first, last = sorted(copy.glob("work/*-model-*"))
+    shutil.rmtree(last)
+    (first / "model.safetensors").unlink()  # which nothing needs
+    run(job, copy)
+    assert same_map(copy, finished)
+    assert read_metrics(copy)["rounds"] == read_metrics(finished)["rounds"]
+
+    for folder in last, copy / "model":
+        shutil.rmtree(folder)
+    for command in partial(run, job), commands.train, commands.mend, commands.export:
+        with names(last / "model.safetensors"):
+            command(copy)
+    largest(copy, "work/1-seen-*/*.npy").unlink()
+    with names(first / "model.safetensors"):
+        run(job, copy)
+
+
+def test_train_and_evaluate_name_the_file(copy, finished):
+    os.truncate(path := largest(copy, "work/imagery-*/*.npy"), 1000)
+    with names(path):
+        commands.train(copy)
+    (copy / "roads.geojson").unlink()
+    assert not status(copy)["finished"]
+    with names(copy / "roads.geojson"):
+        evaluate(copy, finished)
+
+
+def test_a_streamed_job_makes_again_the_pixels_that_a_lost_block_needs(
+    town, finished, scheduler, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("mapmend.dags.driver.WAVE_BLOCKS", 1)
+    monkeypatch.setattr("mapmend.dags.planning.plan.KEPT_PIXELS", 1e5)
+    titles, job = [], {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
+    predict(finished / "model", out := tmp_path / "out", **job)
+    unbroken = shutil.copytree(out, tmp_path / "unbroken")
+    predict(finished / "model", out, progress=lambda title, *_: titles.append(title), **job)
+    assert not titles
+    for pattern in "*-found-*/*/*.parquet", "*-export-*/buildings/*", "imagery-*/*.source.npy":
+        largest(out / "work", pattern).unlink()
+    predict(finished / "model", out, **job)
+    assert same_map(out, unbroken)
+    assert {path.name.split(".")[1] for path in out.rglob("*.npy")} == {"source"}
+
+
+@pytest.mark.parametrize("fault", ["lost", "twice", "swapped"])
+def test_a_map_without_each_given_feature_once_is_not_published(copy, finished, fault):
+    path = largest(copy, "work/*-export-*/buildings/*")
+    first, second, *rest = path.read_bytes().splitlines(keepends=True)
+    lines = {"lost": [first], "twice": [first, first, second], "swapped": [first, first]}[fault]
+    path.write_bytes(b"".join(lines + rest))
+    listing = path.parents[1] / f"{path.stem}.json"
+    entry = json.loads(listing.read_text())
+    entry["files"][f"buildings/{path.name}"] = path.stat().st_size
+    listing.write_text(json.dumps(entry))
+    with pytest.raises(DamagedFileError, match=r"not published.*-export-"):
+        commands.export(copy)
+    assert same_map(copy, finished)
+
+
+def test_a_review_that_has_lost_decisions_is_pointed_out(copy):
+    record(copy / "review.jsonl", {"moves": True})
+    commands.export(copy)
+    os.truncate(copy / "review.jsonl", 5)
+    commands.export(copy)
+    assert "review.jsonl is missing or shorter" in (copy / "run.log").read_text()
+
+
+def test_every_lost_or_cut_file_of_version_1_is_noticed(stored):
+    result = Result(Run.open(RunFolder(stored)).rounds()[-1])
+    stages = {stage.folder: stage for stage in result.run.stages + result.all_stages()}
+    stages = [stage for stage in stages.values() if stage.folder.exists()]
+    assert len(stages) == 12 and not any(stage.pending() for stage in stages)
+    for stage in stages:
+        for path in stage.folder.rglob("*.*"):
+            if (data := path.read_bytes()) and (
+                path != stage.summary_path or stage.blocks == [None]
+            ):
+                path.write_bytes(data[:-3])
+                assert stage.pending(), path
+                path.unlink()
+                assert stage.pending(), path
+                path.write_bytes(data)
+
+
+def test_a_folder_of_version_1_heals_or_names_the_file(stored, scheduler):
+    unbroken = shutil.copytree(stored, stored.with_name("unbroken"))
+    largest(stored, "work/2-model-*/*").unlink()
+    largest(stored, "work/2-lattice-*/*.npy").unlink()
+    commands.export(stored, scheduler=scheduler)
+    assert same_map(stored, unbroken)
+    labels = gpd.read_parquet(path := largest(stored, "work/labels-*/*/*.parquet"))
+    labels[1:].to_parquet(path)
+    with names(path.parents[1]):
+        commands.export(stored)
+    path.write_bytes((unbroken / path.relative_to(stored)).read_bytes())
+    (path := largest(stored, "work/2-mended-*/*/*.parquet")).unlink()
+    with names(path):
+        commands.export(stored)
