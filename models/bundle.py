@@ -43,6 +43,8 @@ class Bundle(BaseModel, frozen=True):
     """The decoder's channels, from coarse to half size; the encoder has one stage more."""
     bands: Literal[3, 4]
     """Red, green and blue; the fourth is near-infrared."""
+    false_colour: bool = False
+    """Whether its three bands are near-infrared, red and green instead."""
     resolution: float
     """Metres a pixel."""
     classes: tuple[str, ...]

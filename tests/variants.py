@@ -3,9 +3,41 @@
 import numpy as np
 import rasterio
 import rasterio.shutil
+import shapely
 from affine import Affine
+from PIL import Image
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
+
+from mapmend.tiling.grid import Block, Box
+from mapmend.tiling.imagery.mosaic import mosaic
+from mapmend.tiling.imagery.scenes import find_scenes
+
+from geodata import PHOTO
+from support import GRID
+
+PLACE = Box(100, -400, 400, -100).within(GRID.box(Block(0, -1)))
+"""Where `geodata.write_scene` puts its photo."""
+EVERYWHERE = shapely.box(-1e7, -1e7, 1e7, 1e7)
+
+
+def on_grid(*paths, bands=3, told=None, nodata=None):
+    scenes = find_scenes([*map(str, paths)], told, nodata)
+    image, _ = mosaic(scenes, bands, GRID, Block(0, -1), EVERYWHERE)
+    assert image.sum() == image[PLACE].sum()
+    return image[PLACE]
+
+
+def picture(path):
+    """The photo with no position."""
+    Image.fromarray(PHOTO[:3].transpose(1, 2, 0)).save(path, quality=98, subsampling=0)
+    return path
+
+
+def named(path, *names):
+    with rasterio.open(path, "r+") as file:
+        file.descriptions = names
+    return path
 
 
 def write(path, pixels, transform, crs, driver="GTiff", **profile):
@@ -23,7 +55,7 @@ def lossless(source, folder):
         rgb, at, crs = file.read(), file.transform, file.crs
     height, width = rgb.shape[1:]
     dark_is_water = np.where(rgb[1:2] < 70, 0, rgb[1:2])
-    framed = np.pad(rgb, ((0, 0), (40, 40), (40, 40)))
+    framed = np.pad(rgb, rim := ((0, 0), (40, 40), (40, 40)))
     (odd := folder / "vol d'été [2022]").mkdir()
     write(odd / "Cañon City.TIF", rgb, at, crs)
     (odd / "Cañon City.TIF.aux.xml").write_text("<PAMDataset/>")
@@ -39,11 +71,14 @@ def lossless(source, folder):
         "turned": (rgb.transpose(0, 2, 1), turned),
         "near-infrared as alpha": (np.r_[rgb, dark_is_water], at),
         "black collar": (framed, at @ Affine.translation(-40, -40)),
+        "white collar": (np.pad(rgb, rim, constant_values=255), at @ Affine.translation(-40, -40)),
+        "blue first": (rgb[::-1], at),
         "8 bits in 16": (rgb.astype(np.uint16), at),
     }
     made = {name: write(folder / f"{name}.tif", *form, crs) for name, form in forms.items()}
     with rasterio.open(made["near-infrared as alpha"], "r+") as file:
         file.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, ColorInterp.alpha]
+    named(made["blue first"], "Blue", "Green", "Red")
     exact = {"quality": 100, "reversible": "YES"}
     return made | {
         "odd names and stray files": odd,

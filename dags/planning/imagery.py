@@ -1,13 +1,14 @@
 """A job's scenes, and the bands that its network gets from them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import shapely
 
 from ...core.errors import InputError
 from ...models.bundle import Bundle
 from ...tiling.imagery.naip import find_naip
-from ...tiling.imagery.scenes import Scene, find_scenes, newest_first
+from ...tiling.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
 from ...tiling.services.web import Cache
 from .job import NAIP, Job
 from .sources import widened
@@ -16,7 +17,10 @@ from .sources import widened
 def job_scenes(
     job: Job, area: shapely.Geometry | None, cache: Cache, earlier: Sequence[Scene]
 ) -> list[Scene]:
-    """Return the user's scenes, wherever they lie, and NAIP's of an area, the newest first.
+    """Return the user's scenes, wherever they lie, and NAIP's of an area.
+
+    The newest comes first, except that those of the earlier plan keep their order among themselves.
+    That order is in the lineages, so a release that dates them otherwise would train again.
 
     Args:
         job: The settings.
@@ -24,19 +28,58 @@ def job_scenes(
         cache: Holds the catalogue's replies.
         earlier: The scenes of the plan that the run folder holds, if any.
     """
-    scenes = find_scenes([source for source in job.imagery if source != NAIP])
+    own = [source for source in job.imagery if source != NAIP]
+    scenes = find_scenes(own, job.bands, job.nodata, earlier)
     if NAIP in job.imagery:
         if area is None:
             raise InputError("`--imagery naip` needs `--area`: a place, a box or a file.")
-        scenes += find_naip(widened(area), job.year, job, cache)
-    return newest_first(scenes)
+        naip = find_naip(widened(area), job.year, job, cache)
+        scenes += naip if own else [_as_told(scene, job) for scene in naip]
+    scenes = newest_first(scenes)
+    places = {_identity(scene): place for place, scene in enumerate(earlier)}
+    stored = [scene for scene in scenes if _identity(scene) in places]
+    in_order = iter(sorted(stored, key=lambda scene: places[_identity(scene)]))
+    return [next(in_order) if _identity(scene) in places else scene for scene in scenes]
+
+
+def _identity(scene: Scene) -> tuple[str, str, str]:
+    return scene.name, scene.stamp, scene.outline
+
+
+def _as_told(scene: Scene, job: Job) -> Scene:
+    """Return a catalogue's scene with the job's `bands` and `nodata`."""
+    if job.bands and max(job.bands) > len(scene.bands):
+        raise InputError(
+            f"{scene.name} has {len(scene.bands)} bands, but `--bands` names band "
+            f"{max(job.bands)}. Count them from 1."
+        )
+    stamp = stamp_with(scene, job.bands, job.nodata)
+    return replace(scene, stamp=stamp, bands=job.bands or scene.bands, nodata=job.nodata)
 
 
 def with_bands(bundle: Bundle, job: Job, scenes: Sequence[Scene]) -> Bundle:
     """Return a new network with the bands that all scenes have, or check a trained one's."""
     lacking = [scene.path for scene in scenes if len(scene.bands) < 4]
+    false = [scene.path for scene in scenes if scene.false_colour]
+    true = [scene.path for scene in scenes if not scene.false_colour]
+    if false and true:
+        raise InputError(
+            f"{false[0]} is false colour (near-infrared, red and green) and {true[0]} is true "
+            "colour. One model cannot read both: name only one kind as `--imagery`."
+        )
     if not job.init:
-        return bundle.model_copy(update={"bands": 3 if lacking else 4})
+        return bundle.model_copy(update={"bands": 3 if lacking else 4, "false_colour": bool(false)})
+    if false and not bundle.false_colour:
+        raise InputError(
+            f"{false[0]} is false colour (near-infrared, red and green), but the bundle {job.init} "
+            "was trained on true colour. Use red, green and blue imagery, or train a model on "
+            "this; `--bands 1,2,3` takes it for true colour."
+        )
+    if true and bundle.false_colour:
+        raise InputError(
+            f"The bundle {job.init} was trained on false colour (near-infrared, red and green), "
+            f"but {true[0]} is true colour. Use colour-infrared imagery, or another bundle."
+        )
     if bundle.bands == 4 and lacking:
         raise InputError(
             f"The bundle {job.init} needs near-infrared, which {lacking[0]} lacks. "

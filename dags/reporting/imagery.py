@@ -1,6 +1,6 @@
 """What a plan says of its imagery."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import shapely
 
@@ -9,13 +9,14 @@ from ..planning.plan import OUTLINE_KM2, Plan
 from ..planning.schedule import bounds
 
 NAIP_PIXEL_M = 0.6
-LISTED_SCENES = 12
+LISTED_SCENES, NAMED_IN_A_NOTE = 12, 3
 
 
 def describe_imagery(plan: Plan) -> list[tuple[str, str]]:
     """Return a short heading and a fact for each line. The fact may be empty."""
     gaps = _gaps(plan) if plan.scenes else ""
-    return [("Imagery", _imagery(plan)), ("Scenes", _scenes(plan)), ("Gaps", gaps)]
+    facts = [("Imagery", _imagery(plan)), ("Scenes", _scenes(plan)), ("Gaps", gaps)]
+    return [*facts, ("Assumed", f"\n{'':9}".join(_assumptions(plan)))]
 
 
 def _imagery(plan: Plan) -> str:
@@ -29,12 +30,33 @@ def _imagery(plan: Plan) -> str:
     pixels = " to ".join(dict.fromkeys(f"{size:g}" for size in (sizes[0], sizes[-1])))
     flown = ", ".join(f"{count:,} of {year}" for year, count in years.items())
     bands = "RGB+NIR" if plan.bundle.bands == 4 else "RGB"
+    if plan.scenes[0].false_colour:
+        bands = "false colour (colour infrared)"
     return f"{len(plan.scenes):,} scene(s) ({flown}), {pixels} m, {bands}"
 
 
 def _scenes(plan: Plan) -> str:
     names = ", ".join(scene.name for scene in plan.scenes[:LISTED_SCENES])
     return f"{names}, … (plan.json lists all)" if len(plan.scenes) > LISTED_SCENES else names
+
+
+def _assumptions(plan: Plan) -> list[str]:
+    """Return a line for each thing that was assumed, with the scenes that it bears on."""
+    names = defaultdict(list)
+    for scene in plan.scenes:
+        for note in scene.notes:
+            names[note].append(scene.name)
+        if scene.stretch:
+            stretch = "{:g} to {:g} is stretched to 8 bits".format(*scene.stretch)
+            if scene.nir_stretch:
+                stretch += ", and near-infrared's {:g} to {:g}".format(*scene.nir_stretch)
+            names[stretch].append(scene.name)
+    lines = []
+    for note, scenes in names.items():
+        more = len(scenes) - NAMED_IN_A_NOTE
+        others = f" and {more:,} more" if more > 0 else ""
+        lines.append(f"{', '.join(scenes[:NAMED_IN_A_NOTE])}{others}: {note}")
+    return lines
 
 
 def _gaps(plan: Plan) -> str:

@@ -1,8 +1,10 @@
 """What users stored with version 1 opens whole. `make_version_1.py` made the archive."""
 
 import json
+import os
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import geopandas as gpd
@@ -10,13 +12,14 @@ import pytest
 import requests
 
 from mapmend.cli.options import FORMATS
+from mapmend.core.files import stamp
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, predict, run, status
 from mapmend.dags.executor.stage import Stage
 from mapmend.dags.planning import schedule
-from mapmend.dags.planning.plan import make_plan
+from mapmend.dags.planning.plan import Plan, make_plan
 from mapmend.dags.stages.mend import Mend
-from mapmend.dags.workflow import Result, Round, Run
+from mapmend.dags.workflow import Result, Round, Run, stage_versions
 from mapmend.pipeline.exports.formats import ExportOptions
 
 from support import read_map, read_metrics, serving, tile_of
@@ -78,7 +81,9 @@ def test_it_exports_the_same_map_without_its_sources(stored, folder):
     commands.export(folder, options=ExportOptions(FORMATS.choices))
     assert same_files(folder, stored / "run", KEPT + LAYERS)
     then, now = read_metrics(stored / "run"), read_metrics(folder)
-    for name in "rounds", "given", "map", "review", "stopped", "common_shift", "result":
+    for old, new in zip(then["rounds"], now["rounds"], strict=True):
+        assert old.items() <= new.items()  # a release may add figures
+    for name in "given", "map", "review", "stopped", "common_shift", "result":
         assert now[name] == then[name]
     exported = gpd.read_file(folder / "exports/map.gpkg", layer="buildings")
     assert [*exported.id] == [*read_map(stored / "run", "buildings").index]
@@ -125,10 +130,34 @@ def test_a_stage_that_another_version_began_is_not_continued(folder, monkeypatch
 def test_other_kinds_of_job_keep_their_lineages(stored, monkeypatch):
     monkeypatch.chdir(stored)
     sources = {"imagery": "generated_photo.tif", "labels": "generated_damaged.geojson"}
+    earlier = Plan.read(RunFolder(stored / "run"))  # whose scene keeps its stamp
     for case in json.loads((stored / "work_folders.json").read_text()):
         job = Job(**sources | case["settings"])
-        first = Round(Run(RunFolder("unused"), make_plan(job, {})))
+        first = Round(Run(RunFolder("unused"), make_plan(job, {}, earlier)))
         stages = first.run.stages + Result(first).all_stages() + Result(first.next()).all_stages()
         ours = {stage.key.lineage for stage in stages}
         theirs = {name for name in case["folders"] if "-export-" not in name}
         assert ours >= theirs and Result(first).export.key.lineage in case["folders"], job
+
+
+def test_scenes_that_are_now_ordered_otherwise_are_tiled_again_in_their_lineage(stored, tmp_path):
+    [scene] = (earlier := Plan.read(RunFolder(stored / "run"))).scenes
+    scenes = []
+    for name, date in ("county_2010", "2010"), ("ortho_6484_1995_2022", "1995"):
+        path = shutil.copy2(stored / "generated_photo.tif", tmp_path / f"{name}.tif")
+        scenes.append(replace(scene, path=str(path), stamp=stamp(path), name=name, date=date))
+    earlier = earlier.model_copy(update={"scenes": tuple(scenes)})
+    job, folder = Job.load(stored / "job.toml", imagery=tmp_path), RunFolder("unused")
+    then, plan = Run(folder, earlier).imagery.key, earlier
+    for _ in range(2):
+        plan = make_plan(job, stage_versions(), plan)
+        now = Run(folder, plan).imagery.key
+        assert now.lineage == then.lineage and now.name != then.name
+    assert [scene.date for scene in plan.scenes] == ["2010", "2022"]
+
+    before = path.stat()
+    with path.open("r+b") as file:  # from now on, its content counts too
+        file.seek(before.st_size // 2)
+        file.write(b"\1\2")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert Run(folder, make_plan(job, stage_versions(), plan)).imagery.key.lineage != then.lineage

@@ -12,19 +12,20 @@ import rasterio
 import shapely
 from rasterio.enums import MaskFlags
 from rasterio.windows import Window
-from scipy import ndimage
 
 from ...core.errors import InputError
 from ..grid import WGS84, WINDOW, Block, Box, Grid, project, transformer
 from ..rasterise import burn
+from ..services.ranges import Signing
 from ..services.web import Services, is_url
+from .collars import COLLAR, WhiteCollar, black_collar, is_absurd
+from .rasters import Georeferencing, georeferencing, reading
 from .resample import MESH, resample
-from .scenes import Scene, reading
+from .scenes import Scene
+from .stretch import to_8_bits
 
 SCENE_CELL = 8
 """Pixels a side of the squares for which the scene is recorded."""
-COLLAR = 7
-"""Pure black is a collar where it is this many of the scene's pixels wide, and else a shadow."""
 
 
 def mosaic(
@@ -34,6 +35,7 @@ def mosaic(
     block: Block,
     area: shapely.Geometry,
     services: Services | None = None,
+    as_of: float = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a block's image in and around an area, and which scene each cell came from.
 
@@ -44,6 +46,7 @@ def mosaic(
         block: The block to fill.
         area: In the grid's CRS. Only the windows that meet it are read.
         services: Gives the tokens and the cache for signed scenes.
+        as_of: When the job was first planned. It reads one version of each signed scene.
 
     Returns:
         The image, uint8 (bands, rows, columns), and the scene numbers, int32 (1, cells, cells) with
@@ -57,9 +60,10 @@ def mosaic(
     windows = [window for _, window in box.squares(WINDOW) if area.intersects(grid.polygon(window))]
 
     def fill(scene: Scene, holes: list[Box], file: rasterio.DatasetReader) -> None:
+        source = _Source(file, scene, bands)
         while holes:  # a second attempt goes on where the first one failed
             view = image[holes[-1].within(box)]
-            np.copyto(view, _warp(file, scene, bands, grid, holes[-1], area), where=view[0] == 0)
+            np.copyto(view, source.warp(grid, holes[-1], area), where=view[0] == 0)
             holes.pop()
 
     for index in np.flatnonzero(shapely.intersects(footprints, grid.polygon(box))).tolist():
@@ -70,7 +74,7 @@ def mosaic(
         holes = [w for w in holes if (burn([ground], grid, w) & ~filled[w.within(box)]).any()]
         if not holes:
             continue
-        signing = services if scene.signed else None
+        signing = Signing(services, as_of) if services and scene.signed else None
         scene, options = _overview(scene, grid.resolution, signing)
         reading(scene.path, partial(fill, scene, holes), signing, **options)
         new = ((image[0] > 0) & ~filled).reshape(cells, SCENE_CELL, cells, SCENE_CELL)
@@ -88,7 +92,7 @@ def overview_factor(scene: Scene, resolution: float) -> int:
 
 
 def _overview(
-    scene: Scene, resolution: float, signing: Services | None
+    scene: Scene, resolution: float, signing: Signing | None
 ) -> tuple[Scene, dict[str, int]]:
     """Return the scene with the pixel size of the overview to read, and the options to open it."""
     most = overview_factor(scene, resolution)
@@ -101,57 +105,58 @@ def _overview(
     return scene, {}
 
 
-def _warp(
-    file: rasterio.DatasetReader,
-    scene: Scene,
-    bands: int,
-    grid: Grid,
-    window: Box,
-    area: shapely.Geometry,
-) -> np.ndarray:
-    """Return uint8 (bands, rows, columns) of one window, from the part of a file under `area`."""
-    reach = (grid.polygon(window.pad(4)) & area).segmentize(64 * grid.resolution)
-    to_file = partial(_file_pixels, file, grid.crs)
-    corners = to_file(shapely.get_coordinates(reach))
-    start = np.maximum(corners.min(0).astype(int) - COLLAR, 0)
-    size = np.minimum(corners.max(0).astype(int) + COLLAR, [file.width, file.height]) - start
-    if size.min() <= 0:
-        return np.zeros((bands, *window.shape), np.uint8)
-    thinned = np.maximum(size // max(int(grid.resolution / scene.pixel_m / 3), 1), 1)
-    colour, valid = _read(file, scene, bands, Window(*start, *size), tuple(thinned[::-1]))
-    mesh = to_file(grid.from_pixels(MESH.reshape(-1, 2) + np.array([window.left, window.top])))
-    return resample(colour, valid, ((mesh - start) * thinned / size).reshape(MESH.shape))
+class _Source:
+    """An open scene, of which the first `bands` are read."""
+
+    def __init__(self, file: rasterio.DatasetReader, scene: Scene, bands: int) -> None:
+        if file.count < max(scene.bands[:bands]) or not (
+            scene.stretch or file.dtypes[0] == "uint8"
+        ):
+            raise InputError(
+                f"{scene.path} lacks the {bands} bands of 8 bits that its catalogue gave it. "
+                "Name the file itself as `--imagery`."
+            )
+        self.file, self.scene, self.bands = file, scene, bands
+        self.place = georeferencing(scene.path, file)
+        self.white_collar = WhiteCollar(self.read, file.shape, scene.pixel_m)
+
+    def warp(self, grid: Grid, window: Box, area: shapely.Geometry) -> np.ndarray:
+        """Return uint8 (bands, rows, columns) of one window, from the file's part under `area`."""
+        reach = (grid.polygon(window.pad(4)) & area).segmentize(64 * grid.resolution)
+        to_file = partial(_file_pixels, self.place, grid.crs)
+        corners = to_file(shapely.get_coordinates(reach))
+        start = np.maximum(corners.min(0).astype(int) - COLLAR, 0)
+        size = np.minimum(corners.max(0).astype(int) + COLLAR, self.file.shape[::-1]) - start
+        if size.min() <= 0:
+            return np.zeros((self.bands, *window.shape), np.uint8)
+        thinned = np.maximum(size // max(int(grid.resolution / self.scene.pixel_m / 3), 1), 1)
+        part = Window(*start, *size)
+        colour, valid = self.read(part, tuple(thinned[::-1]))
+        valid &= ~self.white_collar.within(part, colour, valid)
+        mesh = to_file(grid.from_pixels(MESH.reshape(-1, 2) + np.array([window.left, window.top])))
+        return resample(colour, valid, ((mesh - start) * thinned / size).reshape(MESH.shape))
+
+    def read(self, window: Window, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Return a window as uint8 (bands, *shape), and which of its pixels are valid or white.
+
+        The mask is our own, as GDAL's would take near-infrared for alpha.
+        """
+        file, scene, bands = self.file, self.scene, self.bands
+        values = file.read(scene.bands[:bands], window=window, out_shape=(bands, *shape))
+        valid = np.isfinite(values).all(0)
+        if scene.alpha:
+            valid &= file.read(scene.alpha, window=window, out_shape=shape) > 0
+        if file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            valid &= file.read_masks(1, window=window, out_shape=shape) > 0
+        if (nodata := file.nodata if scene.nodata is None else scene.nodata) is not None:
+            valid &= (values[:3] != nodata).any(0)
+        if scene.stretch:
+            valid &= ~is_absurd(values[:3], scene.stretch)
+        pixel_m = scene.pixel_m * window.height / shape[0]
+        valid &= ~black_collar(values[:3], valid, scene.stretch, pixel_m)
+        return to_8_bits(values, scene.stretches[:bands]) if scene.stretch else values, valid
 
 
-def _file_pixels(file: rasterio.DatasetReader, crs: str, xy: np.ndarray) -> np.ndarray:
-    """Return the file's fractional (column, row) under each (x, y) of a CRS."""
-    return np.transpose(~file.transform @ transformer(crs, file.crs.to_wkt()).transform(*xy.T))
-
-
-def _read(
-    file: rasterio.DatasetReader, scene: Scene, bands: int, window: Window, shape: tuple[int, ...]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a window as uint8 (bands, *shape), and which of its pixels are valid.
-
-    The mask is our own, as GDAL's would take near-infrared for alpha.
-    """
-    if file.count < max(scene.bands[:bands]) or not (scene.stretch or file.dtypes[0] == "uint8"):
-        raise InputError(
-            f"{scene.path} lacks the {bands} bands of 8 bits that its catalogue gave it. "
-            "Name the file itself as `--imagery`."
-        )
-    values = file.read(scene.bands[:bands], window=window, out_shape=(bands, *shape))
-    valid = np.isfinite(values).all(0)
-    if scene.alpha:
-        valid &= file.read(scene.alpha, window=window, out_shape=shape) > 0
-    if file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
-        valid &= file.read_masks(1, window=window, out_shape=shape) > 0
-    if file.nodata is not None:
-        valid &= (values[:3] != file.nodata).any(0)
-    black = ~values[:3].any(0)
-    if (black & valid).sum() >= COLLAR:
-        valid &= ~ndimage.maximum_filter(ndimage.minimum_filter(black, COLLAR), COLLAR + 2)
-    if scene.stretch:
-        low, high = scene.stretch
-        values = np.nan_to_num((values - low) * (255 / (high - low))).clip(0, 255).round()
-    return values.astype(np.uint8, copy=False), valid
+def _file_pixels(place: Georeferencing, crs: str, xy: np.ndarray) -> np.ndarray:
+    """Return a file's fractional (column, row) under each (x, y) of a CRS."""
+    return np.transpose(~place.transform @ transformer(crs, place.crs).transform(*xy.T))

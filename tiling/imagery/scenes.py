@@ -1,35 +1,56 @@
 """Describing imagery files: where each lies, when it was flown and what its bands mean."""
 
 import hashlib
+import logging
 import re
-import time
-import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import rasterio
 import shapely
-from pyproj import CRS, Geod
-from rasterio.enums import ColorInterp
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.dtypes import in_dtype_range
 from rasterio.windows import Window
 
 from ...core.errors import InputError
 from ...core.files import expand, key, stamp
 from ...core.secrets import redact
-from ..grid import WGS84, project, steady_wkt
-from ..services.ranges import open_signed, open_unsigned
-from ..services.web import Services, is_url, retrying
+from ..grid import GEOD, steady_wkt
+from ..services.web import is_url
+from .bands import choose_bands
+from .collars import WHITE, is_absurd
+from .dates import date_in, years_in
+from .digests import digest
+from .rasters import (
+    PROPRIETARY,
+    NoPositionError,
+    ProprietaryError,
+    outline_of,
+    plain_name,
+    prj_file,
+    reading,
+)
+from .stretch import (
+    EIGHT_BITS,
+    Stretch,
+    Values,
+    common_stretch,
+    flight_stretches,
+    histogram,
+    is_fill,
+)
 
 SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".img", ".jpg", ".jpeg", ".png")
 COARSEST_M = 5.5
 """Imagery with larger pixels is refused."""
-T = TypeVar("T")
-DATE = re.compile(r"(?<!\d)(19[4-9]\d|20[0-4]\d)(?:-?(0[1-9]|1[0-2])-?([0-2]\d|3[01]))?(?!\d)")
-"""A year, perhaps with its month and day, in a file's name."""
+EXTRAS = re.compile(r"browse|thumb|preview|quick.?look|(?<![a-z])(overview|icon|logo|legend|ql)\b")
+"""In the names of the pictures that vendors deliver beside their scenes."""
+QUALITY_MASK = re.compile(r"_udm2?(?![a-z])")
+"""In the names of Planet's masks, which have a position and bands as a scene has."""
+log = logging.getLogger("mapmend")
 
 
 @dataclass(frozen=True)
@@ -38,7 +59,7 @@ class Scene:
 
     Attributes:
         path: A file or an address.
-        stamp: A digest that changes when the imagery does.
+        stamp: Identifies the imagery in a key's lineage.
         name: The file's name without its suffix, or its id in a catalogue.
         date: When it was flown, as YYYY-MM-DD or YYYY, if that is known.
         outline: WKT, in degrees.
@@ -47,6 +68,11 @@ class Scene:
         alpha: The number of the band that masks it, if one does.
         stretch: The values that become 0 and 255, unless the file is 8-bit.
         signed: Whether its address needs a token.
+        nir_stretch: The same as `stretch`, for near-infrared.
+        nodata: The value of pixels without data, if the user overrules the file.
+        false_colour: Whether its `bands` are near-infrared, red and green instead.
+        digest: Of what it holds. A catalogue's scenes and those of version 1 have none.
+        notes: What was assumed of it.
     """
 
     path: str
@@ -57,128 +83,202 @@ class Scene:
     pixel_m: float
     bands: tuple[int, ...]
     alpha: int | None = None
-    stretch: tuple[float, float] | None = None
+    stretch: Stretch | None = None
     signed: bool = False
+    nir_stretch: Stretch | None = None
+    nodata: float | None = None
+    false_colour: bool = False
+    digest: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def footprint(self) -> shapely.Polygon:
         """The outline as a polygon, in degrees."""
         return shapely.from_wkt(self.outline)
 
+    @property
+    def stretches(self) -> list[Stretch]:
+        """The stretch of each of its `bands`."""
+        colour = self.stretch or EIGHT_BITS
+        infrared = self.nir_stretch or colour
+        return [infrared, colour, colour] if self.false_colour else [colour] * 3 + [infrared]
 
-def find_scenes(sources: Sequence[str]) -> list[Scene]:
-    """Return every scene of some files, folders, globs or addresses, newest first."""
-    paths: list[str | Path] = []
+    def require_unchanged(self) -> None:
+        """Refuse a file or an address that no longer holds what it did when it was described."""
+
+        def is_same(file: rasterio.DatasetReader) -> bool:
+            is_in_place = outline_of(self.path, file).hausdorff_distance(self.footprint) < 1e-6
+            return is_in_place and digest(self.path, file) == self.digest
+
+        if is_url(self.path):
+            is_unchanged = not self.digest or reading(self.path, is_same)
+        elif self.digest:
+            is_unchanged = Path(self.path).exists() and reading(self.path, is_same)
+        else:
+            is_unchanged = Path(self.path).exists() and stamp(Path(self.path)) == self.stamp
+        if not is_unchanged:
+            raise InputError(
+                f"{redact(self.path)} has changed or gone since the plan. "
+                "Run `mapmend plan` again, or `mapmend run`."
+            )
+
+
+class _Survey(NamedTuple):
+    """A scene before it is stretched with its flight, and what that and its stamp depend on."""
+
+    scene: Scene
+    values: Values | None
+    version_1_stamp: str
+
+
+def find_scenes(
+    sources: Sequence[str],
+    bands: Sequence[int] | None = None,
+    nodata: float | None = None,
+    earlier: Sequence[Scene] = (),
+) -> list[Scene]:
+    """Return every scene of some files, folders, globs or addresses, newest first.
+
+    Args:
+        sources: A folder's or a glob's extras, such as browse pictures, are logged and left out.
+        bands: The numbers of red, green, blue and any near-infrared, whatever the files say.
+        nodata: The value of pixels without data, whatever the files say.
+        earlier: A stored plan's scenes. One of version 1 keeps its stamp while it is unchanged.
+    """
+    surveys: dict[str, _Survey] = {}
     for source in sources:
-        paths += [source] if is_url(source) else expand(source, SUFFIXES, "imagery")
-    return newest_first(map(describe, dict.fromkeys(paths)))
-
-
-def newest_first(scenes: Iterable[Scene]) -> list[Scene]:
-    """Return scenes by date, newest first, and of one date the finest first."""
-    finest = sorted(scenes, key=lambda scene: (round(scene.pixel_m, 1), scene.name))
-    return sorted(finest, key=lambda scene: scene.date or "", reverse=True)
+        surveys |= {one.scene.path: one for one in _survey_source(source, bands, nodata)}
+    stored = {(scene.name, scene.stamp, scene.digest) for scene in earlier}
+    for path, one in surveys.items():
+        scene = one.scene
+        if {(scene.name, one.version_1_stamp, either) for either in (None, scene.digest)} & stored:
+            scene = replace(scene, stamp=one.version_1_stamp)
+        surveys[path] = one._replace(scene=replace(scene, stamp=stamp_with(scene, bands, nodata)))
+    return newest_first(_stretched(list(surveys.values())))
 
 
 def describe(path: str | Path) -> Scene:
-    """Return the description of a file or an address. Raise `InputError` if it is unusable."""
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-        return reading(str(path), lambda file: _describe(str(path), file))
+    """Return the description of one file or address. Raise `InputError` if it is unusable."""
+    return _stretched([reading(str(path), partial(_survey, str(path), None, None))])[0]
 
 
-def reading(
-    path: str,
-    use: Callable[[rasterio.DatasetReader], T],
-    signing: Services | None = None,
-    **options: Any,
-) -> T:
-    """Open a raster, which no one else then has open, and return what `use` makes of it.
+def stamp_with(scene: Scene, bands: Sequence[int] | None, nodata: float | None) -> str:
+    """Return a scene's stamp with the user's `bands` and `nodata`, which count only when set."""
+    return scene.stamp if bands is None and nodata is None else key(scene.stamp, bands, nodata)
 
-    Args:
-        path: A file or an address.
-        use: Reads the open raster. For a remote one it may be called again after a failure.
-        signing: Gives the tokens and the cache, if the address needs a token.
-        **options: For `rasterio.open`.
+
+def newest_first(scenes: Iterable[Scene]) -> list[Scene]:
+    """Return scenes by date, newest first, and of one date the finest first.
+
+    Those without a date come last, in the order of any numbers in their names that may be years.
     """
 
-    def attempt() -> T:
-        open_raster = open_unsigned if is_url(path) else rasterio.open
-        with open_raster(path, **options) as file:
-            return use(file)
+    def age(scene: Scene) -> tuple[str, str]:
+        return scene.date or "", "" if scene.date else max(years_in(scene.name), default="")
 
-    try:
-        if not signing:
-            return retrying(path, attempt, attempts=6)
-        with open_signed(path, signing, **options) as file:
-            return use(file)
-    except RasterioError as error:
-        cause = str(error.__cause__ or error).rstrip(".")
-    remedy = (
-        "Check the address" if is_url(path) else "If it is damaged or cut short, fetch it again"
-    )
-    raise InputError(redact(f"Cannot read the imagery {path}: {cause}. {remedy}."))
+    finest = sorted(scenes, key=lambda scene: (round(scene.pixel_m, 1), scene.name))
+    return sorted(finest, key=age, reverse=True)
 
 
-def _describe(path: str, file: rasterio.DatasetReader) -> Scene:
-    if not file.crs or file.transform.is_identity or CRS(file.crs).is_engineering:
-        raise InputError(
-            f"{path} has no coordinate reference system (CRS) or no position. "
-            "Assign them, for instance with `gdal_edit -a_srs`."
-        )
+def _survey_source(source: str, bands: Sequence[int] | None, nodata: float | None) -> list[_Survey]:
+    """Return a source's scenes. If it has any, the extras beside them are passed over."""
+    found = [source] if is_url(source) else expand(source, (*SUFFIXES, *PROPRIETARY), "imagery")
+    surveys, refused = [], {}
+    for path in map(str, found):
+        if len(found) > 1 and QUALITY_MASK.search(plain_name(path).stem):
+            log.info("Passed over: %s, which is a mask of quality.", path)
+            continue
+        try:
+            surveys.append(reading(path, partial(_survey, path, bands, nodata)))
+        except InputError as error:
+            if not isinstance(error, NoPositionError | ProprietaryError) and not _is_extra(path):
+                raise
+            refused[path] = error
+    scenes = [one.scene for one in surveys]
+    for path, refusal in sorted(refused.items(), key=lambda item: _is_extra(item[0])):
+        if not scenes:
+            raise refusal
+        if isinstance(refusal, ProprietaryError):
+            log.info("Passed over: %s", refusal)
+        elif _is_extra(path) or _is_mere_picture(Path(path), scenes):
+            log.info("Passed over: %s, which is a mere picture beside the scenes.", path)
+        else:
+            raise refusal
+    if not surveys:
+        raise InputError(f"{source} holds only masks. Name the scenes that they belong to.")
+    return surveys
+
+
+def _is_extra(path: str) -> bool:
+    return bool(EXTRAS.search(plain_name(path).stem.lower().replace("_", " ")))
+
+
+def _is_mere_picture(path: Path, scenes: Sequence[Scene]) -> bool:
+    """Return whether a file without a position is no scene that has lost its world file.
+
+    It is then a JPEG or PNG, and any scenes of its format are far larger.
+    """
+    suffix = path.suffix.lower()
+    alike = [Path(scene.path) for scene in scenes if scene.path.lower().endswith(suffix)]
+    is_small = all(10 * path.stat().st_size < other.stat().st_size for other in alike)
+    return suffix in (".jpg", ".jpeg", ".png") and is_small
+
+
+def _survey(
+    path: str, bands: Sequence[int] | None, nodata: float | None, file: rasterio.DatasetReader
+) -> _Survey:
+    outline = outline_of(path, file)
     if file.count < 3:
         raise InputError(f"{path} has {file.count} band(s). Use red, green and blue imagery.")
-    outline, pixel_m = _ground(path, file)
+    area = abs(GEOD.geometry_area_perimeter(outline)[0])
+    pixel_m = round(float(np.sqrt(area / (file.width * file.height))), 3)
     if pixel_m > COARSEST_M:
         raise InputError(
             f"{path} has {pixel_m:.0f} m pixels, too coarse to show buildings. "
             "Use imagery of 5 m or finer; 1 m or finer works best."
         )
-    colours = [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
-    named = set(colours) <= set(file.colorinterp)
-    bands = [file.colorinterp.index(colour) + 1 for colour in colours] if named else [1, 2, 3]
-    sample, alpha = _sample(file), None
-    others = [band for band in file.indexes if band not in bands]
-    for band in others:
-        if _is_mask(sample[band - 1], file.colorinterp[band - 1]):
-            alpha = band
-        elif len(bands) == 3:
-            bands.append(band)
-    name = Path(path.partition("?")[0] if is_url(path) else path).stem
-    content = hashlib.sha256(sample.tobytes()).hexdigest()
-    return Scene(
+    sample, name, contents = _sample(file), plain_name(path).stem, digest(path, file)
+    chosen, sampled = (
+        choose_bands(path, file, sample, bands),
+        key(hashlib.sha256(sample.tobytes()).hexdigest()),
+    )
+    notes = [chosen.note]
+    if nodata is not None and not in_dtype_range(nodata, sample.dtype.name):
+        nodata = None
+        notes.append(f"`--nodata` does not apply, as {sample.dtype} cannot hold it")
+    if not file.crs and (prj := prj_file(path)):
+        notes.append(f"its CRS is that in its {prj.suffix} file")
+    if years_in(name) and not date_in(name):
+        notes.append("no date, as its name leaves the year open; any dated scene covers it")
+    values = sample[np.array(chosen.numbers) - 1]
+    values = values[:, (values[:3] != (file.nodata if nodata is None else nodata)).any(0)]
+    fill = is_fill(values[:3])
+    wide = None
+    if sample.dtype != np.uint8:
+        ground = area * (~fill).sum() / sample.shape[1]
+        is_infrared = np.arange(len(values)) == (0 if chosen.false_colour else 3)
+        parts = (histogram(values[rows][:, ~fill], ground) for rows in (~is_infrared, is_infrared))
+        kind = (date_in(name) or "")[:4], sample.dtype.name, chosen.numbers
+        wide = Values(kind, pixel_m, *parts)
+    stretch = common_stretch([wide and wide.colour])
+    notes.append(_fill_note(values[:3, fill], sample.shape[1], stretch))
+    has_remote_members = any(map(is_url, file.files))
+    scene = Scene(
         path=path,
-        stamp=key(content) if is_url(path) else stamp(Path(path)),
+        stamp=sampled if is_url(path) else key(contents, has_remote_members and sampled),
         name=name,
-        date=_date(name),
+        date=date_in(name),
         outline=steady_wkt(outline, 8),
         pixel_m=pixel_m,
-        bands=tuple(bands),
-        alpha=alpha,
-        stretch=_stretch(sample[np.array(bands[:3]) - 1], file.nodata),
+        bands=chosen.numbers,
+        alpha=chosen.alpha,
+        nodata=nodata,
+        false_colour=chosen.false_colour,
+        digest=contents,
+        notes=tuple(filter(None, notes)),
     )
-
-
-def _date(name: str) -> str | None:
-    """Return the first whole date in a file's name, or else the first year. Skip future ones."""
-    this_year = time.gmtime().tm_year
-    dates = [
-        (year, month, day) for year, month, day in DATE.findall(name) if int(year) <= this_year
-    ]
-    for year, month, day in dates:
-        if month:
-            return f"{year}-{month}-{day}"
-    return dates[0][0] if dates else None
-
-
-def _ground(path: str, file: rasterio.DatasetReader) -> tuple[shapely.Polygon, float]:
-    """Return the outline in degrees, and a side of a pixel in metres on the ground."""
-    frame = shapely.box(0, 0, file.width, file.height).segmentize(max(file.shape) / 8)
-    frame = shapely.affinity.affine_transform(frame, file.transform.to_shapely())
-    outline = project(frame, file.crs.to_wkt(), WGS84)
-    if not (np.abs(outline.bounds) <= [180, 90, 180, 90]).all():
-        raise InputError(f"The coordinates of {path} do not fit its CRS. Assign the right one.")
-    area = abs(Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
-    return outline, round(float(np.sqrt(area / (file.width * file.height))), 3)
+    version_1_stamp = sampled if is_url(path) else stamp(Path(path))
+    return _Survey(scene, wide, version_1_stamp)
 
 
 def _sample(file: rasterio.DatasetReader) -> np.ndarray:
@@ -190,23 +290,20 @@ def _sample(file: rasterio.DatasetReader) -> np.ndarray:
     return np.hstack([patch.reshape(file.count, -1) for patch in patches])
 
 
-def _is_mask(values: np.ndarray, meaning: ColorInterp) -> bool:
-    """Return whether a sample of a band is a mask.
-
-    NAIP's near-infrared is often tagged as alpha, so the values decide.
-    """
-    shown = values[values > 0]
-    if not len(shown):
-        return meaning == ColorInterp.alpha
-    return bool((shown == shown.max()).mean() > 0.8)
+def _fill_note(fill: np.ndarray, pixels: int, stretch: Stretch) -> str | None:
+    """Return what will be made of the fill (3, pixels) in a sample of so many pixels."""
+    if len(absurd := fill[0, is_absurd(fill, stretch)]):
+        return f"{absurd[0]:g} is no data, though the file does not say so"
+    if (fill[0] >= stretch[1] * WHITE / 255).sum() > pixels / 100:
+        return "pure white is no data where it runs along the edge; `--nodata` makes all of it so"
+    return None
 
 
-def _stretch(values: np.ndarray, nodata: float | None) -> tuple[float, float] | None:
-    """Return the values that become 0 and 255, from a sample of the colours. None for 8 bits."""
-    if values.dtype == np.uint8:
-        return None
-    values = values[np.isfinite(values) & (values != nodata) & (values != 0)]
-    low, high = np.percentile(values, [0.01, 99.99]) if len(values) else (0, 255)
-    if low >= 0 and 127 < high <= 255:  # 8-bit values in a wider type
-        return 0, 255
-    return float(min(low, 0)), float(high)
+def _stretched(surveys: Sequence[_Survey]) -> list[Scene]:
+    """Return the scenes, each with the stretches of its flight unless it has 8 bits."""
+    stretches = flight_stretches({one.scene.path: one.values for one in surveys if one.values})
+    scenes = []
+    for scene, *_ in surveys:
+        colour, infrared = stretches.get(scene.path, (None, None))
+        scenes.append(replace(scene, stretch=colour, nir_stretch=infrared))
+    return scenes

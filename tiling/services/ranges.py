@@ -1,5 +1,6 @@
 """Remote rasters, of which only the bytes that a window needs are fetched."""
 
+import hashlib
 import io
 import os
 import re
@@ -9,20 +10,23 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import rasterio
+import requests
 from rasterio.errors import RasterioError
 
 from ...core.errors import InputError
 from ...core.files import key, write_bytes
 from ...core.secrets import HIDDEN
-from .web import Services, TransientError, request, require_whole, retrying
+from .web import Services, TransientError, is_web, request, require_whole, retrying
 
 HEAD_BYTES = 2**16
 """The start of a file, which holds its header and is fetched in one request."""
 CACHE_BYTES = 2_000_000_000
 """The most that the cached ranges may take on disk."""
+UNCACHED = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"}
+"""Has GDAL forget a remote file on closing it, or it would remember failures and old bytes."""
 GDAL_DEFAULTS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_MAX_RETRY": "4",
@@ -30,11 +34,49 @@ GDAL_DEFAULTS = {
     "GDAL_HTTP_MULTIRANGE": "SERIAL",  # parallel ranges are not retried
     "GDAL_HTTP_CONNECTTIMEOUT": "15",
     "GDAL_HTTP_TIMEOUT": "240",
-    "CPL_VSIL_CURL_NON_CACHED": "/vsi",  # or a failure would be remembered
 }
 """GDAL's settings for remote files, where the environment has none."""
 _tokens: dict[str, tuple[str, float]] = {}
 """By signer, this process's token and when it expires, in seconds since the epoch."""
+
+
+class Signing(NamedTuple):
+    """How a job reads addresses that need a token.
+
+    Attributes:
+        services: Gives the signer and the cache's folder.
+        as_of: When the job was first planned. Each job asks afresh which version of a file the
+            server has, and then reads no other.
+    """
+
+    services: Services
+    as_of: float
+
+
+class _Range(NamedTuple):
+    """Some bytes of a remote file, with the file's size and a digest of its version."""
+
+    size: int
+    version: str
+    data: bytes
+
+
+def remote_version(address: str) -> str | None:
+    """Return a digest of the version that a web server has of a file, if it answers us."""
+    url = address.removeprefix("/vsicurl/")
+    if not is_web(url):
+        return None
+    try:
+        with retrying(url, lambda: request("GET", url, headers={"Range": "bytes=0-0"})) as reply:
+            return _version(reply)
+    except InputError:  # GDAL may have credentials that we lack
+        return None
+
+
+def _version(reply: requests.Response) -> str:
+    headers = reply.headers
+    size = headers.get("Content-Range", "").rpartition("/")[2]
+    return key(size, headers.get("ETag") or headers.get("Last-Modified"))
 
 
 @contextmanager
@@ -47,7 +89,7 @@ def open_unsigned(url: str, **options: Any) -> Iterator[rasterio.DatasetReader]:
     require_whole(url)
     settings = {name: value for name, value in GDAL_DEFAULTS.items() if name not in os.environ}
     try:
-        with rasterio.Env(**settings), rasterio.open(url, **options) as file:
+        with rasterio.Env(**settings, **UNCACHED), rasterio.open(url, **options) as file:
             yield file
     except RasterioError as error:
         cause = str(error.__cause__ or error)
@@ -61,25 +103,25 @@ def open_unsigned(url: str, **options: Any) -> Iterator[rasterio.DatasetReader]:
 
 
 @contextmanager
-def open_signed(url: str, services: Services, **options: Any) -> Iterator[rasterio.DatasetReader]:
+def open_signed(url: str, signing: Signing, **options: Any) -> Iterator[rasterio.DatasetReader]:
     """Open a remote raster whose address needs a token, with its ranges retried and cached.
 
     GDAL reads through `_RangeFile`, so it never holds a token that may expire or show in a message.
 
     Args:
         url: The address, without a token.
-        services: Gives the signer and the cache's folder.
+        signing: Gives the signer and the cache.
         **options: For `rasterio.open`.
     """
     failures: list[Exception] = []
-    name = f"{key(url)}.tif"
+    name, services = f"{key(url)}.tif", signing.services
 
     def opener(path: str, mode: str = "rb") -> _RangeFile:
         if path != name:
             raise FileNotFoundError(path)
         return _RangeFile(url, services, head, failures)
 
-    head = _fetch(url, services, 0, HEAD_BYTES)
+    head = _fetch(url, services, signing.as_of, None, 0, HEAD_BYTES)
     try:
         with rasterio.open(name, opener=opener, **options) as file:
             yield file
@@ -93,12 +135,13 @@ class _RangeFile(io.RawIOBase):
     """A read-only file whose bytes come from range requests. Errors go into `failures`."""
 
     def __init__(
-        self, url: str, services: Services, head: tuple[int, bytes], failures: list[Exception]
+        self, url: str, services: Services, head: _Range, failures: list[Exception]
     ) -> None:
-        self.fetch = partial(_fetch, url, services)
+        contents = head.version, hashlib.sha256(head.data).hexdigest()
+        self.fetch = partial(_fetch, url, services, contents, head.version)
         self.failures = failures
         self.position = 0
-        self.size, self.head = head
+        self.size, self.head = head.size, head.data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         origins = {os.SEEK_SET: 0, os.SEEK_CUR: self.position, os.SEEK_END: self.size}
@@ -111,26 +154,41 @@ class _RangeFile(io.RawIOBase):
         data = self.head[start:end]
         if end > max(start, len(self.head)) and not self.failures:
             try:
-                data = self.fetch(start, end)[1]
+                data = self.fetch(start, end).data
             except Exception as error:  # it cannot pass through GDAL
                 self.failures.append(error)
         self.position += len(data)
         return data
 
 
-def _fetch(url: str, services: Services, start: int, end: int) -> tuple[int, bytes]:
-    """Return the file's size, and its bytes from `start` up to `end`, through the cache."""
-    path = services.cache_folder / "ranges" / key(url, start, end)
-    try:
+def _fetch(
+    url: str, services: Services, edition: Any, version: str | None, start: int, end: int
+) -> _Range:
+    """Return a file's bytes from `start` up to `end`, through the cache.
+
+    Args:
+        url: The address, without a token.
+        services: Gives the signer and the cache's folder.
+        edition: A JSON-like value. Only bytes that were cached under the same one are taken.
+        version: The one that the server must still have, if any is known.
+        start: The first byte.
+        end: The byte after the last.
+    """
+    path = services.cache_folder / "ranges" / key(url, edition, start, end)
+    with suppress(FileNotFoundError):
         stored = path.read_bytes()
-    except FileNotFoundError:
-        stored = retrying(url, partial(_attempt, url, str(services.signer), start, end))
-        write_bytes(path, stored)
-    return int.from_bytes(stored[:8]), stored[8:]
+        with suppress(OSError):
+            os.utime(path)  # what is in use is trimmed last
+        return _Range(int.from_bytes(stored[:8]), stored[8:20].decode(), stored[20:])
+    fetched = retrying(url, partial(_attempt, url, str(services.signer), start, end))
+    if version not in (None, fetched.version):
+        raise InputError(f"{url} has changed since this job first read it. Name another `--out`.")
+    write_bytes(path, fetched.size.to_bytes(8) + fetched.version.encode() + fetched.data)
+    return fetched
 
 
-def _attempt(url: str, signer: str, start: int, end: int) -> bytes:
-    """Request a range once. Return it as it is cached: after the file's size in eight bytes."""
+def _attempt(url: str, signer: str, start: int, end: int) -> _Range:
+    """Request a range once."""
     headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
     try:
         reply = request("GET", url, refused=403, params=_token(signer), headers=headers)
@@ -144,7 +202,7 @@ def _attempt(url: str, signer: str, start: int, end: int) -> bytes:
         size = int(reply.headers["Content-Range"].rpartition("/")[2])
         if len(reply.content) != min(end, size) - start:
             raise TransientError("the reply was cut short")
-        return size.to_bytes(8) + reply.content
+        return _Range(size, _version(reply), reply.content)
 
 
 def _token(signer: str) -> str:

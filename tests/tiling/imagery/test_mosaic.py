@@ -1,27 +1,17 @@
 import numpy as np
 import pytest
 import rasterio
-import shapely
 from affine import Affine
 from rasterio.enums import ColorInterp
 
-from mapmend.tiling.grid import WGS84, Block, Box, Grid, project
+from mapmend.tiling.grid import WGS84, Block, Grid, project
 from mapmend.tiling.imagery.mosaic import mosaic
 from mapmend.tiling.imagery.scenes import describe, find_scenes
 from mapmend.tiling.rasterise import burn
 
 from geodata import NORTH_UP, PHOTO, write_scene
 from support import GRID
-from variants import lossless, resampled
-
-PLACE = Box(100, -400, 400, -100).within(GRID.box(Block(0, -1)))
-EVERYWHERE = shapely.box(-1e7, -1e7, 1e7, 1e7)
-
-
-def on_grid(*paths, bands=3):
-    image, _ = mosaic(find_scenes([*map(str, paths)]), bands, GRID, Block(0, -1), EVERYWHERE)
-    assert image.sum() == image[PLACE].sum()
-    return image[PLACE]
+from variants import EVERYWHERE, lossless, on_grid, resampled
 
 
 def test_pixels_land_where_they_belong_however_the_file_is_turned(tmp_path):
@@ -40,7 +30,7 @@ def test_near_infrared_tagged_as_alpha_masks_nothing(tmp_path):
     assert np.array_equal(on_grid(path, bands=4), np.maximum(photo, 1))
 
 
-@pytest.mark.parametrize("marked_by", ["alpha", "nodata", "black", "mask"])
+@pytest.mark.parametrize("marked_by", ["alpha", "nodata", "black", "white", "mask"])
 def test_a_collar_is_left_out_or_filled_from_an_older_scene(tmp_path, marked_by):
     valid, path = np.full((1, 300, 300), 255, np.uint8), tmp_path / "new_2022.tif"
     valid[:, :50] = 0
@@ -50,22 +40,15 @@ def test_a_collar_is_left_out_or_filled_from_an_older_scene(tmp_path, marked_by)
         with rasterio.open(write_scene(path), "r+") as file:
             file.write_mask(valid[0])
     else:
-        nodata = 255 if marked_by == "nodata" else None
-        write_scene(path, np.where(valid, PHOTO[:3], nodata or 0), nodata=nodata)
+        value = {"nodata": 1, "black": 0, "white": 255}[marked_by]
+        nodata = value if marked_by == "nodata" else None
+        write_scene(path, np.where(valid, PHOTO[:3], value), nodata=nodata)
     alone = on_grid(path)
     assert not alone[:, :50].any() and np.array_equal(alone[:, 52:], PHOTO[:3, 52:])
     both = on_grid(
         write_scene(tmp_path / "old_2020.tif", np.full((3, 300, 300), 77, np.uint8)), path
     )
     assert (both[:, :50] == 77).all() and np.array_equal(both[:, 52:], PHOTO[:3, 52:])
-
-
-def test_sixteen_bits_get_one_stretch(tmp_path):
-    path = write_scene(tmp_path / "a.tif", PHOTO[:3].astype(np.uint16) * 16)
-    low, high = describe(path).stretch
-    assert (
-        abs(on_grid(path) - ((PHOTO[:3] * 16.0 - low) / (high - low) * 255).clip(1, 255)).max() < 1
-    )
 
 
 def test_warped_pixels_do_not_depend_on_the_block_size(town):
@@ -108,3 +91,28 @@ def test_of_one_year_the_finer_scene_wins(tmp_path):
     both = on_grid(coarse, write_scene(tmp_path / "b_2020.tif", PHOTO[:3, :100]))
     assert np.array_equal(both[:, :100], PHOTO[:3, :100])
     assert abs(both[:, 100:] - 77.0).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("case", "share", "error"),
+    [
+        ("float_undeclared_nodata", 0.72, 2),
+        ("white_collar", 1, 0.1),
+        ("white_collar/photo_2022.tif", 0.72, 0.1),
+        ("blue_first_named", 1, 0.1),
+        ("uint16_tiles_with_a_glint", 1, 0.1),
+        ("grid_number_like_a_year", 1, 0.1),
+        ("world_file_and_prj", 1, 4),
+        ("delivery_with_thumbnail", 1, 0.1),
+    ],
+)
+def test_real_deliveries_give_the_plain_photo(data, case, share, error):
+    plain, ours = (find_scenes([str(data / "cases" / name)]) for name in ("plain", case))
+    area = project(plain[0].footprint, WGS84, GRID.crs)
+    plain, ours = (
+        np.dstack([mosaic(scenes, 3, GRID, block, area)[0] for block in GRID.blocks(area)])
+        for scenes in (plain, ours)
+    )
+    both = (plain[0] > 0) & (ours[0] > 0)
+    assert both.sum() / (plain[0] > 0).sum() == pytest.approx(share, abs=0.01)
+    assert abs(ours.astype(int) - plain)[:, both].mean() < error

@@ -1,23 +1,16 @@
+import os
+
+import numpy as np
+import pyproj
 import pytest
 from affine import Affine
 
 from mapmend.core.errors import InputError
-from mapmend.tiling.imagery.scenes import describe
+from mapmend.tiling.imagery.scenes import describe, find_scenes
 
 from geodata import NORTH_UP, PHOTO, write_scene
-
-
-@pytest.mark.parametrize(
-    ("name", "date"),
-    [
-        ("m_3211605_ne_11_060_20200415", "2020-04-15"),
-        ("naip_2022", "2022"),
-        ("22978945_15", None),
-        ("tile_0_2049", None),
-    ],
-)
-def test_the_date_comes_from_the_name(tmp_path, name, date):
-    assert describe(write_scene(tmp_path / f"{name}.tif")).date == date
+from support import mapmend
+from variants import on_grid, picture
 
 
 @pytest.mark.parametrize(
@@ -46,3 +39,60 @@ def test_real_naip_keeps_its_near_infrared(data):
     for name in "long_beach_2016_13", "long_beach_2020_13", "m_3211605_ne_11_060_20200415":
         scene = describe(data / "naip" / f"{name}.tif")
         assert scene.bands == (1, 2, 3, 4) and scene.alpha is None
+
+
+@pytest.mark.parametrize(("name", "sidecars"), [("a.jpg", "jgw prj"), ("b.png", "wld PRJ")])
+def test_a_world_file_and_a_prj_place_a_picture(tmp_path, name, sidecars):
+    path = picture(tmp_path / name)
+    world, prj = (path.with_suffix(f".{suffix}") for suffix in sidecars.split())
+    world.write_text("1\n0\n0\n-1\n100.5\n399.5\n")
+    with pytest.raises(InputError, match="no coordinate reference system"):
+        describe(path)
+    prj.write_text("somewhere in Kansas")
+    with pytest.raises(InputError, match=f"{prj.name} holds no CRS"):
+        describe(path)
+    prj.write_text(pyproj.CRS(5070).to_wkt("WKT1_ESRI"))
+    assert abs(on_grid(path) - PHOTO[:3].astype(int)).mean() < 5
+
+
+def test_extras_are_passed_over_but_a_scene_without_a_position_is_not(tmp_path, caplog):
+    caplog.set_level("INFO", "mapmend")
+    write_scene(tmp_path / "scene.tif")
+    write_scene(tmp_path / "scene_udm2.tif", np.ones((8, 300, 300), np.uint8))
+    write_scene(tmp_path / "PREVIEW_scene.tif", transform=NORTH_UP @ Affine.scale(16))
+    picture(tmp_path / "0417.png")
+    (tmp_path / "county.sid").write_bytes(b"msid" + bytes(99))
+    assert [scene.name for scene in find_scenes([str(tmp_path)])] == ["scene"]
+    for word in "scene_udm2.tif", "PREVIEW_scene.tif", "0417.png", "county.sid is in the MrSID":
+        assert word in caplog.text
+    with pytest.raises(InputError, match=r"0417\.png has no coordinate"):
+        find_scenes([str(tmp_path / "0417.png")])
+    write_scene(tmp_path / "silicon.tif", crs=None)
+    with pytest.raises(InputError, match=r"silicon\.tif has no coordinate"):
+        find_scenes([str(tmp_path)])
+
+
+def test_a_sheet_that_lost_its_world_file_is_refused(tmp_path):
+    picture(tmp_path / "a.jpg"), picture(tmp_path / "b.jpg")
+    (tmp_path / "a.jgw").write_text("1\n0\n0\n-1\n100.5\n399.5\n")
+    (tmp_path / "a.prj").write_text(pyproj.CRS(5070).to_wkt("WKT1_ESRI"))
+    with pytest.raises(InputError, match=r"b\.jpg has no coordinate"):
+        find_scenes([str(tmp_path)])
+
+
+@pytest.mark.parametrize(("name", "kind"), [("county.SID", "MrSID"), ("city.ecw", "ECW")])
+def test_a_proprietary_format_is_named_with_how_to_convert_it(tmp_path, name, kind):
+    (tmp_path / name).write_bytes(b"msid" + bytes(999))
+    picture(tmp_path / "browse.jpg")
+    for source in tmp_path, tmp_path / name:
+        with pytest.raises(InputError, match=f"{name} is in the {kind} format.*gdal_translate"):
+            find_scenes([str(source)])
+
+
+@pytest.mark.slow
+def test_a_foreign_proj_database_is_named(town, tmp_path):
+    photo, variable = write_scene(tmp_path / "a.tif"), "PROJ_LIB"
+    ours = {name: value for name, value in os.environ.items() if not name.startswith("PROJ_")}
+    sources = "--imagery", photo, "--labels", town.damaged, "--out", tmp_path / "out"
+    done = mapmend("plan", *sources, code=2, env=ours | {variable: str(tmp_path)})
+    assert f"unset {variable}" in done.stderr and len(done.stderr.splitlines()) == 1

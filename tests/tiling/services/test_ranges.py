@@ -13,6 +13,7 @@ from mapmend.tiling.services.web import Services
 
 from services import SECRET
 from support import GRID
+from variants import write
 
 pytestmark = pytest.mark.usefixtures("pauses")
 
@@ -24,9 +25,11 @@ def cog(town, tmp_path_factory):
     return path
 
 
-def pixels(scene, part=None, grid=GRID):
+def pixels(scene, part=None, grid=GRID, as_of=0):
     area = part or project(scene.footprint, WGS84, grid.crs)
-    return np.array([mosaic([scene], 3, grid, b, area, Services())[0] for b in grid.blocks(area)])
+    return np.array(
+        [mosaic([scene], 3, grid, b, area, Services(), as_of)[0] for b in grid.blocks(area)]
+    )
 
 
 def catalogued(server, cog, cache, folder="signed"):
@@ -89,3 +92,14 @@ def test_cached_ranges_are_bounded(server, cog, cache, monkeypatch):
     monkeypatch.setattr(ranges, "CACHE_BYTES", 300_000)
     pixels(catalogued(server, cog, cache))
     assert 0 < sum(path.stat().st_size for path in cache.folder.glob("ranges/*")) <= 300_000
+
+
+def test_cached_ranges_never_answer_for_or_mix_with_a_new_version(server, cog, cache, tmp_path):
+    scene = catalogued(server, cog, cache)
+    pixels(scene, project(scene.footprint, WGS84, GRID.crs).centroid.buffer(20))
+    with rasterio.open(cog) as file:
+        write(tmp_path / "new.tif", 255 - file.read(), file.transform, file.crs, "COG")
+    server.files["/signed/scene.tif"] = (tmp_path / "new.tif").read_bytes()
+    with pytest.raises(InputError, match="has changed since this job first read it"):
+        pixels(scene)
+    assert np.array_equal(pixels(scene, as_of=1), pixels(describe(tmp_path / "new.tif")))

@@ -1,0 +1,115 @@
+"""A job's imagery, from its plan to its tiles."""
+
+import shutil
+from functools import partial
+
+import numpy as np
+import pytest
+from affine import Affine
+from safetensors.numpy import save
+
+from mapmend.core.folder import RunFolder
+from mapmend.dags import InputError, Job
+from mapmend.dags.planning.imagery import job_scenes
+from mapmend.dags.planning.plan import Plan, make_plan
+from mapmend.dags.reporting.imagery import describe_imagery
+from mapmend.dags.workflow import Run, stage_versions
+from mapmend.models.bundle import Bundle
+from mapmend.tiling.grid import Block
+from mapmend.tiling.imagery.scenes import describe
+from mapmend.tiling.services.web import Cache
+
+import geodata
+from geodata import NORTH_UP, PHOTO
+from services import item
+from variants import PLACE, named
+
+ROWS_NORTH = 3000
+write_scene = partial(
+    geodata.write_scene, transform=NORTH_UP @ Affine.translation(0, -512 * ROWS_NORTH)
+)
+"""Far enough north for a plan to take the scene's own CRS."""
+
+
+@pytest.fixture
+def planned(tmp_path):
+    """Plans a prediction, with a bundle of true colour unless told otherwise."""
+
+    def plan(imagery, earlier=None, false_colour=False, **settings):
+        fields = {"encoder": "test_resnet", "widths": (16, 16), "bands": 3, "resolution": 1}
+        bundle = Bundle(**fields, classes=("building",), false_colour=false_colour)
+        bundle.write(tmp_path / "model", save({"a": np.zeros(1)}))
+        settings |= {"init": tmp_path / "model", "steps": 0, "rounds": 0, "block_size": 512}
+        plan = make_plan(Job(imagery=imagery, **settings), stage_versions(), earlier)
+        return Run(RunFolder(tmp_path / "run"), plan)
+
+    return plan
+
+
+def tiled(run):
+    run.imagery.task(block := Block(0, -1 - ROWS_NORTH))
+    return run.imagery.store.read(run.plan.grid.box(block))[PLACE]
+
+
+def test_bands_and_nodata_reach_the_tiles_and_their_key(planned, tmp_path):
+    path = write_scene(tmp_path / "a.tif", PHOTO[2::-1])
+    settings = {}, {"bands": "3,2,1"}, {"bands": "1,2,3"}, {"nodata": 0}, {"nodata": 255}
+    runs = [planned(path, **one) for one in settings]
+    assert len({run.imagery.key.lineage for run in runs}) == len(settings)
+    assert planned(path, runs[1].plan).imagery.key == runs[0].imagery.key
+    assert np.array_equal(tiled(runs[1]), PHOTO[:3])
+
+
+def test_a_recorded_plan_and_moved_files_keep_the_key(planned, tmp_path):
+    run = planned(path := write_scene(tmp_path / "a.tif", PHOTO.astype(np.int16) * 8), nodata=-1)
+    (tmp_path / "there").mkdir()
+    run.plan.write(run.folder)
+    stored = Plan.model_validate_json(run.folder.plan.read_text())
+    moved = planned(shutil.move(path, tmp_path / "there"), stored, nodata=-1)
+    assert run.imagery.key == Run(run.folder, stored).imagery.key == moved.imagery.key
+    assert "0 to 2040 is stretched" in dict(describe_imagery(stored))["Assumed"]
+
+
+def test_a_task_notices_a_file_that_is_replaced_under_it(planned, tmp_path):
+    run = planned(path := write_scene(tmp_path / "a.tif"))
+    for change in lambda: write_scene(path, PHOTO[1:]), path.unlink:
+        change()
+        with pytest.raises(InputError, match=r"a\.tif has changed or gone"):
+            tiled(run)
+    assert not run.imagery.folder.exists()
+
+
+def test_the_newest_scene_wins_in_whatever_order_the_plan_lists_them(planned, tmp_path):
+    paths = write_scene(tmp_path / "a_2022.tif"), write_scene(tmp_path / "b_2010.tif", PHOTO[1:])
+    plan = planned(paths).plan
+    run = planned(paths, plan.model_copy(update={"scenes": plan.scenes[::-1]}))
+    assert [scene.date for scene in run.plan.scenes] == ["2010", "2022"]
+    assert np.array_equal(tiled(run), PHOTO[:3])
+    assert run.imagery.scene_numbers.sample(np.array([[200.0, 200 + 512 * ROWS_NORTH]])).item() == 2
+
+
+def test_false_colour_is_said_and_a_bundle_must_match(planned, tmp_path):
+    true = write_scene(tmp_path / "a.tif")
+    false = named(write_scene(tmp_path / "b.tif"), "NIR", "Red", "Green")
+    with pytest.raises(InputError, match=r"b\.tif is false colour.* trained on true colour"):
+        planned(false)
+    with pytest.raises(InputError, match=r"trained on false colour.*a\.tif is true colour"):
+        planned(true, false_colour=True)
+    with pytest.raises(InputError, match="cannot read both"):
+        planned([true, false])
+    assert "false colour" in describe_imagery(planned(false, false_colour=True).plan)[0][1]
+    assert "`--bands` says true" in describe_imagery(planned(false, bands="1,2,3").plan)[-1][1]
+
+
+def test_a_new_bundle_records_false_colour(town, tmp_path):
+    path = shutil.copy(town.photo, tmp_path / "town_cir.tif")
+    job = Job(imagery=path, labels=town.damaged, encoder_weights="none")
+    assert make_plan(job, {}).bundle.fingerprint()["false_colour"]
+
+
+def test_naip_takes_bands_only_when_it_is_the_one_source(server, tmp_path):
+    area = describe(path := write_scene(tmp_path / "a.tif")).footprint
+    server.items = [item("naip", area)]
+    for imagery, bands in ("naip", (3, 2, 1)), (("naip", path), (1, 2, 3, 4)):
+        scenes = job_scenes(Job(imagery=imagery, bands="3,2,1"), area, Cache(tmp_path, 0), ())
+        assert scenes[0].bands == bands
