@@ -13,7 +13,7 @@ SQUARE_M = 256
 FEWEST_M2 = 2000
 """A class with less labelled ground is not measured."""
 LEAST_SKILL = 0.35
-"""Below this, the model has learned nothing of a class. Useless models reach 0.3, and fair ones 0.55."""
+"""Below this, a class is not learned. Useless models reach 0.3, and fair ones start near 0.55."""
 
 
 def pixel_counts(
