@@ -62,6 +62,7 @@ LABELS = Schema(
         Column("width_m", "float64"),  # of a line's surface, by its tags; 0 where it has none
         Column("in_train_area", "bool", stored_as="inside"),
         Column("is_owner", "bool", stored_as="home"),  # of all blocks' copies, the one in the map
+        Column("heights", "str", default=""),  # of its vertices; see `heights.py`
     )
 )
 """The user's features, as they were given."""

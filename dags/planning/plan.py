@@ -20,11 +20,13 @@ from ...tiling.areas import merge, square_km
 from ...tiling.grid import WGS84, Block, Grid, crs_for, project, steady_wkt
 from ...tiling.imagery.scenes import Scene
 from ...tiling.labels.downloads import Download
-from ...tiling.labels.reader import is_quick, label_stamp
-from ...tiling.services.web import Cache
+from ...tiling.labels.files import is_quick
+from ...tiling.layers.choice import Chooser, LayerChoice, layers_to_read
+from ...tiling.services.web import Cache, is_url
 from . import schedule
 from .imagery import job_scenes, with_bands
 from .job import NAIP, Job
+from .labels import LabelHistory, stamp_labels
 from .sources import Sources, widened
 
 CONTEXT_M = 128
@@ -55,6 +57,9 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
     """The newest first. Empty in a plan from the outline alone."""
     labels: dict[str, str]
     """Each label file's path and stamp."""
+    label_history: LabelHistory = LabelHistory()
+    layers: tuple[LayerChoice, ...] = ()
+    """What becomes of each layer of those files."""
     downloads: tuple[Download, ...]
     surveyed: bool = False
     """Whether the labels are counted. Until then there are taken to be enough of every class."""
@@ -97,7 +102,15 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
     @property
     def label_stamps(self) -> list[str]:
         """What identifies the labels in a key. It survives moving their files."""
-        return [*self.labels.values(), *(download.stamp for download in self.downloads)]
+        stamps = [one for one in self.labels.values() if one not in self.label_history.unkeyed]
+        return [*stamps, *(download.stamp for download in self.downloads)]
+
+    @property
+    def label_settings(self) -> list[dict[str, Any]]:
+        """How the labels are read, for a key. Nothing while the settings are at their defaults."""
+        layers = sorted({name.lower() for name in self.job.layer})
+        settings = {"layer": layers, "id_column": self.job.id_column}
+        return [{name: value} for name, value in settings.items() if value]
 
     @property
     def scene_stamps(self) -> list[tuple[str, str, str]]:
@@ -191,7 +204,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
         settings = job.model_dump(include=RECIPE_SETTINGS), bool(job.rounds)
         init = self.start, job.init and self.bundle.model_dump(exclude={"classes"})
         data = self.ground_key, self.train_area_wkt, self.label_stamps, self.scene_stamps
-        return settings, init, data, self.bundle.bands
+        return settings, init, data, self.bundle.bands, self.label_settings
 
 
 def make_plan(
@@ -216,13 +229,20 @@ def make_plan(
     resolution = job.resolution or (init.resolution if init else 1.0)
     grid = Grid(crs_for(area & imaged), resolution, job.block_size)
     bundle = _bundle(job, init, scenes).model_copy(update={"resolution": resolution})
+    chooser = Chooser(grid.crs, bundle.feature_classes, job.layer)
+    is_all = not any(map(is_url, job.labels))
+    layers = chooser.choose(files, job.id_column, is_all)
+    before = (earlier.labels, earlier.label_history) if earlier else ({}, LabelHistory())
+    labels, label_history = stamp_labels(files, layers, *before)
     plan = Plan(
         job=job,
         as_of=as_of,
         versions=versions,
         grid=grid,
         scenes=scenes,
-        labels={str(path): label_stamp(path) for paths in files.values() for path in paths},
+        labels=labels,
+        label_history=label_history,
+        layers=layers,
         downloads=sources.downloads(area, bundle.feature_classes),
         bundle=bundle,
         start=start,
@@ -251,7 +271,7 @@ def _count_labels(plan: Plan, files: dict[str, list[Path]]) -> schedule.Amounts 
     classes = plan.bundle.feature_classes
     quick = {source: paths for source, paths in files.items() if all(map(is_quick, paths))}
     ground = plan.grid.crs, plan.imaged, plan.area, plan.train_area
-    amounts = schedule.survey_files(quick, classes, *ground)
+    amounts = schedule.survey_files(quick, layers_to_read(plan.layers), classes, *ground)
     has_read_all = quick == files and not plan.downloads
     return amounts if has_read_all or amounts >= schedule.fewest_labels(classes) else None
 

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ...core.errors import InputError
 from ...models.bundle import Bundle
 from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import BATCH, CROP
+from ...tiling.formats.layer import Layer
 from ...tiling.grid import WGS84, project
 from ...tiling.labels.reader import read_labels
 from ...tiling.schema import LabelFrame
@@ -90,6 +92,7 @@ def survey(
 
 def survey_files(
     files: dict[str, list[Path]],
+    layers: Mapping[Path, Sequence[Layer]],
     classes: Sequence[FeatureClass],
     crs: str,
     imaged: shapely.Geometry,
@@ -100,6 +103,7 @@ def survey_files(
 
     Args:
         files: The files of each source that the job names.
+        layers: Those to read of each file that has layers.
         classes: Those that the job knows.
         crs: The grid's, in which the three geometries are.
         imaged: The ground that has imagery. Each source must have a label on it.
@@ -110,7 +114,8 @@ def survey_files(
     ground, near, is_in_area = train_area & imaged, imaged | area, False
     for source, paths in files.items():
         is_on_imagery = False
-        for frame in (frame for path in paths for frame in read_labels(path, crs, classes, near)):
+        readers = (read_labels(path, crs, classes, near, layers.get(path)) for path in paths)
+        for frame in chain.from_iterable(readers):
             is_on_imagery |= any(meets(shapes(frame), imaged))
             is_in_area |= any(meets(shapes(frame), area))
             amounts += survey([frame], classes, ground)

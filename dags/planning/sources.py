@@ -8,10 +8,9 @@ from pathlib import Path
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.files import expand
 from ...tiling.areas import read_area
-from ...tiling.labels import reader
 from ...tiling.labels.downloads import Download, plan_osm, planned
+from ...tiling.labels.files import find_labels
 from ...tiling.services.places import find_place
 from ...tiling.services.web import Cache, is_url
 from .job import NAIP, OSM, Job
@@ -35,7 +34,7 @@ class Sources:
     def label_files(self) -> dict[str, list[Path]]:
         """Return the label files on disk, by the source that names them."""
         local = (source for source in self.job.labels if source != OSM and not is_url(source))
-        return {source: expand(source, reader.SUFFIXES, "labels") for source in local}
+        return {source: find_labels(source) for source in local}
 
     def downloads(self, area: shapely.Geometry, classes: Sequence[FeatureClass]) -> list[Download]:
         """Return the labels to fetch: URLs, and OpenStreetMap's for an area in degrees."""

@@ -1,11 +1,55 @@
 """What a plan says of its labels."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...core.classes import CLASSES
+from ...tiling.labels.osm import is_osm
+from ...tiling.layers.choice import LISTED, LayerChoice
 from ..planning.plan import Plan
+
+MOST_LINES = 12
+"""Layers that are read get a line each up to this many, and else a line for each class."""
 
 
 def describe_labels(plan: Plan) -> list[tuple[str, str]]:
     """Return a short heading and a fact for each line. The fact may be empty."""
-    return [("Classes", _classes(plan))]
+    read = [choice for choice in plan.layers if not choice.passed_over]
+    groups = defaultdict(list)
+    for number, choice in enumerate(read):
+        groups[number if len(read) <= MOST_LINES else frozenset(choice.counts)].append(choice)
+    lines = [("Labels", f"{_names(group, 3)}: {_counts(group)}") for group in groups.values()]
+    if osm := [path.name for path in map(Path, plan.labels) if is_osm(path)]:
+        lines.append(("Labels", f"{', '.join(osm[:LISTED])}: OpenStreetMap, sorted by its tags"))
+    by_reason = defaultdict(list)
+    for choice in plan.layers:
+        if choice.passed_over:
+            by_reason[choice.passed_over].append(choice)
+    for reason, group in by_reason.items():
+        lines.append(("Unused", f"{_names(group, LISTED)}: passed over ({reason})"))
+    return [*lines, ("Classes", _classes(plan))]
+
+
+def _names(choices: Sequence[LayerChoice], most: int) -> str:
+    """Return the names of some layers, each file's together, such as `A, B in county.gpkg`."""
+    by_file: dict[str, list[str]] = defaultdict(list)
+    for choice in choices[:most]:
+        is_inside = choice.in_database or choice.member
+        by_file[Path(choice.path).name] += [choice.name] if is_inside else []
+    names = [f"{', '.join(names)} in {file}" if names else file for file, names in by_file.items()]
+    return "; ".join(names) + (f" and {len(choices) - most} more" if len(choices) > most else "")
+
+
+def _counts(choices: Sequence[LayerChoice]) -> str:
+    """Return in words what some layers hold, in the area or not."""
+    counts = sum((Counter(choice.counts) for choice in choices), Counter[str]())
+    if any(choice.total is not None for choice in choices):
+        total = sum(choice.total or sum(choice.counts.values()) for choice in choices)
+        return f"{total:,} {' and '.join(CLASSES[name].layer for name in counts) or 'features'}"
+    words = " and ".join(f"{count:,} {CLASSES[name].layer}" for name, count in counts.items())
+    not_taught = sum(choice.not_taught for choice in choices)
+    return f"{words}, of which {not_taught:,} are kept but not taught" if not_taught else words
 
 
 def _classes(plan: Plan) -> str:

@@ -74,7 +74,7 @@ class Calibrate(Stage[CalibrationRecord]):
     @property
     def fits(self) -> dict[str, ConfidenceFit]:
         """By class, how the confidence was calibrated. Empty until then."""
-        return CalibrationRecord.read(self.summary_path).fits if self.summary_path.exists() else {}
+        return CalibrationRecord.read(self.summary_path).fits if self.has_summary else {}
 
     @property
     def odds(self) -> Odds:
@@ -125,4 +125,7 @@ class Export(Stage[Record]):
         """Return the written parts as one map, with a review applied."""
         classes, notes = self.plan.bundle.feature_classes, self.mend.labels.notes()
         mends = bool(self.plan.job.rounds)
-        return FinishedMap(self.folder, self.blocks, classes, review, notes, has_changes=mends)
+        types = self.mend.labels.column_types
+        return FinishedMap(
+            self.folder, self.blocks, classes, review, notes, has_changes=mends, column_types=types
+        )

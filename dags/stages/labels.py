@@ -1,32 +1,42 @@
 """Putting the labels onto the grid."""
 
+import logging
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import pyarrow as pa
+
 from ...core.classes import BASE_CLASSES
-from ...core.files import require_unchanged
+from ...core.errors import InputError
+from ...core.files import atomic, key, require_unchanged
 from ...pipeline.metrics import SkippedLabel
 from ...tiling.grid import Block
-from ...tiling.labels.partition import SKIPPED, LabelSummary, partition
-from ...tiling.labels.reader import label_stamp
+from ...tiling.labels.column_types import read_types
+from ...tiling.labels.partition import OUTSIDE, SKIPPED, LabelSummary, partition
+from ...tiling.layers.choice import Chooser, LayerChoice, layers_to_read
+from ...tiling.layers.ground import GROUND, REMEDY, tiles_the_ground
 from ...tiling.schema import LABELS, LabelFrame
 from ...tiling.stores import VectorStore
+from ..executor.keys import Key
 from ..executor.stage import Progress, Stage
 from ..planning.scope import Scope
 
+log = logging.getLogger("mapmend")
 OSM_CREDIT = "© OpenStreetMap contributors, ODbL 1.0 (https://www.openstreetmap.org/copyright)"
 
 
 class TileLabels(Stage[LabelSummary]):
     """Copies each label into the blocks that it crosses, in one task."""
 
-    name, version, record_type = "labels", 1, LabelSummary
+    name, version, record_type = "labels", 2, LabelSummary
 
     def __init__(self, scope: Scope) -> None:
         plan = scope.plan
         further_classes = plan.bundle.output_classes[len(BASE_CLASSES) :]
         inputs = plan.ground_key, plan.label_stamps, plan.train_area_wkt, *further_classes
-        super().__init__(scope, "tile labels", *inputs)
+        unkeyed = [Key("", key(stamp)) for stamp in plan.label_history.unkeyed]
+        super().__init__(scope, "tile labels", *inputs, *plan.label_settings, follows=unkeyed)
         self.store = VectorStore(self.folder, plan.grid, LABELS)
 
     @property
@@ -37,29 +47,57 @@ class TileLabels(Stage[LabelSummary]):
     def fetch(self, progress: Progress) -> None:
         """Download the labels that are not files, and check that the files are as planned."""
         for path, planned in self.plan.labels.items():
-            require_unchanged(Path(path), label_stamp, planned)
+            require_unchanged(Path(path), self.plan.label_history.stamp, planned)
         downloads = self.plan.downloads
         for done, download in enumerate(downloads):
             progress("Fetch labels", done, len(downloads))
             download.fetch(self.plan.cache)
         if downloads:
             progress("Fetch labels", len(downloads), len(downloads))
+        for choice in self._late_choices():
+            fate = f"passed over ({choice.passed_over})" if choice.passed_over else "read"
+            log.info("The layer %s of %s is %s.", choice.name, Path(choice.path).name, fate)
+
+    def _late_choices(self) -> list[LayerChoice]:
+        """Choose the layers of the files that the plan did not look into, such as downloads."""
+        plan, planned = self.plan, layers_to_read(self.plan.layers)
+        files = {str(path): [path] for path in plan.label_files if path not in planned}
+        chooser = Chooser(plan.grid.crs, plan.bundle.feature_classes, plan.job.layer)
+        return chooser.choose(files, plan.job.id_column, is_all=not plan.layers)
 
     def task(self, block: None) -> LabelSummary:
         """Read every label file into the store."""
         plan, classes = self.plan, self.plan.bundle.feature_classes
-        return partition(plan.label_files, classes, plan.area, plan.train_area, self.store)
+        layers = layers_to_read([*plan.layers, *self._late_choices()])
+        ground = plan.area, plan.train_area
+        summary = partition(
+            plan.label_files, classes, *ground, self.store, layers, plan.job.id_column
+        )
+        self._refuse_ground(summary.blocks)
+        return summary
+
+    def _refuse_ground(self, blocks: Sequence[Block]) -> None:
+        """Refuse parcels by the fullest block. A plan sees a layer's first, which may lie apart."""
+        sizes = {one: sum(path.stat().st_size for path in self.store.paths(one)) for one in blocks}
+        if sizes and tiles_the_ground(self.store.read(max(sizes, key=sizes.__getitem__))):
+            raise InputError(f"Cannot use a layer of the labels: {GROUND}. {REMEDY}")
 
     @property
     def summary(self) -> LabelSummary | None:
         """The counts, origin and date of the labels, once they are tiled."""
-        return LabelSummary.read(self.summary_path) if self.summary_path.exists() else None
+        return LabelSummary.read(self.summary_path) if self.has_summary else None
 
     @property
     def owner_blocks(self) -> list[Block]:
         """The blocks that own a label. Some may have no imagery."""
         summary = self.summary
         return summary.blocks if summary else []
+
+    @property
+    def column_types(self) -> dict[str, pa.Schema]:
+        """By class name, the types that the user's files gave their columns."""
+        stored = summary.column_types if (summary := self.summary) else {}
+        return {kind: read_types(text) for kind, text in stored.items()}
 
     def frames(self) -> Iterator[LabelFrame]:
         """Yield every label in the area once, block by block."""
@@ -83,3 +121,12 @@ class TileLabels(Stage[LabelSummary]):
 
     def publish(self) -> None:
         """Write into the run folder what users need to know of labels that are not in the map."""
+        summary, target = self.summary, self.scope.folder.root / OUTSIDE
+        if not (summary and (count := summary.counts.get("outside"))):
+            target.unlink(missing_ok=True)
+            return
+        with (self.folder / OUTSIDE).open("rb") as source, atomic(target) as file:
+            shutil.copyfileobj(source, file)
+        log.info(
+            "%s label(s) lie outside the area, so not in the map: see %s.", f"{count:,}", OUTSIDE
+        )

@@ -1,6 +1,5 @@
 """Features as typed Arrow columns, the user's own among them."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +8,7 @@ import pyarrow as pa
 import shapely
 
 from .finished import Feature, geometries
+from .values import for_gdal, for_parquet, has_zone, is_date_time, to_array
 
 OWN_COLUMNS = {
     **dict.fromkeys(["id", "status", "review"], pa.string()),
@@ -33,9 +33,19 @@ class Columns:
     Args:
         features: All that the table will hold. The commonest keys of their `tags` become columns.
         without: Those of `OWN_COLUMNS` to leave out.
+        declared: The types that the user's files gave. Other columns go by their values.
+        is_gdal: Whether GDAL writes the table. It has fewer types than Parquet.
     """
 
-    def __init__(self, features: Iterable[Feature], without: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        features: Iterable[Feature],
+        without: Iterable[str] = (),
+        declared: Iterable[pa.Field] = (),
+        is_gdal: bool = False,
+    ) -> None:
+        known = {field.name: field for field in declared}
+        zones: dict[str, set[bool]] = {name: set() for name in known if is_date_time(known[name])}
         uses: Counter[str] = Counter()
         type_names: dict[str, set[str]] = defaultdict(set)
         for feature in features:
@@ -44,15 +54,22 @@ class Columns:
                 if value is not None:
                     uses[key] += 1
                     type_names[key].add(_type_name(value))
+                    if key in zones:
+                        zones[key].add(has_zone(value))
         self.own = [name for name in OWN_COLUMNS if name not in without]
-        self.keys = [key for key, _ in uses.most_common(MOST_COLUMNS)]
-        fields, taken = [(name, OWN_COLUMNS[name]) for name in self.own], set(RESERVED)
+        places = {name: place for place, name in enumerate(known)}
+        commonest = (key for key, _ in uses.most_common(MOST_COLUMNS))
+        self.keys = sorted(commonest, key=lambda key: places.get(key, len(places)))
+        fields, taken = [pa.field(name, OWN_COLUMNS[name]) for name in self.own], set(RESERVED)
         for name in self.keys:
+            if field := known.get(name):
+                field = for_gdal(field) if is_gdal else for_parquet(field, zones.get(name, ()))
             data_type = TYPES.get(" ".join(sorted(type_names[name])), pa.string())
+            field = field or pa.field(name, data_type)
             while not name or name.lower() in taken:  # GeoPackage ignores letter case
                 name = f"src_{name}"
             taken.add(name.lower())
-            fields.append((name, data_type))
+            fields.append(field.with_name(name))
         self.has_rest = len(uses) > MOST_COLUMNS
         if self.has_rest:
             fields.append((REST, pa.string()))
@@ -66,8 +83,10 @@ class Columns:
         if self.has_rest:
             known = set(self.keys)
             columns.append([_other_tags(row["tags"], known) for row in rows])
-        columns += [shapely.to_wkb(geometries(features, crs))]
-        return pa.record_batch([*map(_array, columns, self.schema.types)], self.schema)
+        wkb = shapely.to_wkb(geometries(features, crs), flavor="iso")
+        return pa.record_batch(
+            [*map(to_array, columns, self.schema.types), pa.array(wkb, pa.binary())], self.schema
+        )
 
 
 def _other_tags(tags: dict[str, Any], known: set[str]) -> dict[str, Any] | None:
@@ -76,13 +95,3 @@ def _other_tags(tags: dict[str, Any], known: set[str]) -> dict[str, Any] | None:
 
 def _type_name(value: Any) -> str:
     return "huge" if isinstance(value, int) and abs(value) >= 2**63 else type(value).__name__
-
-
-def _array(values: Iterable[Any], data_type: pa.DataType) -> pa.Array:
-    if data_type == pa.string():
-        values = [
-            v if isinstance(v, str | None) else json.dumps(v, ensure_ascii=False) for v in values
-        ]
-    elif data_type == pa.float64():
-        values = [None if value is None else float(value) for value in values]
-    return pa.array(values, data_type)

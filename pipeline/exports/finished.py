@@ -1,16 +1,18 @@
 """The finished map as every export reads it: block by block, reviewed and filtered."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import shapely
 
 from ...core.classes import FeatureClass
-from ...tiling.grid import WGS84, Block, project
+from ...tiling.grid import WGS84, Block
+from ...tiling.heights import project_with_heights
 from ..review import REVIEWED, Review, left_out
 
 Feature = dict[str, Any]
@@ -25,9 +27,9 @@ def part(folder: Path, layer: str, block: Block) -> Path:
 
 
 def geometries(features: Sequence[Feature], crs: str = WGS84) -> np.ndarray:
-    """Return the features' Shapely geometries in a CRS."""
+    """Return the features' Shapely geometries in a CRS, with any heights."""
     shapes = np.array([shapely.geometry.shape(f["geometry"]) for f in features], object)
-    return shapes if crs == WGS84 else project(shapes, WGS84, crs)
+    return shapes if crs == WGS84 else project_with_heights(shapes, WGS84, crs)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class FinishedMap:
         statuses: If any are given, features of other statuses are left out.
         min_confidence: If given, features with a lower confidence or none are left out.
         has_changes: False if the job mended nothing.
+        column_types: By class name, the types that the user's files gave their columns.
     """
 
     folder: Path
@@ -53,6 +56,7 @@ class FinishedMap:
     statuses: Collection[str] = ()
     min_confidence: float | None = None
     has_changes: bool = field(default=True, kw_only=True)
+    column_types: Mapping[str, pa.Schema] = field(default_factory=dict, kw_only=True)
 
     @property
     def layers(self) -> list[str]:

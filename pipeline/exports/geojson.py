@@ -67,7 +67,8 @@ def write_parts(
     """
     by_class: dict[str, list[Feature]] = {feature_class.name: [] for feature_class in classes}
     changes = []
-    for kind, feature in zip(features.kind, to_geojson(features, scene_numbers, scenes)):
+    written = to_geojson(features, scene_numbers, scenes, features.get("heights", ()))
+    for kind, feature in zip(features.kind, written):
         by_class[kind].append(feature)
         if mends and feature["properties"]["status"] != Status.KEPT:
             changes.append(feature | {"properties": {"class": kind} | feature["properties"]})

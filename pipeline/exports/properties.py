@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import shapely
 
 from ...core.classes import CLASSES
 from ...tiling.grid import GEOD, WGS84, ground_axes, project
+from ...tiling.heights import split_heights, with_heights
 from ...tiling.imagery.scenes import Scene
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import RasterStore, shapes
@@ -21,7 +22,10 @@ DECIMALS = 8
 
 
 def to_geojson(
-    features: FeatureFrame, scene_numbers: RasterStore, scenes: Sequence[Scene]
+    features: FeatureFrame,
+    scene_numbers: RasterStore,
+    scenes: Sequence[Scene],
+    heights: Iterable[str] = (),
 ) -> list[Feature]:
     """Return GeoJSON features in degrees, with the properties that every export has.
 
@@ -31,9 +35,10 @@ def to_geojson(
         features: In the grid's CRS.
         scene_numbers: The scene that each place's pixels came from, counted from 1; else 0.
         scenes: The scenes that those numbers count.
+        heights: Each feature's, if the geometry is to have them.
     """
     crs = scene_numbers.grid.crs
-    geometries = _rounded(project(shapes(features), crs, WGS84))
+    geometries = _rounded(project(shapes(features), crs, WGS84), heights)
     axes = ground_axes(shapely.get_coordinates(shapely.centroid(shapes(features))), crs)
     east, north = (axes @ features[["dx", "dy"]].to_numpy(float)[..., None])[..., 0].T.tolist()
     areas = (shapely.area(shapes(features)) * abs(np.linalg.det(axes))).tolist()
@@ -68,6 +73,7 @@ def _objects(geometries: np.ndarray) -> Iterator[dict[str, Any]]:
     plain = (shapely.get_type_id(geometries) == shapely.GeometryType.POLYGON) & (
         shapely.get_num_interior_rings(geometries) == 0
     )
+    plain &= ~shapely.has_z(geometries)
     for geometry, simple, start, end in zip(geometries, plain, [0, *ends], ends):
         if simple:
             yield {"type": "Polygon", "coordinates": [xy[start:end]]}
@@ -75,11 +81,12 @@ def _objects(geometries: np.ndarray) -> Iterator[dict[str, Any]]:
             yield geometry.__geo_interface__
 
 
-def _rounded(geometries: np.ndarray) -> np.ndarray:
-    """Return the geometries rounded, valid, and with their shells anticlockwise."""
-    rounded = shapely.transform(geometries, lambda xy: xy.round(DECIMALS))
+def _rounded(geometries: np.ndarray, heights: Iterable[str]) -> np.ndarray:
+    """Return the geometries rounded and valid, with their heights and anticlockwise shells."""
+    rounded = with_heights(shapely.transform(geometries, lambda xy: xy.round(DECIMALS)), heights)
     broken = ~shapely.is_valid(rounded) & (shapely.get_dimensions(rounded) == 2)
     rounded[broken] = shapely.make_valid(rounded[broken], method="structure")
+    rounded[broken] = with_heights(*split_heights(rounded[broken]))  # new vertices may lack theirs
     return shapely.orient_polygons(rounded)
 
 

@@ -66,5 +66,5 @@ def _middle(coordinates: list) -> tuple[float, float]:
     """Return the point halfway from the first vertex to the middle one: near enough, and quick."""
     while isinstance(coordinates[0][0], list):
         coordinates = coordinates[0]
-    (x, y), (x2, y2) = coordinates[0], coordinates[len(coordinates) // 2]
+    (x, y, *_), (x2, y2, *_) = coordinates[0], coordinates[len(coordinates) // 2]
     return (x + x2) / 2, (y + y2) / 2

@@ -1,9 +1,8 @@
 """GeoPackage, GeoParquet and PMTiles."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,7 +34,7 @@ def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     path = folder / "map.gpkg"
     with _built(path) as draft:
         for feature_class in finished.classes:
-            stream = _class_stream(finished, feature_class, crs)
+            stream = _class_stream(finished, feature_class, crs, is_gdal=True)
             _write(stream, draft, feature_class.layer, crs, dataset_metadata=finished.notes)
     return [path]
 
@@ -47,7 +46,7 @@ def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     paths = []
     for feature_class in finished.classes:
         path = folder / f"{feature_class.layer}.parquet"
-        stream = _class_stream(finished, feature_class, crs)
+        stream = _class_stream(finished, feature_class, crs, is_gdal=False)
         schema = stream.schema.with_metadata(finished.notes | {"geo": json.dumps(geo)})
         with atomic(path) as file, pq.ParquetWriter(file, schema) as writer:
             for batch in stream:
@@ -71,23 +70,23 @@ def pmtiles(finished: FinishedMap, folder: Path) -> list[Path]:
     description = "; ".join(f"{name}: {text}" for name, text in finished.notes.items())
     with _built(path) as draft:
         options = ZOOMS | {"DESCRIPTION": description}
-        _write(_stream(batches, WGS84), draft, "map", WGS84, dataset_options=options)
+        columns = Columns(chain.from_iterable(batches()))
+        _write(_stream(batches(), columns, WGS84), draft, "map", WGS84, dataset_options=options)
     return [path]
 
 
 def _class_stream(
-    finished: FinishedMap, feature_class: FeatureClass, crs: str
+    finished: FinishedMap, feature_class: FeatureClass, crs: str, is_gdal: bool
 ) -> pa.RecordBatchReader:
-    batches = partial(finished.batches, feature_class.layer)
-    return _stream(batches, crs, UNUSED_COLUMNS[feature_class.geometry])
+    """Return a class's features as Arrow. They are read twice: for the schema, and for the rows."""
+    features = chain.from_iterable(finished.batches(feature_class.layer))
+    declared = finished.column_types.get(feature_class.name, ())
+    columns = Columns(features, UNUSED_COLUMNS[feature_class.geometry], declared, is_gdal)
+    return _stream(finished.batches(feature_class.layer), columns, crs)
 
 
-def _stream(
-    batches: Callable[[], Iterator[list[Feature]]], crs: str, without: tuple[str, ...] = ()
-) -> pa.RecordBatchReader:
-    """Return features as Arrow. `batches` is called twice: for the schema, and for the rows."""
-    columns = Columns(chain.from_iterable(batches()), without)
-    tables = (columns.batch(batch, crs) for batch in batches() if batch)
+def _stream(batches: Iterator[list[Feature]], columns: Columns, crs: str) -> pa.RecordBatchReader:
+    tables = (columns.batch(batch, crs) for batch in batches if batch)
     return pa.RecordBatchReader.from_batches(columns.schema, tables)
 
 

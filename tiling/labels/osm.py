@@ -3,6 +3,8 @@
 Relations, nodes and ways each get a pass, so their order in the file does not matter.
 """
 
+import bz2
+import gzip
 import os
 import re
 import tempfile
@@ -12,6 +14,7 @@ from contextlib import suppress
 from itertools import chain, groupby, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from xml.parsers import expat
 
 import numpy as np
 import osmium
@@ -26,6 +29,7 @@ from .tags import has_tag, lower
 
 FORMATS = {".pbf": "pbf", ".osm": "osm", ".osm.bz2": "osm.bz2", ".osm.gz": "osm.gz"}
 """By the end of a file's name, osmium's name for its format."""
+XML_OPENERS: dict[str | None, Any] = {"osm": open, "osm.bz2": bz2.open, "osm.gz": gzip.open}
 BATCH = 20_000
 """Features in a batch."""
 CUT = "some of its nodes are not in the file"
@@ -55,7 +59,7 @@ def read_osm(path: Path, classes: Sequence[FeatureClass]) -> Iterator[Batch]:
     """
     try:
         with tempfile.TemporaryDirectory() as folder:
-            features = _features(_readable(path, Path(folder)), classes)
+            features = _features(_readable(path, Path(folder)), classes, _deleted(path))
             while batch := list(islice(features, BATCH)):
                 ids, tags, wkb, problems = map(list, zip(*batch))
                 yield Batch(shapely.from_wkb(np.array(wkb, object)), tags, ids, problems)
@@ -97,13 +101,36 @@ def _readable(path: Path, scratch: Path) -> osmium.io.File:
     return osmium.io.File(path, kind)
 
 
-def _features(file: osmium.io.File, classes: Sequence[FeatureClass]) -> Iterator[_Feature]:
-    """Yield the wanted nodes, then ways, then relations."""
+def _deleted(path: Path) -> set[tuple[str, int]]:
+    """Return the type's initial and the id of each object that an editor marked as deleted.
+
+    JOSM keeps these in its XML with `action="delete"`, which osmium does not read.
+    """
+    deleted = set()
+
+    def note(element: str, attributes: dict[str, str]) -> None:
+        if attributes.get("action") == "delete":
+            deleted.add((element[0], int(attributes["id"])))
+
+    if opener := XML_OPENERS.get(_format(path)):
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = note
+        with opener(path, "rb") as file, suppress(expat.ExpatError, EOFError, OSError):
+            parser.ParseFile(file)  # if it is damaged, osmium says how
+    return deleted
+
+
+def _features(
+    file: osmium.io.File, classes: Sequence[FeatureClass], deleted: set[tuple[str, int]]
+) -> Iterator[_Feature]:
+    """Yield the wanted nodes, then ways, then relations, less the deleted ones."""
 
     def objects(entities: Any, *handlers: Any) -> Iterator[Any]:
         with osmium.io.Reader(file, entities) as reader:
             every: Any = osmium.OsmFileIterator(reader, *handlers)
-            yield from (item for item in every if not item.deleted)
+            for item in every:
+                if not (item.deleted or (deleted and (item.type_str(), item.id) in deleted)):
+                    yield item
 
     polygon_classes = [feature_class for feature_class in classes if feature_class.is_polygon]
     line_classes = [feature_class for feature_class in classes if not feature_class.is_polygon]

@@ -1,28 +1,36 @@
 """Cutting label files into blocks, in one pass."""
 
+import codecs
+import csv
 import json
 import shutil
-import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
 import shapely
+from pydantic import Field
 
 from ...core.classes import FeatureClass
 from ...core.files import atomic
 from ...core.records import Record
+from ..formats.layer import Layer
 from ..grid import Block, Grid
 from ..schema import LabelFrame
 from ..stores import VectorStore, meets, shapes
+from .column_types import ColumnTypes
+from .files import label_date
+from .ids import Ids
 from .osm import is_osm
-from .reader import label_date, read_labels
+from .reader import label_batches, label_ids, search_bounds, to_labels, uses_keys
 
 SKIPPED = "skipped.jsonl"
 """The file in the store's folder that lists the unusable features, each with its reason."""
+OUTSIDE = "outside.csv"
+"""The file there that lists the features outside the area, by `id`, `file` and `layer`."""
 NEAR_M = 30
 """A label this near the area is stored too, as it may belong inside it.
 
@@ -35,13 +43,15 @@ class LabelSummary(Record, frozen=True):
 
     counts: dict[str, int]
     """By class name, the labels in the area; those of them that are not visible (`not_taught`);
-    and the unusable features (`skipped`). A count of 0 may be left out."""
+    the unusable features (`skipped`); and those `outside` the area. A 0 may be left out."""
     blocks: list[Block]
     """The blocks that hold the representative point of a label in or near the area."""
     from_osm: bool
     """Whether any label is OpenStreetMap's, which must then be credited."""
     date: str
     """The day of the oldest file, as `label_date` gives it."""
+    column_types: dict[str, str] = Field(default_factory=dict)
+    """By class name, the types of the user's columns, as `ColumnTypes` stores them."""
 
 
 def partition(
@@ -50,6 +60,8 @@ def partition(
     area: shapely.Geometry,
     train_area: shapely.Geometry,
     store: VectorStore,
+    layers: Mapping[Path, Sequence[Layer]] | None = None,
+    id_column: str | None = None,
 ) -> LabelSummary:
     """Write each label in or near the area into the blocks that it crosses, with a unique id.
 
@@ -58,41 +70,56 @@ def partition(
         classes: The job's classes.
         area: What is mapped, in the grid's CRS. A label that meets it gets one owner block.
         train_area: In the grid's CRS. A label that meets it is `in_train_area`.
-        store: With the schema `LABELS`. Its folder is emptied first, and also gets `SKIPPED`.
+        store: With the schema `LABELS`. Its folder is emptied first, and also gets `SKIPPED`
+            and `OUTSIDE`.
+        layers: Those to read of each file. By default, all.
+        id_column: The column that holds the user's key.
     """
     counts: Counter[str] = Counter()
     blocks: set[Block] = set()
     near = area.buffer(NEAR_M, quad_segs=2)
+    crs, types, from_osm = store.grid.crs, ColumnTypes(), False
+    bounds = search_bounds(near, crs)
     batches = (
-        (path, batch)
+        (path, name, batch)
         for path in paths
-        for batch in read_labels(path, store.grid.crs, classes, near)
+        for name, batch in label_batches(path, classes, (layers or {}).get(path))
     )
-    from_osm = False
     shutil.rmtree(store.folder, ignore_errors=True)  # the parts of a pass that was broken off
-    with closing(_Ids()) as ids, atomic(store.folder / SKIPPED) as skipped:
-        for part, (path, batch) in enumerate(batches):
-            usable = _usable(batch, path, ids)
+    with closing(Ids()) as ids:
+        for part, (path, name, whole) in enumerate(batches):
+            is_near = whole.is_near(bounds)
+            ids.leave_out(label_ids(whole.where(~is_near), id_column), path.name, name)
+            if not is_near.any():
+                continue
+            batch = whole.where(is_near)
+            usable = _usable(to_labels(batch, crs, classes, id_column), path, ids)
+            usable = usable.assign(is_owner=meets(shapes(usable), area))
+            ids.leave_out(usable.id[~usable.is_owner], path.name, name)
             usable = usable[meets(shapes(usable), near)]
             if not len(usable):
                 continue
+            layer = name if uses_keys(batch, id_column) else None
             labels = usable.assign(
-                id=[ids.unique(kind, name) for kind, name in zip(usable.kind, usable.id)],
+                id=[ids.unique(kind, own, layer) for kind, own in zip(usable.kind, usable.id)],
                 in_train_area=meets(shapes(usable), train_area),
-                is_owner=meets(shapes(usable), area),
             )
             from_osm = from_osm or _from_osm(labels)
+            types.add(labels.kind.unique(), batch)
             counts.update(labels.kind[labels.is_owner])
             counts["not_taught"] += int((labels.is_owner & ~labels.visible).sum())
             blocks |= _write_copies(labels, near, store, part)
-        for line in ids.skipped():
-            skipped.write(line.encode() + b"\n")
-            counts["skipped"] += 1
-    date = min(map(label_date, paths))
-    return LabelSummary(counts=dict(counts), blocks=sorted(blocks), from_osm=from_osm, date=date)
+        counts.update(_write_lists(ids, store.folder))
+    return LabelSummary(
+        counts=dict(counts),
+        blocks=sorted(blocks),
+        from_osm=from_osm,
+        date=min(map(label_date, paths)),
+        column_types=types.stored(),
+    )
 
 
-def _usable(batch: gpd.GeoDataFrame, path: Path, ids: "_Ids") -> gpd.GeoDataFrame:
+def _usable(batch: gpd.GeoDataFrame, path: Path, ids: Ids) -> gpd.GeoDataFrame:
     """Return the rows that have no problem and that no earlier file had. Note the problems."""
     shared = is_osm(path) & ~batch.id.str.contains("/-")  # a negative id is one file's own
     for row in batch.assign(shared=shared)[batch.problem != ""].itertuples():
@@ -103,6 +130,22 @@ def _usable(batch: gpd.GeoDataFrame, path: Path, ids: "_Ids") -> gpd.GeoDataFram
         name = batch.id.array[index]
         taken[index] = ids.unique("object", name) == name
     return batch[taken]
+
+
+def _write_lists(ids: Ids, folder: Path) -> Counter[str]:
+    """Write `SKIPPED` and `OUTSIDE`, and return how many features each names."""
+    counts: Counter[str] = Counter()
+    with atomic(folder / SKIPPED) as file:
+        for line in ids.skipped():
+            file.write(line.encode() + b"\n")
+            counts["skipped"] += 1
+    with atomic(folder / OUTSIDE) as file:
+        writer = csv.writer(codecs.getwriter("utf-8")(file), lineterminator="\n")
+        writer.writerow(["id", "file", "layer"])
+        for row in ids.outside():
+            writer.writerow(row)
+            counts["outside"] += 1
+    return counts
 
 
 def _from_osm(labels: LabelFrame) -> bool:
@@ -137,31 +180,3 @@ def _crosses_blocks(geometries: np.ndarray, grid: Grid) -> np.ndarray:
     """Return whether each geometry's bounds reach into more than one block."""
     corners = shapely.bounds(geometries) // (grid.resolution * grid.block_size)
     return (corners[:, :2] != corners[:, 2:]).any(1)
-
-
-class _Ids:
-    """The ids given out so far, in a temporary database, as a country's do not fit in memory."""
-
-    def __init__(self) -> None:
-        self.db = sqlite3.connect("")
-        self.db.execute("CREATE TABLE ids (kind, id, n, PRIMARY KEY (kind, id)) WITHOUT ROWID")
-        self.db.execute("CREATE TABLE skipped (object UNIQUE, record)")
-
-    def skip(self, osm_object: str | None, record: str) -> None:
-        """Note an unusable feature. An OpenStreetMap object is noted once."""
-        self.db.execute("INSERT OR IGNORE INTO skipped VALUES (?, ?)", (osm_object, record))
-
-    def skipped(self) -> Iterator[str]:
-        """Return the records of unusable features, less the objects that another file had whole."""
-        whole = "SELECT 1 FROM ids WHERE kind = 'object' AND id = object"
-        rows = self.db.execute(f"SELECT record FROM skipped WHERE NOT EXISTS ({whole})")
-        return (record for (record,) in rows)
-
-    def unique(self, kind: str, name: str) -> str:
-        """Give out `name` if it is still free within `kind`, and else `name-2`, `name-3`, ..."""
-        count = "INSERT INTO ids VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET n = n + 1 RETURNING n"
-        [(uses,)] = self.db.execute(count, (kind, name))
-        return name if uses == 1 else self.unique(kind, f"{name}-{uses}")
-
-    def close(self) -> None:
-        self.db.close()

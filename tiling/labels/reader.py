@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +12,17 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.files import key, stamp
 from .. import vectors
+from ..formats.layer import Layer
 from ..grid import WGS84, project
+from ..heights import project_with_heights, split_heights
 from . import osm
 from .tags import Classification, classify, is_outline
 
-SUFFIXES = (*vectors.SUFFIXES, *osm.FORMATS)
-QUICK_BYTES = 10_000_000
-"""The largest OpenStreetMap file whose first features come at once."""
 OUR_PROPERTIES = {"id", "status", "confidence", "dx_m", "dy_m", "scene", "imagery_date"}
 """The properties that every feature has in a map that mapmend wrote."""
 OUR_OTHER_PROPERTIES = {"area_m2", "length_m", "width_m", "class", "review", "tags", "other_tags"}
 """Those that only some of its layers or formats have."""
-
-
-def label_stamp(path: Path) -> str:
-    """Return a digest that changes when the labels do, in whichever of a Shapefile's files."""
-    sidecars = [".dbf", ".prj", ".cpg"] if path.suffix.lower() == ".shp" else []
-    files = [path, *(path.with_suffix(suffix) for suffix in sidecars)]
-    files.append(path.with_name(f"{path.name}-wal"))  # a GeoPackage's edits while it is open
-    return key([stamp(file) for file in files if file.exists() and file.stat().st_size])
-
-
-def label_date(path: Path) -> str:
-    """Return the day that the labels describe, or else the day when their file was saved."""
-    saved = date.fromtimestamp(path.stat().st_mtime)
-    stated = osm.timestamp(path) if osm.is_osm(path) else None
-    return stated or f"{saved} (file date)"
 
 
 def geometry_id(geometry: shapely.Geometry | None) -> str:
@@ -49,67 +31,114 @@ def geometry_id(geometry: shapely.Geometry | None) -> str:
     return hashlib.sha256(coordinates.astype("<f8").tobytes()).hexdigest()[:16]
 
 
-def is_quick(path: Path) -> bool:
-    """Return whether a file's first features come at once.
-
-    OpenStreetMap's come after all of the nodes.
-    """
-    return not osm.is_osm(path) or path.stat().st_size <= QUICK_BYTES
-
-
 def read_labels(
-    path: Path, crs: str, classes: Sequence[FeatureClass], near: shapely.Geometry | None = None
+    path: Path,
+    crs: str,
+    classes: Sequence[FeatureClass],
+    near: shapely.Geometry | None = None,
+    layers: Sequence[Layer] | None = None,
 ) -> Iterator[gpd.GeoDataFrame]:
-    """Yield a file's labels in batches, with their geometry repaired.
+    """Yield a file's labels in batches, as `to_labels` gives them.
 
     Args:
         path: A vector or OpenStreetMap file.
         crs: The CRS of the frames, and of `near`.
         classes: The job's classes, into which `classify` sorts the labels.
         near: If given, labels that lie well outside its bounds are left out.
+        layers: The file's layers to read. By default, all.
+    """
+    bounds = near and search_bounds(near, crs)
+    for _, batch in label_batches(path, classes, layers):
+        wanted = batch.where(batch.is_near(bounds)) if bounds else batch
+        if wanted.rows:
+            yield to_labels(wanted, crs, classes)
 
-    Yields:
-        Frames of `kind`, `visible`, `width_m`, `id` (not yet unique) and `tags`, as in
+
+def search_bounds(area: shapely.Geometry, crs: str) -> shapely.Geometry:
+    """Return a box in degrees that holds an area with a margin, for `Batch.is_near`."""
+    return project(area.envelope.buffer(100).segmentize(1000), crs, WGS84)
+
+
+def label_batches(
+    path: Path, classes: Sequence[FeatureClass], layers: Sequence[Layer] | None = None
+) -> Iterator[tuple[str, vectors.Batch]]:
+    """Yield the batches of some of a file's layers, by default all, each with its layer's name."""
+    if osm.is_osm(path):
+        yield from (("", batch) for batch in osm.read_osm(path, classes))
+        return
+    for layer in vectors.find_layers(path) if layers is None else layers:
+        yield from ((layer.name, batch) for batch in vectors.read_layer(layer))
+
+
+def to_labels(
+    batch: vectors.Batch, crs: str, classes: Sequence[FeatureClass], id_column: str | None = None
+) -> gpd.GeoDataFrame:
+    """Return a batch's features classified, repaired and in a CRS.
+
+    Returns:
+        A frame of `kind`, `visible`, `width_m`, `id` (not yet unique), `tags` and `heights`, as in
         `schema.LABELS`, and `problem`. That is empty, or says why a feature cannot be used; such a
         feature has no geometry.
     """
-    if near:
-        near = project(near.envelope.buffer(100).segmentize(1000), crs, WGS84)
-    batches = osm.read_osm(path, classes) if osm.is_osm(path) else vectors.read_batches(path)
-    for batch in batches:
-        if near:
-            batch = batch.near(near)
-        if not batch.rows:
-            continue
-        ids = batch.ids or [
-            _own_id(row) or geometry_id(shape) for row, shape in zip(batch.rows, batch.geometries)
-        ]
-        rows = [_user_columns(row) for row in batch.rows]
-        in_degrees = _fill_outlines(batch.geometries, rows, classes)
-        geometries = vectors.repair(project(in_degrees, WGS84, crs))
-        dimensions = shapely.get_dimensions(geometries)
-        classified = [
-            classify(row, dimension == 2, classes) for row, dimension in zip(rows, dimensions)
-        ]
-        known = np.array(batch.problems or [""] * len(rows))
-        problems = np.select(
-            [known != "", dimensions < 0, dimensions == 0],
-            [known, "no usable geometry", "a point"],
-            "",
-        )
-        geometries[problems != ""] = None
-        frame = gpd.GeoDataFrame(classified, columns=Classification._fields, geometry=geometries)
-        yield frame.astype({"visible": bool, "width_m": float}).assign(
-            id=ids,
-            tags=[json.dumps(_plain(row), ensure_ascii=False) for row in rows],
-            problem=problems,
-        )
+    rows = [_user_columns(row) for row in batch.rows]
+    in_degrees = _fill_outlines(batch.geometries, rows, classes)
+    geometries = vectors.repair(project_with_heights(in_degrees, WGS84, crs))
+    geometries, heights = split_heights(geometries)
+    dimensions = shapely.get_dimensions(geometries)
+    classified = [
+        classify(row, dimension == 2, classes) for row, dimension in zip(rows, dimensions)
+    ]
+    known = np.array(batch.problems or [""] * len(rows), str)
+    problems = np.select(
+        [known != "", dimensions < 0, dimensions == 0],
+        [known, "no usable geometry", "a point"],
+        "",
+    )
+    geometries[problems != ""] = None
+    frame = gpd.GeoDataFrame(classified, columns=Classification._fields, geometry=geometries)
+    return frame.astype({"visible": bool, "width_m": float}).assign(
+        id=label_ids(batch, id_column),
+        tags=[json.dumps(_plain(row), ensure_ascii=False) for row in rows],
+        heights=heights,
+        problem=problems,
+    )
 
 
-def _own_id(row: Mapping[str, Any]) -> str | None:
-    """Return the value of a row's `id` or `osm_id` column as text, if it has one."""
-    columns = {name.lower(): _plain(value) for name, value in row.items()}
-    for value in columns.get("id"), columns.get("osm_id"):
+def label_ids(batch: vectors.Batch, id_column: str | None = None) -> list[str]:
+    """Return each feature's id, which need not be unique.
+
+    It is from `id_column` if the layer has that; else from `id` or `osm_id`; else the layer's own
+    key. A feature without any is named by its coordinates. OpenStreetMap's objects keep theirs.
+    """
+    if batch.ids:
+        return batch.ids
+    if uses_keys(batch, id_column):
+        return [str(key) for key in batch.keys or ()]
+    names = _id_columns(batch, id_column)
+    return [
+        _own_id(row, names) or geometry_id(shape)
+        for row, shape in zip(batch.rows, batch.geometries)
+    ]
+
+
+def uses_keys(batch: vectors.Batch, id_column: str | None) -> bool:
+    """Return whether a batch's ids are its layer's own key, which other layers repeat."""
+    return batch.keys is not None and not _id_columns(batch, id_column)
+
+
+def _id_columns(batch: vectors.Batch, id_column: str | None) -> list[str]:
+    """Return the names of the columns that give a batch's ids, the preferred one first."""
+    names = [*batch.rows[0]] if batch.rows else []
+    if id_column and (own := [name for name in names if name.lower() == id_column.lower()]):
+        return sorted(own, key=lambda name: name != id_column)
+    if batch.keys is not None and (id_column or "").lower() == "fid":
+        return []
+    return [name for wanted in ("id", "osm_id") for name in names if name.lower() == wanted]
+
+
+def _own_id(row: Mapping[str, Any], names: Sequence[str]) -> str | None:
+    """Return as text the value of the first of some columns that has one."""
+    for value in (_plain(row[name]) for name in names):
         if value not in (None, ""):
             return str(int(value) if isinstance(value, float) and value.is_integer() else value)
     return None
@@ -139,20 +168,19 @@ def _fill_outlines(
     lines = shapely.get_type_id(geometries) == shapely.GeometryType.LINESTRING
     closed = lines & (shapely.get_num_points(geometries) > 2) & shapely.is_closed(geometries)
     rings = [index for index in np.flatnonzero(closed) if is_outline(rows[index], classes)]
-    xy, owner = shapely.get_coordinates(geometries[rings], return_index=True)
-    if rings:
-        geometries[rings] = shapely.polygons(shapely.linearrings(xy, indices=owner))
+    for index in rings:
+        geometries[index] = shapely.Polygon(geometries[index])
     return geometries
 
 
 def _plain(value: Any) -> Any:
-    """Return the value as JSON can hold it."""
+    """Return the value as JSON can hold it. `exports/values.py` turns it back."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
-        return None
+        return None if math.isnan(value) else str(value)
     if isinstance(value, bytes):
         return value.hex()
     return value if isinstance(value, str | int | float | None) else str(value)

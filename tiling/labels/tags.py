@@ -31,7 +31,9 @@ LANE_M = 3.5
 """The width of a lane."""
 WIDTH_BOUNDS_M = 3, 20
 """A road's width is clipped to these."""
-LENGTH = re.compile(r"""(\d+(?:[.,]\d+)?)\s*(?:m|(ft|feet|')\s*(?:(\d+)\s*(?:"|''|in))?)?""")
+LENGTH = re.compile(
+    r"""(\d+(?:[.,]\d+)?(?:e\+\d\d)?)\s*(?:m|(ft|feet|')\s*(?:(\d+)\s*(?:"|''|in))?)?"""
+)
 """A length in metres, or in feet and inches."""
 
 

@@ -1,4 +1,5 @@
 import bz2
+import gzip
 import json
 
 import osmium
@@ -238,3 +239,20 @@ def test_further_classes_are_read_from_ways_and_relations(tmp_path):
     problems = labels.problem[labels.problem != ""].to_dict()
     assert problems == {"node/1": "a point", "way/3": "its outline is not closed"}
     assert [*read(path).index] == ["way/4"]
+
+
+@pytest.mark.parametrize("opener", [open, gzip.open])
+def test_what_josm_marks_as_deleted_is_gone(tmp_path, opener):
+    corners = enumerate([(0, 0), (0, 1e-4), (1e-4, 1e-4)], 1)
+    nodes = "".join(f"<node id='{n}' lat='{y}' lon='{x}'/>" for n, (x, y) in corners)
+    ring = "".join(f"<nd ref='{n}'/>" for n in (1, 2, 3, 1))
+    tags = "<tag k='building' v='yes'/><tag k='type' v='multipolygon'/>"
+    member = "<member type='way' ref='2' role='outer'/>"
+    path = tmp_path / ("a.osm" if opener is open else "a.osm.gz")
+    with opener(path, "wt") as file:
+        file.write(
+            f"<osm version='0.6'>{nodes}<way action='delete' id='1'>{ring}{tags}</way>"
+            f"<way id='2' action='modify'>{ring}{tags}</way>"
+            f'<relation id="2" action="delete">{member}{tags}</relation></osm>'
+        )
+    assert [*join([*read_labels(path, WGS84, BASE_CLASSES)]).id] == ["way/2"]

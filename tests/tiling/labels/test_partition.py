@@ -1,12 +1,14 @@
 import json
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.tiling.grid import Block
-from mapmend.tiling.labels.partition import SKIPPED, LabelSummary, partition
+from mapmend.tiling.labels.column_types import read_types
+from mapmend.tiling.labels.partition import OUTSIDE, SKIPPED, LabelSummary, partition
 from mapmend.tiling.rasterise import draw
 from mapmend.tiling.schema import LABELS
 from mapmend.tiling.stores import VectorStore, join
@@ -34,7 +36,7 @@ def test_each_feature_has_one_owner_a_unique_id_and_a_copy_in_each_block_it_cros
     copies = join([store.read(Block(col, -1)) for col in range(3)])
     owned = copies[copies.is_owner].set_index(["kind", "id"])
     assert (
-        summary.counts == {"building": 3, "road": 1, "skipped": 3, "not_taught": 0}
+        summary.counts == {"building": 3, "road": 1, "skipped": 3, "not_taught": 0, "outside": 1}
         and len(owned) == 4
     )
     assert sorted(owned.loc["building"].index) == ["a", "a-2", "a-2-2"]
@@ -43,12 +45,29 @@ def test_each_feature_has_one_owner_a_unique_id_and_a_copy_in_each_block_it_cros
     assert copies[copies.kind == "road"].length.round().tolist() == [1490] * 3
     lines = (store.folder / SKIPPED).read_text().splitlines()
     assert [json.loads(line)["id"] for line in lines] == ["x", "y", "z"]
+    assert (store.folder / OUTSIDE).read_text() == "id,file,layer\nfar,a.gpkg,a\n"
 
 
 def test_a_label_just_outside_the_area_is_kept_without_an_owner(tmp_path):
     store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(0, 0, 495, 400)
     partition([save(tmp_path / "a.gpkg", [HOUSE])], BASE_CLASSES, area, area, store)
     assert store.around(Block(0, -1), 50).is_owner.tolist() == [False]
+    assert (store.folder / OUTSIDE).read_text().splitlines()[1:] == ["1,a.gpkg,a"]
+
+
+@pytest.mark.parametrize(
+    ("id_column", "ids"), [(None, ["1", "2", "south:1"]), ("pin", ["007", "008", "3"])]
+)
+def test_a_layers_own_key_or_the_named_column_is_the_id(tmp_path, id_column, ids):
+    path = tmp_path / "a.gpkg"
+    for layer, pins in ("north", ["007", "008"]), ("south", [3.0]):
+        frame = gpd.GeoDataFrame({"PIN": pins}, geometry=[HOUSE] * len(pins), crs=5070)
+        frame.to_file(path, layer=layer, FID="OBJECTID")
+    store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(0, 0, 1000, 400)
+    summary = partition([path], BASE_CLASSES, area, area, store, id_column=id_column)
+    labels = store.around(Block(0, -1))
+    assert [*labels.id] == ids and json.loads(labels.tags[1]) == {"OBJECTID": 2, "PIN": "008"}
+    assert read_types(summary.column_types["building"]).names == ["OBJECTID"]  # PIN has two types
 
 
 def test_a_further_class_is_counted_stored_and_drawn(tmp_path):

@@ -25,6 +25,7 @@ from geodata import MORE_CLASSES
         ({"highway": "proposed"}, False, ("road", False, 0)),
         ({"highway": "service", "area": "yes"}, False, ("road", False, 0)),
         ({"width": "3,5"}, False, ("road", True, 3.5)),
+        ({"width": "8.5E+00"}, False, ("road", True, 8.5)),
         ({"width": 900}, False, ("road", True, 20)),
         ({"width": "wide", "lanes": "4"}, False, ("road", True, 14)),
         ({"subtype": "road", "class": "primary"}, False, ("road", True, 9)),

@@ -1,0 +1,1 @@
+"""Choosing the layers of a delivery that are buildings and roads."""
