@@ -4,16 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyogrio
 import shapely
 
 from ...core.classes import BASE_CLASSES, CLASSES
+from ...core.errors import InputError
 from ...tiling import vectors
+from ...tiling.formats.layer import Layer
 from ...tiling.grid import WGS84
 from ...tiling.labels.osm import is_osm
 from ...tiling.labels.reader import OUR_PROPERTIES, read_labels
+from ...tiling.layers.choice import Chooser, layers_to_read
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import join, shapes
+
+EQUAL_AREA = "EPSG:6933"
+"""Metres over all the world, which are near enough to tell a layer of parcels from buildings."""
 
 
 def read_map(paths: Sequence[Path]) -> LabelFrame:
@@ -23,45 +28,53 @@ def read_map(paths: Sequence[Path]) -> LabelFrame:
     also of a further class if its file or layer has that class's layer name, or if mapmend gave it
     that `class` property.
     """
-    frames = []
+    classes, frames = list(CLASSES.values()), []
     for path in paths:
-        frame = join(list(read_labels(path, WGS84, list(CLASSES.values()))))
-        if len(frame):
-            frame = _with_declared_classes(frame, path)
-            frames.append(frame[frame.problem == ""])
-    return join(frames)
+        if is_osm(path):
+            frames += read_labels(path, WGS84, classes)
+            continue
+        for layer in _layers(path):
+            frame = join(list(read_labels(path, WGS84, classes, layers=[layer])))
+            if len(frame):
+                frames.append(_with_declared_classes(frame, layer))
+    return join([frame[frame.problem == ""] for frame in frames])
 
 
-def _with_declared_classes(frame: LabelFrame, path: Path) -> LabelFrame:
-    """Return all of a file's rows, with `kind` set where the file declares a further class."""
+def _layers(path: Path) -> list[Layer]:
+    """Return a file's only layer, or those of several that a job would take as labels."""
+    layers = vectors.find_layers(path)
+    ours = {feature_class.layer for feature_class in CLASSES.values()}
+    if len(layers) < 2 or all(layer.name in ours for layer in layers):
+        return layers
+    try:
+        choices = Chooser(EQUAL_AREA, list(CLASSES.values())).choose(
+            {str(path): [path]}, None, True
+        )
+    except InputError as error:
+        raise InputError(f"{error} To score it, save the layer as a file of its own.") from None
+    return layers_to_read(choices)[path]
+
+
+def _with_declared_classes(frame: LabelFrame, layer: Layer) -> LabelFrame:
+    """Return all of a layer's rows, with `kind` set where it declares a further class."""
     further = [other for other in CLASSES.values() if other not in BASE_CLASSES]
-    if not further or is_osm(path):
+    if not further:
         return frame
-    layers, properties = _layer_names(path, len(frame)), _class_properties(path)
-    dimensions = shapely.get_dimensions(shapes(frame))
+    is_part = layer.path.suffix == ".geojsonl"  # a large layer is a folder of these
+    names = layer.name, layer.path.parent.name if is_part else layer.path.stem
+    properties, dimensions = _class_properties(layer), shapely.get_dimensions(shapes(frame))
     for feature_class in further:
-        declared = (layers == feature_class.layer) | (properties == feature_class.name)
+        declared = (properties == feature_class.name) | (feature_class.layer in names)
         members = declared & (dimensions == feature_class.geometry)
         frame.loc[members, ["kind", "visible"]] = feature_class.name, True
     return frame
 
 
-def _layer_names(path: Path, rows: int) -> np.ndarray:
-    """Return the name of each row's layer: the file's own, unless a GeoPackage has several."""
-    if path.suffix.lower() == ".gpkg":
-        names = [name for name, geometry_type in pyogrio.list_layers(path) if geometry_type]
-        if len(names) > 1 or names[0] in (other.layer for other in CLASSES.values()):
-            infos = [pyogrio.read_info(path, name, force_feature_count=True) for name in names]
-            return np.repeat(names, [info["features"] for info in infos])
-    is_part = path.suffix == ".geojsonl"  # a large layer is a folder of these
-    return np.repeat(path.parent.name if is_part else path.stem, rows)
-
-
-def _class_properties(path: Path) -> np.ndarray:
+def _class_properties(layer: Layer) -> np.ndarray:
     """Return each row's `class` if mapmend wrote it, and otherwise None."""
     names = [
         row.get("class") if row.keys() >= OUR_PROPERTIES else None
-        for batch in vectors.read_batches(path)
+        for batch in vectors.read_layer(layer)
         for row in batch.rows
     ]
     return np.array(names, object)

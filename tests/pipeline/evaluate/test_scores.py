@@ -96,3 +96,11 @@ def test_what_is_not_taught_need_not_be_found_and_is_not_false(tmp_path):
         found = taught + [{"geometry": row["geometry"]} for row in rows]
         for layer in scores(found, everything).values():
             assert (layer["precision"], layer["recall"]) == pytest.approx((precision, 1), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "truth", ["county_layers/county.gpkg", "overture_segments/segment.parquet"]
+)
+def test_parcels_streams_and_rails_in_the_truth_need_not_be_found(data, truth):
+    scores = evaluate(data / "cases/plain/map.gpkg", data / "cases" / truth)
+    assert min(layer["f1"] for layer in scores.values()) > 0.99
