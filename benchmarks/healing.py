@@ -11,13 +11,15 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from damage import damage, outcome
 from distributed import LocalCluster
 
 from mapmend.dags import Job, run
 from mapmend.dags.demo.town import Town
 
 import harness
+
+# isort: split
+from damage import damage, outcome  # of the tests, which `harness` puts on the path
 
 
 def count(out: Path, seeds: int, scheduler: str) -> Counter[str]:
