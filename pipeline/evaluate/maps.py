@@ -28,7 +28,8 @@ def read_map(paths: Sequence[Path]) -> LabelFrame:
     also of a further class if its file or layer has that class's layer name, or if mapmend gave it
     that `class` property.
     """
-    classes, frames = list(CLASSES.values()), []
+    classes = list(CLASSES.values())
+    frames: list[LabelFrame] = []
     for path in paths:
         if is_osm(path):
             frames += read_labels(path, WGS84, classes)
