@@ -58,8 +58,7 @@ def surveyed(run: Run) -> Run:
     plan = run.plan
     if plan.surveyed or run.labels.pending():
         return run
-    ground = plan.train_area & plan.imaged
-    amounts = survey(run.labels.frames(), plan.bundle.feature_classes, ground)
+    amounts = survey(run.labels.frames(), plan.bundle.feature_classes, plan.train_ground)
     return Run(run.folder, plan.with_schedule(amounts))
 
 

@@ -29,7 +29,7 @@ def make_view(result: Result) -> View:
     predicted = [mapping for mapping in newest_first if mapping.predict.folder.exists()]
     return View(
         folder=run.folder,
-        area=plan.area & plan.imaged,
+        area=plan.ground,
         blocks=result.export.blocks,
         scenes=plan.scenes,
         image=run.imagery.store,

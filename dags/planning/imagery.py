@@ -11,7 +11,6 @@ from ...tiling.imagery.naip import find_naip
 from ...tiling.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
 from ...tiling.services.web import Cache
 from .job import NAIP, Job
-from .sources import widened
 
 
 def job_scenes(
@@ -24,7 +23,7 @@ def job_scenes(
 
     Args:
         job: The settings.
-        area: In degrees, if the job names one.
+        area: In degrees and with its margin, if the job names one.
         cache: Holds the catalogue's replies.
         earlier: The scenes of the plan that the run folder holds, if any.
     """
@@ -33,7 +32,7 @@ def job_scenes(
     if NAIP in job.imagery:
         if area is None:
             raise InputError("`--imagery naip` needs `--area`: a place, a box or a file.")
-        naip = find_naip(widened(area), job.year, job, cache)
+        naip = find_naip(area, job.year, job, cache)
         scenes += naip if own else [_as_told(scene, job) for scene in naip]
     scenes = newest_first(scenes)
     places = {_identity(scene): place for place, scene in enumerate(earlier)}

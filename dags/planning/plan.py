@@ -22,12 +22,13 @@ from ...tiling.imagery.scenes import Scene
 from ...tiling.labels.downloads import Download
 from ...tiling.labels.files import is_quick
 from ...tiling.layers.choice import Chooser, LayerChoice, layers_to_read
+from ...tiling.margins import with_margin
 from ...tiling.services.web import Cache, is_url
 from . import schedule
 from .imagery import job_scenes, with_bands
 from .job import NAIP, Job
 from .labels import LabelHistory, stamp_labels
-from .sources import Sources, widened
+from .sources import Sources
 
 CONTEXT_M = 128
 """Imagery is read this far beyond the area, for the buildings on its edge."""
@@ -74,6 +75,9 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
     """Whether pixels are dropped as soon as they have been turned into vectors."""
     area_wkt: str
     train_area_wkt: str | None
+    exact_margins: bool = True
+    """Whether even a jagged area is buffered. That is slow, but a plan of version 1 has its scenes,
+    downloads and blocks from it."""
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Plan":
@@ -135,7 +139,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
     @cached_property
     def surroundings(self) -> shapely.Geometry:
         """The area with the margin in which imagery is read."""
-        return self.area.buffer(CONTEXT_M, quad_segs=2)
+        return with_margin(self.area, CONTEXT_M, self.exact_margins, quad_segs=2)
 
     @cached_property
     def imaged(self) -> shapely.Geometry:
@@ -143,6 +147,16 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
         if not self.scenes:
             return self.area
         return _on_grid(merge([scene.footprint for scene in self.scenes]), self.grid)
+
+    @cached_property
+    def ground(self) -> shapely.Geometry:
+        """The part of the area that has imagery."""
+        return self.area & self.imaged if self.scenes else self.area
+
+    @cached_property
+    def train_ground(self) -> shapely.Geometry:
+        """The part of the training area that has imagery."""
+        return self.train_area & self.imaged if self.train_area_wkt else self.ground
 
     @cached_property
     def scene_tree(self) -> shapely.STRtree:
@@ -160,8 +174,8 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
         """The blocks with imagery in or near the training area."""
         if not (self.train_area_wkt and self.scenes):
             return self.blocks
-        near = self.grid.blocks(self.train_area.buffer(CONTEXT_M, quad_segs=2))
-        return sorted(set(near) & set(self.blocks))
+        near = with_margin(self.train_area, CONTEXT_M, self.exact_margins, quad_segs=2)
+        return sorted(set(self.grid.blocks(near)) & set(self.blocks))
 
     def with_schedule(self, amounts: schedule.Amounts | None) -> "Plan":
         """Return the plan with the classes, steps and augmentation that its labels allow.
@@ -178,7 +192,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
                 f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
                 "Leave `--resolution` out, or train it further."
             )
-        pixels = (self.train_area & self.imaged).area / self.grid.resolution**2
+        pixels = self.train_ground.area / self.grid.resolution**2
         steps, augmentation = schedule.schedule(job, pixels)
         changes = {
             "steps": steps if trains else 0,
@@ -222,12 +236,12 @@ def make_plan(
     init = Bundle.read(Path(job.init)) if job.init else None
     if not init and job.steps == 0:
         raise InputError("With 0 steps no model is trained. Raise `--steps`, or give `--init`.")
-    sources = Sources(job, Cache(job.cache_folder, as_of))
+    sources = Sources(job, Cache(job.cache_folder, as_of), _keeps_exact_margins(job, earlier))
     files, start = sources.label_files(), first_weights_key(job)
     scenes, area, train_area = _ground(sources, earlier, find_all_scenes)
-    imaged = merge([scene.footprint for scene in scenes]) if scenes else area
+    ground = area & merge([scene.footprint for scene in scenes]) if scenes else area
     resolution = job.resolution or (init.resolution if init else 1.0)
-    grid = Grid(crs_for(area & imaged), resolution, job.block_size)
+    grid = Grid(crs_for(ground), resolution, job.block_size)
     bundle = _bundle(job, init, scenes).model_copy(update={"resolution": resolution})
     chooser = Chooser(grid.crs, bundle.feature_classes, job.layer)
     is_all = not any(map(is_url, job.labels))
@@ -248,8 +262,9 @@ def make_plan(
         start=start,
         area_wkt=steady_wkt(_on_grid(area, grid), 3),
         train_area_wkt=steady_wkt(_on_grid(train_area, grid), 3) if job.train_area else None,
+        exact_margins=sources.exact_margins,
     )
-    if not job.labels and (plan.area & plan.imaged).area / resolution**2 > KEPT_PIXELS:
+    if not job.labels and plan.ground.area / resolution**2 > KEPT_PIXELS:
         plan = plan.model_copy(update={"streams": True})
     if earlier and (same := plan.with_recipe_of(earlier)):
         return same
@@ -266,11 +281,19 @@ def first_weights_key(job: Job) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def _keeps_exact_margins(job: Job, earlier: Plan | None) -> bool:
+    """Return whether a job has the areas that version 1 planned in its folder."""
+    if not earlier:
+        return False
+    areas = [[Path(text or "").name for text in (j.area, j.train_area)] for j in (job, earlier.job)]
+    return earlier.exact_margins and areas[0] == areas[1]  # their files may have moved
+
+
 def _count_labels(plan: Plan, files: dict[str, list[Path]]) -> schedule.Amounts | None:
     """Return the amounts of labels, or None if those that are quick to read leave them open."""
     classes = plan.bundle.feature_classes
     quick = {source: paths for source, paths in files.items() if all(map(is_quick, paths))}
-    ground = plan.grid.crs, plan.imaged, plan.area, plan.train_area
+    ground = plan.grid.crs, plan.imaged, plan.area, plan.train_ground
     amounts = schedule.survey_files(quick, layers_to_read(plan.layers), classes, *ground)
     has_read_all = quick == files and not plan.downloads
     return amounts if has_read_all or amounts >= schedule.fewest_labels(classes) else None
@@ -282,27 +305,35 @@ def _ground(
     """Return the scenes, the area and the training area, in degrees."""
     job = sources.job
     area = sources.area(job.area) if job.area else None
+    near = area and sources.widened(area)
     if area and NAIP in job.imagery and square_km(area) > OUTLINE_KM2 and not find_all_scenes:
         scenes, imaged = [], area
     else:
-        scenes = job_scenes(job, area, sources.cache, earlier.scenes if earlier else ())
+        scenes = job_scenes(job, near, sources.cache, earlier.scenes if earlier else ())
         imaged = merge([scene.footprint for scene in scenes])
+    ground = imaged
+    if area and scenes:
+        ground = _overlap(f"area {job.area}", area, "the imagery", imaged)
+        shapely.prepare(near)
+        scenes = [scene for scene in scenes if shapely.intersects(near, scene.footprint)]
     area = area or imaged
-    _require_overlap(f"area {job.area}", area, "the imagery", imaged)
-    train_area = sources.area(job.train_area) if job.train_area else area
-    name = f"training area {job.train_area}"
-    _require_overlap(name, train_area, "the imagery in the area", area & imaged)
-    near = widened(area)
-    shapely.prepare(near)
-    return [scene for scene in scenes if near.intersects(scene.footprint)], area, area & train_area
+    if not job.train_area:
+        return scenes, area, area
+    train_area = sources.area(job.train_area)
+    _overlap(f"training area {job.train_area}", train_area, "the imagery in the area", ground)
+    return scenes, area, area & train_area
 
 
-def _require_overlap(name: str, area: shapely.Geometry, what: str, other: shapely.Geometry) -> None:
-    if not (area & other).area:
+def _overlap(
+    name: str, area: shapely.Geometry, what: str, other: shapely.Geometry
+) -> shapely.Geometry:
+    """Return the intersection of two areas. Raise `InputError` if it is empty."""
+    if not (shared := area & other).area:
         raise InputError(
             f"The {name} ({schedule.bounds(area)}) misses {what} ({schedule.bounds(other)}). "
             "Check its CRS, and that longitude comes first."
         )
+    return shared
 
 
 def _on_grid(area: shapely.Geometry, grid: Grid) -> shapely.Geometry:

@@ -97,7 +97,7 @@ def survey_files(
     crs: str,
     imaged: shapely.Geometry,
     area: shapely.Geometry,
-    train_area: shapely.Geometry,
+    ground: shapely.Geometry,
 ) -> Amounts:
     """Return the amounts in label files as `survey` does, and refuse labels that lie elsewhere.
 
@@ -108,10 +108,10 @@ def survey_files(
         crs: The grid's, in which the three geometries are.
         imaged: The ground that has imagery. Each source must have a label on it.
         area: The job's. Some source must have a label in it.
-        train_area: Only labels here, and on the imagery, are counted.
+        ground: The training area on the imagery. Only labels here are counted.
     """
     amounts: Amounts = Counter()
-    ground, near, is_in_area = train_area & imaged, imaged | area, False
+    near, is_in_area = imaged | area.envelope, False
     for source, paths in files.items():
         is_on_imagery = False
         readers = (read_labels(path, crs, classes, near, layers.get(path)) for path in paths)

@@ -11,6 +11,7 @@ from ...core.classes import FeatureClass
 from ...tiling.areas import read_area
 from ...tiling.labels.downloads import Download, plan_osm, planned
 from ...tiling.labels.files import find_labels
+from ...tiling.margins import with_margin
 from ...tiling.services.places import find_place
 from ...tiling.services.web import Cache, is_url
 from .job import NAIP, OSM, Job
@@ -25,6 +26,7 @@ class Sources:
 
     job: Job
     cache: Cache
+    exact_margins: bool = False
 
     def area(self, text: str) -> shapely.Geometry:
         """Return the area, in degrees, that a place name, a file or `W,S,E,N` describes."""
@@ -41,10 +43,9 @@ class Sources:
         job = self.job
         named = [planned("url", source, self.cache) for source in job.labels if is_url(source)]
         if OSM in job.labels:
-            return named + plan_osm(widened(area), job, self.cache, classes)
+            return named + plan_osm(self.widened(area), job, self.cache, classes)
         return named
 
-
-def widened(area: shapely.Geometry) -> shapely.Geometry:
-    """Return an area in degrees with the margin in which sources count."""
-    return area.buffer(MARGIN_DEGREES, quad_segs=1)
+    def widened(self, area: shapely.Geometry) -> shapely.Geometry:
+        """Return an area in degrees with the margin in which sources count."""
+        return with_margin(area, MARGIN_DEGREES, self.exact_margins, quad_segs=1)

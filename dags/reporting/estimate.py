@@ -111,7 +111,7 @@ def _time(plan: Plan) -> str:
 def likely_seconds(plan: Plan) -> float:
     """Return how long a job is likely to take on this machine's CPU, downloads aside."""
     job, rounds = plan.job, min(_rounds(plan), LIKELY_ROUNDS)
-    megapixels = (plan.area & plan.imaged).area / plan.grid.resolution**2 / 1e6
+    megapixels = plan.ground.area / plan.grid.resolution**2 / 1e6
     passes = rounds * _training_share(plan) + 1 if job.train_area and job.rounds else rounds
     rate = PREDICT_CORE_SECONDS + (MEND_CORE_SECONDS if job.rounds else 0)
     workers = max(min(job.workers or cpu_count(), cpu_count(), _blocks(plan)), 1)
@@ -176,7 +176,7 @@ def disk_bytes(plan: Plan) -> float:
 
 def _training_share(plan: Plan) -> float:
     """Return the training area's share of the imaged area. Only the last round leaves it."""
-    return (plan.train_area & plan.imaged).area / (plan.area & plan.imaged).area
+    return plan.train_ground.area / plan.ground.area
 
 
 def _rounds(plan: Plan) -> int:

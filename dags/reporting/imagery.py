@@ -60,9 +60,9 @@ def _assumptions(plan: Plan) -> list[str]:
 
 
 def _gaps(plan: Plan) -> str:
-    gaps = [
-        gap for gap in shapely.get_parts(plan.area - plan.imaged) if not gap.buffer(-1).is_empty
-    ]
+    # Slivers under 2 m wide are no gaps. The first test spares a jagged gap the slow second.
+    parts = shapely.get_parts(plan.area - plan.imaged)
+    gaps = [gap for gap in parts if gap.area > gap.length or not gap.buffer(-1).is_empty]
     if not gaps:
         return "none"
     largest = project(max(gaps, key=lambda gap: gap.area), plan.grid.crs, WGS84)

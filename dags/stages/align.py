@@ -10,6 +10,7 @@ from ...pipeline.align.offsets import (
 )
 from ...pipeline.align.shift import REACH_M
 from ...tiling.grid import Block
+from ...tiling.margins import with_margin
 from ...tiling.stores import shifted
 from ..executor.stage import Stage
 from ..planning.scope import Scope
@@ -66,9 +67,10 @@ class Align(Stage[Record]):
         """Those that the smoothing reaches, as roads run on beyond the imagery."""
         if not self.plan.scenes:
             return []
-        ground = self.scope.area & self.plan.imaged
-        reach = ground.buffer(SUPPORT_M, cap_style="square", join_style="mitre")
-        return self.plan.grid.blocks(reach)
+        plan = self.plan
+        ground = plan.ground if self.scope.is_whole_area else plan.train_ground
+        style = {"cap_style": "square", "join_style": "mitre"}
+        return plan.grid.blocks(with_margin(ground, SUPPORT_M, plan.exact_margins, **style))
 
     def task(self, block: Block) -> Record:
         """Write a block's nodes of the offset field."""

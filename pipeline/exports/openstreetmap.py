@@ -129,7 +129,10 @@ def _task(properties: dict[str, Any]) -> dict[str, Any]:
         ask = f"The imagery does not show this {kind}. Is it gone, newer, or under trees?"
     else:
         move = f"{properties['dx_m']:+.1f} m east and {properties['dy_m']:+.1f} m north"
-        ask = f"The imagery shows this {kind} {move} of the map. Which of the two is right?"
+        where = f"{move} of the map"
+        if "length_m" in properties:  # a line's ends may move opposite ways
+            where = f"off the mapped line, at least in part (on average {move})"
+        ask = f"The imagery shows this {kind} {where}. Which of the two is right?"
     digest = key(kind, properties["id"]).translate(str.maketrans("0123456789", "ghijklmnop"))
     return {
         "externalId": f"mapmend-{digest}",

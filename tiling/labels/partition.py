@@ -19,6 +19,7 @@ from ...core.files import atomic
 from ...core.records import Record
 from ..formats.layer import Layer
 from ..grid import Block, Grid
+from ..margins import with_margin
 from ..schema import LabelFrame
 from ..stores import VectorStore, meets, shapes
 from .column_types import ColumnTypes
@@ -77,7 +78,7 @@ def partition(
     """
     counts: Counter[str] = Counter()
     blocks: set[Block] = set()
-    near = area.buffer(NEAR_M, quad_segs=2)
+    near = with_margin(area, NEAR_M, quad_segs=2)
     crs, types, from_osm = store.grid.crs, ColumnTypes(), False
     bounds = search_bounds(near, crs)
     batches = (
