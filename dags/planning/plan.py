@@ -55,7 +55,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
     """The stages that are past version 1. A stored run is opened with the versions that made it."""
     grid: Grid
     scenes: tuple[Scene, ...]
-    """The newest first. Empty in a plan from the outline alone."""
+    """The newest first, except that a stored run keeps its order. Empty in a plan from the outline alone."""
     labels: dict[str, str]
     """Each label file's path and stamp."""
     label_history: LabelHistory = LabelHistory()
@@ -243,6 +243,9 @@ def make_plan(
     resolution = job.resolution or (init.resolution if init else 1.0)
     grid = Grid(crs_for(ground), resolution, job.block_size)
     bundle = _bundle(job, init, scenes).model_copy(update={"resolution": resolution})
+    if earlier and not init and earlier.bundle.architecture == bundle.architecture:
+        # A release with a further class would else ask for other labels, and so train again.
+        bundle = bundle.model_copy(update={"output_classes": earlier.bundle.output_classes})
     chooser = Chooser(grid.crs, bundle.feature_classes, job.layer)
     is_all = not any(map(is_url, job.labels))
     layers = chooser.choose(files, job.id_column, is_all)

@@ -12,6 +12,7 @@ import pytest
 import requests
 
 from mapmend.cli.options import FORMATS
+from mapmend.core.classes import CLASSES
 from mapmend.core.files import stamp
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, predict, run, status
@@ -22,6 +23,7 @@ from mapmend.dags.stages.mend import Mend
 from mapmend.dags.workflow import Result, Round, Run, stage_versions
 from mapmend.pipeline.exports.formats import ExportOptions
 
+from geodata import PARKING
 from support import read_map, read_metrics, serving, tile_of
 
 KEPT = "model/model.safetensors", "review.jsonl"
@@ -138,6 +140,16 @@ def test_other_kinds_of_job_keep_their_lineages(stored, monkeypatch):
         ours = {stage.key.lineage for stage in stages}
         theirs = {name for name in case["folders"] if "-export-" not in name}
         assert ours >= theirs and Result(first).export.key.lineage in case["folders"], job
+
+
+def test_a_further_class_leaves_a_stored_job_as_it_was(stored, monkeypatch):
+    earlier = Plan.read(RunFolder(stored / "run"))
+    job = Job.load(stored / "job.toml", labels=[stored / "generated_damaged.geojson", "osm"])
+    then = make_plan(job, {}, earlier)
+    monkeypatch.setitem(CLASSES, PARKING.name, PARKING)
+    now = make_plan(job, {}, then)
+    assert now.label_stamps == then.label_stamps != make_plan(job, {}).label_stamps
+    assert now.bundle == then.bundle
 
 
 def test_scenes_that_are_now_ordered_otherwise_are_tiled_again_in_their_lineage(stored, tmp_path):

@@ -105,11 +105,6 @@ def highway_of(columns: Mapping[str, Any]) -> str:
     return translated(lower(columns)).get(HIGHWAY_KEY, "")
 
 
-def is_minor(tags: str) -> bool:
-    """Return whether the columns, as JSON, are those of a service road or a track."""
-    return highway_of(json.loads(tags)) in MINOR
-
-
 def is_separated(tags: str) -> bool:
     """Return whether the columns, as JSON, are a motorway's or a bridge's.
 
