@@ -55,7 +55,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True):
     """The stages that are past version 1. A stored run is opened with the versions that made it."""
     grid: Grid
     scenes: tuple[Scene, ...]
-    """The newest first, except that a stored run keeps its order. Empty in a plan from the outline alone."""
+    """The newest first, but a stored run keeps its order. None in a plan from the outline."""
     labels: dict[str, str]
     """Each label file's path and stamp."""
     label_history: LabelHistory = LabelHistory()
