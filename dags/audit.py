@@ -48,13 +48,12 @@ def _audit_block(result: Result, block: Block) -> Names:
         return exported
     labels = result.run.labels.store.read(block)
     given = Names(zip(labels.kind[labels.is_owner], labels.id[labels.is_owner]))
-    for kind, name in (given - exported) + (exported - given):
-        counts = exported[kind, name], given[kind, name]
-        fault = "has the {} {} {} time(s), and the labels {}".format(kind, name, *counts)
-        stages = [mapping.mend, result.export]
-        if exported[kind, name] and not given[kind, name]:
-            stages.append(result.run.labels)
-        raise _refusal(mapping.mend.folder, fault, [stage.folder for stage in stages])
+    if wrong := next(iter((given - exported) + (exported - given)), None):
+        fault = f"gives the {' '.join(wrong)} {exported[wrong]} time(s), and not {given[wrong]}"
+        stale = [mapping.mend.folder, folder]
+        if not given[wrong]:
+            stale.append(result.run.labels.folder)
+        raise _refusal(mapping.mend.folder, fault, stale)
     return exported
 
 
