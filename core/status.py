@@ -14,3 +14,23 @@ class Status(StrEnum):
     """A detection that no label covers."""
     UNSEEN = "unseen"
     """A label that the imagery does not show. It stays in the map."""
+
+
+class Proposal(StrEnum):
+    """A change that is only proposed. Each value but `CANDIDATE` is the `kind` of a reshape."""
+
+    CANDIDATE = "candidate"
+    """A detection that is not mapped, and not sure enough to be added."""
+    EXTENDED = "extended"
+    REDUCED = "reduced"
+    SPLIT = "split"
+    """The label draws several buildings as one."""
+
+
+class Obstacle(StrEnum):
+    """Why a label that the model does not see is kept, and is not `unseen`."""
+
+    NO_DATA = "no_data"
+    TOO_SMALL = "too_small"
+    SHADOW = "shadow"
+    CANOPY = "canopy"

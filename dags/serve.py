@@ -22,7 +22,9 @@ def make_view(result: Result) -> View:
     run, plan, last = result.run, result.run.plan, result.last
     newest_first = [one.mapping for one in reversed(last.history)]
     if plan.job.rounds:
-        other_way = Mapping(last, result.scope, not result.moves)  # until a new choice is exported
+        other_way = Mapping(
+            last, result.scope, result.policy._replace(moves=not result.moves)
+        )  # until a new choice is exported
         maps = [mapping.mend.store for mapping in (result.mapping, other_way, *newest_first)]
     else:
         maps = [result.mapping.vectorise.store]

@@ -9,6 +9,7 @@ from ..core.errors import DamagedFileError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder
 from ..pipeline.exports.finished import FinishedMap
+from ..pipeline.mend.block import Policy
 from ..pipeline.metrics import RoundSummary
 from ..pipeline.review import Review
 from .executor.stage import Stage
@@ -16,6 +17,7 @@ from .planning.plan import Plan
 from .planning.scope import Scope
 from .stages.align import Align, Correlate
 from .stages.assess import Assess
+from .stages.changes import FitChanges
 from .stages.export import Calibrate, Export
 from .stages.imagery import TileImagery
 from .stages.labels import TileLabels
@@ -29,7 +31,10 @@ from .stages.vectorise import Vectorise
 
 def stage_versions() -> dict[str, int]:
     """Return the version of each stage that is past its first, for a new plan to record."""
-    return {stage.name: stage.version for stage in Stage.__subclasses__() if stage.version > 1}
+    stages = Stage.__subclasses__()
+    for stage in stages:  # it grows
+        stages += stage.__subclasses__()
+    return {stage.name: stage.version for stage in stages if stage.version > 1}
 
 
 def read_plan(folder: RunFolder) -> Plan:
@@ -93,7 +98,7 @@ class Round:
         feedback = previous.mapping.feedback if previous else None
         self.prepare: Prepare = Prepare(scope, run.imagery, run.labels, self.shift, feedback)
         self.train: Train = Train(scope, self.prepare, previous.train if previous else None)
-        self.mapping: Mapping = Mapping(self, scope, moves=True)  # training needs labels in place
+        self.mapping: Mapping = Mapping(self, scope, Policy())  # training needs labels in place
 
     def next(self) -> "Round":
         """Return the round that would follow."""
@@ -127,13 +132,13 @@ class Mapping:
     Args:
         owner: The round.
         scope: The training area, or the whole area.
-        moves: Whether the map has its offsets applied.
+        policy: The user's choices about the map.
 
     Attributes:
         stages: Those that the job runs, in order.
     """
 
-    def __init__(self, owner: Round, scope: Scope, moves: bool) -> None:
+    def __init__(self, owner: Round, scope: Scope, policy: Policy) -> None:
         run = owner.run
         before = owner.previous.mapping.mend.store if owner.previous else None
         self.predict = Predict(scope, run.imagery, owner.train)
@@ -141,17 +146,26 @@ class Mapping:
         self.assess = Assess(scope, run.labels, owner.shift, self.predict)
         self.correlate = Correlate(scope, self.assess, self.vectorise)
         self.align = Align(scope, self.correlate)
-        self.mend: Mend = Mend(scope, run.labels, self.vectorise, self.align, before, moves)
+        self.mending: list[Stage] = [self.correlate, self.align]
+        if scope.is_final:  # only the training area's labels calibrate
+            self.changes: FitChanges = owner.mapping.changes
+        else:
+            self.changes = FitChanges(scope, owner.history[0].prepare, self.align)
+            self.mending.append(self.changes)
+        self.mend: Mend = Mend(scope, self.align, self.changes, before, policy)
+        self.mending.append(self.mend)
         self.detecting: list[Stage] = [self.predict, self.vectorise]
         if self.assess.blocks:
             self.detecting.append(self.assess)
-        self.mending: list[Stage] = [self.correlate, self.align, self.mend]
         self.stages = self.detecting + self.mending if run.plan.job.rounds else self.detecting
 
     @property
     def feedback(self) -> Feedback:
         """What the next round trains on."""
-        return Feedback(self.mend.key, self.mend.store, self.predict.store, self.align.offsets)
+        mend = self.mend
+        return Feedback(
+            mend.key, mend.store, mend.proposals, self.predict.store, self.align.offsets
+        )
 
 
 class Result:
@@ -174,7 +188,8 @@ class Result:
         self.review = Review(self.run.folder.review, plan.grid.crs)
         self.moves = next(m for m in (moves, self.review.moves, plan.job.move) if m is not None)
         self.scope = scope = Scope(self.run.folder, plan, last.number, is_final=True)
-        self.mapping = Mapping(last, scope, self.moves)
+        self.policy = Policy(self.moves, plan.job.trust == "map", plan.job.add_above)
+        self.mapping = Mapping(last, scope, self.policy)
         detections = (last.mapping if plan.job.rounds else self.mapping).vectorise
         self.calibrate = Calibrate(scope, last.history[0].prepare, detections, last.mapping.mend)
         self.export = Export(scope, self.mapping.mend, self.calibrate)

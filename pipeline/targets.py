@@ -93,6 +93,32 @@ def uncertain(
     return mask
 
 
+def disputed(
+    labels: FeatureFrame, proposals: FeatureFrame, bundle: Bundle, grid: Grid, box: Box
+) -> np.ndarray:
+    """Return boolean (outputs, rows, columns): the pixels that a proposal would change.
+
+    Teaching them as the labels have them would make the model blind to that very change.
+
+    Args:
+        labels: The last round's mended features.
+        proposals: Its candidates and new outlines.
+        bundle: Gives each class's planes.
+        grid: The job's.
+        box: A block's pixels.
+    """
+    mask = np.zeros((len(bundle.outputs), *box.shape), bool)
+    for feature_class in bundle.feature_classes:
+        members = proposals[proposals.kind == feature_class.name]
+        ours = labels[labels.kind == feature_class.name]
+        old = shapes(ours.set_index("id").reindex(members.id))
+        changed, is_reshape = surfaces(members), ~shapely.is_missing(old)
+        changed[is_reshape] = shapely.symmetric_difference(changed, old)[is_reshape]
+        changed = shapely.buffer(changed, OUTLINE_M + 0.5, quad_segs=1)
+        mask[bundle.planes(feature_class)] = burn(changed, grid, box)
+    return mask
+
+
 def agreement(
     probabilities: np.ndarray, target: np.ndarray, validation: np.ndarray, bundle: Bundle
 ) -> dict[str, Overlap]:

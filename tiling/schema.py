@@ -1,5 +1,6 @@
 """The columns of the vector stores."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -76,6 +77,10 @@ FEATURES = Schema(
         Column("dx", "float64"),  # its offset in metres along the grid's axes; NaN if it is added
         Column("dy", "float64"),
         Column("max_offset_m", "float64", default=0.0),  # the longest move of any of its vertices
+        Column("chance", "float64", default=math.nan),  # that the change is real; NaN if it is none
+        Column("is_misplaced", "bool", default=False),  # was put back on its own: not routine
+        Column("reason", "str", default=""),  # an `Obstacle`: why the photo cannot tell of it
+        Column("proposal", "str", default=""),  # a `Proposal`, in the store of those alone
     )
 )
 """Detections, and the mended map."""

@@ -37,7 +37,7 @@ class Key:
             follows: The keys of further stages that it reads, whose settings `inputs` already
                 cover. They change its revision alone, so a new stage leaves stored models in place.
         """
-        revisions = [other.revision for other in follows]
+        revisions = [other.revision for other in follows if other.revision]
 
         def plain(value: Any) -> Any:
             if isinstance(value, Key):

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 
 from ...core.errors import InputError
 from ...models.bundle import Family
+from ...pipeline.mend.rules import ADD_ABOVE
 from ...tiling.areas import is_file
 from ...tiling.grid import WINDOW
 from ...tiling.services.web import Services, is_url, is_web
@@ -100,6 +101,9 @@ class Job(Services):
     encoder_weights: Text = "imagenet"
     widths: tuple[Width, ...] | None = Field(None, min_length=2, max_length=4)
     move: bool = True
+    trust: Literal["photo", "map"] = "photo"
+    add_above: float = Field(ADD_ABOVE, gt=0, le=1, strict=True)
+    reshape: bool = False
     moved_over_m: float = Field(1.0, ge=0)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32"] = "auto"

@@ -27,7 +27,7 @@ def job_progress(run: Run) -> JobProgress:
         if job.rounds:
             stages += one.mapping.stages
     result = Result(rounds[-1])
-    if not job.rounds or job.train_area or not result.moves:  # else the last round made that map
+    if not job.rounds or result.mapping.mend.key != rounds[-1].mapping.mend.key:
         stages += result.mapping.stages
     rows = []
     for stage in stages + result.exporting:

@@ -9,6 +9,7 @@ from ...pipeline.align.offsets import (
     smooth,
 )
 from ...pipeline.align.shift import REACH_M
+from ...pipeline.changes.inputs import Evidence
 from ...tiling.grid import Block
 from ...tiling.margins import with_margin
 from ...tiling.stores import shifted
@@ -33,7 +34,7 @@ class Correlate(Stage[Record]):
         self.labels, self.shift = assess.labels, assess.shift
         inputs = vectorise.key, self.labels.key, self.shift.tolist()
         super().__init__(scope, "match", *inputs, follows=[assess.key] if assess.blocks else [])
-        self.assess, self.predict = assess, vectorise.predict
+        self.assess, self.vectorise, self.predict = assess, vectorise, vectorise.predict
         self.store = correlation_store(
             self.folder, self.plan.grid, self.plan.bundle.feature_classes
         )
@@ -54,11 +55,11 @@ class Correlate(Stage[Record]):
 class Align(Stage[Record]):
     """Smooths the correlation volumes into one offset field."""
 
-    name, version, record_type = "lattice", 1, Record
+    name, version, record_type = "lattice", 2, Record
 
     def __init__(self, scope: Scope, correlate: Correlate) -> None:
         super().__init__(scope, "align", correlate.key)
-        self.assess = correlate.assess
+        self.assess, self.vectorise = correlate.assess, correlate.vectorise
         self.volumes, self.classes = correlate.store, self.plan.bundle.feature_classes
         self.offsets = OffsetField(self.folder, self.plan.grid, correlate.shift, self.classes)
 
@@ -77,3 +78,10 @@ class Align(Stage[Record]):
         nodes = smooth(self.volumes, block, self.plan.train_area, self.classes)
         self.offsets.nodes.write(block, nodes)
         return Record()
+
+    def evidence(self, block: Block, halo_m: float) -> Evidence:
+        """Return all that the round knows of a block, with the detections so far around it."""
+        predict = self.vectorise.predict
+        detections = self.vectorise.store.around(block, self.plan.grid.pixels(halo_m))
+        image, bundle = predict.imagery.store, self.assess.bundle
+        return Evidence(image, predict.store, detections, self.offsets, bundle)

@@ -10,8 +10,8 @@ from ...models.bundle import Odds
 from ...pipeline.exports.finished import FinishedMap
 from ...pipeline.exports.geojson import write_parts
 from ...pipeline.mend import reliability
-from ...pipeline.mend.block import mark_moved
 from ...pipeline.mend.junctions import with_junctions
+from ...pipeline.mend.moving import mark_moved
 from ...pipeline.metrics import ConfidenceFit
 from ...pipeline.review import Review
 from ...tiling.grid import Block

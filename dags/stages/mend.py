@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 from ...core.status import Status
-from ...pipeline.mend.block import HALO_M, mend
+from ...pipeline.mend.block import HALO_M, Policy, mend
 from ...pipeline.mend.tally import is_settled, tally, total
 from ...pipeline.metrics import RoundSummary, StatusCounts, Tally
 from ...tiling.grid import Block
@@ -14,8 +15,7 @@ from ..executor.keys import SUMMARY
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .align import Align
-from .labels import TileLabels
-from .vectorise import Vectorise
+from .changes import FitChanges
 
 log = logging.getLogger("mapmend")
 
@@ -25,11 +25,14 @@ class Mend(Stage[Tally]):
 
     Args:
         scope: The round.
-        labels: The tiled labels.
-        vectorise: The round's detections, and through them its probabilities.
-        align: The round's offsets.
+        align: The offsets, and through them the round's other evidence.
+        changes: The round's calibration.
         previous: The map of the round before, to count what has changed.
-        moves: Whether the offsets are applied, or only recorded.
+        policy: The user's choices for the final map, and the default for a round.
+
+    Attributes:
+        store: The mended map.
+        proposals: Its candidates, and new outlines for the labels that are suspect.
     """
 
     name, version, record_type = "mended", 2, Tally
@@ -37,16 +40,19 @@ class Mend(Stage[Tally]):
     def __init__(
         self,
         scope: Scope,
-        labels: TileLabels,
-        vectorise: Vectorise,
         align: Align,
+        changes: FitChanges,
         previous: VectorStore | None,
-        moves: bool,
+        policy: Policy,
     ) -> None:
-        super().__init__(scope, "mend", align.key, moves)
-        self.labels, self.vectorise, self.offsets = labels, vectorise, align.offsets
-        self.previous, self.moves = previous, moves
+        inputs: list[Any] = [align.key, policy.moves]
+        if policy != Policy(policy.moves):
+            inputs.append(policy._asdict())
+        super().__init__(scope, "mend", *inputs, follows=[changes.key])
+        self.labels, self.vectorise = changes.labels, align.vectorise
+        self.align, self.changes, self.previous, self.policy = align, changes, previous, policy
         self.store = VectorStore(self.folder, self.plan.grid, FEATURES)
+        self.proposals = VectorStore(self.folder / "proposals", self.plan.grid, FEATURES)
 
     @property
     def blocks(self) -> list[Block]:
@@ -56,20 +62,13 @@ class Mend(Stage[Tally]):
 
     def task(self, block: Block) -> Tally:
         """Write the mended features that cross a block, and count those that it owns."""
-        grid, predict = self.plan.grid, self.vectorise.predict
-        halo = grid.pixels(HALO_M)
-        labels = self.labels.store.around(block, max(halo, grid.block_size // 2))
-        features = mend(
-            labels[labels.in_train_area | self.scope.is_whole_area],
-            self.vectorise.store.around(block, halo),
-            block,
-            predict.imagery.store,
-            predict.store,
-            self.offsets,
-            predict.train.bundle,
-            self.moves,
-        )
+        grid = self.plan.grid
+        labels = self.labels.store.around(block, max(grid.pixels(HALO_M), grid.block_size // 2))
+        labels = labels[labels.in_train_area | self.scope.is_whole_area]
+        evidence = self.align.evidence(block, HALO_M)
+        features, proposals = mend(labels, block, evidence, self.changes.calibrations, self.policy)
         self.store.write(block, features)
+        self.proposals.write(block, proposals)
         before = self.previous.around(block) if self.previous else None
         return tally(features[features.is_owner], before, self.plan.bundle.feature_classes)
 

@@ -9,7 +9,7 @@ from ...core.records import Record
 from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import Sample, Sampler, centres
 from ...pipeline.align.offsets import OffsetField
-from ...pipeline.targets import MAPPED_WITHIN_M, hold_out, make_targets, packed, uncertain
+from ...pipeline.targets import MAPPED_WITHIN_M, disputed, hold_out, make_targets, packed, uncertain
 from ...tiling.grid import Block
 from ...tiling.stores import RasterStore, VectorStore, shifted
 from ..executor.keys import Key
@@ -28,6 +28,7 @@ class Feedback:
 
     key: Key
     mended: VectorStore
+    proposals: VectorStore
     probabilities: RasterStore
     offsets: OffsetField
 
@@ -110,6 +111,8 @@ class Prepare(Stage[TargetsRecord]):
         labels, image = labels[labels.in_train_area], self.imagery.store
         target, weight = make_targets(labels, plan.bundle, image, block, plan.train_area)
         if feedback:
+            proposals = feedback.proposals.around(block)
+            weight &= ~disputed(labels, proposals, plan.bundle, plan.grid, plan.grid.box(block))
             evidence = feedback.probabilities, feedback.offsets
             weight &= ~uncertain(labels, target, plan.bundle, *evidence, plan.grid.box(block))
         return target, weight

@@ -30,6 +30,8 @@ NEAR_M, FAR_M, FAR_SHARE = 65, 150, 0.1
 decides where labels are few."""
 OFFSET_PENALTY = 2e-5
 """What an offset costs a square metre of itself, so that no evidence means no offset."""
+LOCAL_M, JUMP_CELLS = 20, (2, 4)
+"""The sigma of the Gaussian by which a node chooses among the offsets so many cells away."""
 SUPPORT_M = 3 * FAR_M + 100
 """How far from a cell its scores can change an offset."""
 MISSING_SIGMA_M = 100
@@ -163,10 +165,11 @@ def smooth(
     """
     grid, box = volumes.grid, volumes.grid.box(block)
     spacing, span = CELL * grid.resolution, _span(grid)
-    halo = int(np.ceil(3 * FAR_M / spacing))
+    rim = max(JUMP_CELLS)
+    halo = int(np.ceil(3 * FAR_M / spacing)) + rim
     inside, outside = np.split(volumes.read(box.pad(halo * CELL)), 2)
     positions = np.arange(-halo, grid.block_size // CELL + halo)
-    distances = (positions[halo:-halo, None] - positions) * spacing
+    distances = (positions[halo - rim : rim - halo, None] - positions) * spacing
 
     def blur(values: np.ndarray, sigma_m: float) -> np.ndarray:
         kernel = np.exp(-0.5 * (distances / sigma_m) ** 2) * (abs(distances) <= 3 * sigma_m)
@@ -177,11 +180,17 @@ def smooth(
         areas, scores = np.split(volume, [2 * len(classes)])
         labelled, predicted = blur(areas[::2], MISSING_SIGMA_M), blur(areas[1::2], MISSING_SIGMA_M)
         missing = ((predicted - labelled) / (predicted + 1e-3)).clip(0, 1)
-        scores = blur(scores, NEAR_M) + FAR_SHARE * blur(scores, FAR_M)
-        scores = scores.transpose(1, 2, 0).reshape(*missing.shape[1:], span, span)
+        local, wide = (
+            planes.transpose(1, 2, 0).reshape(*missing.shape[1:], span, span)
+            for planes in (
+                blur(scores, LOCAL_M),
+                blur(scores, NEAR_M) + FAR_SHARE * blur(scores, FAR_M),
+            )
+        )
         squares = ((np.arange(span) - span // 2) * grid.resolution) ** 2
-        offsets = np.nan_to_num(peaks(scores - OFFSET_PENALTY * (squares[:, None] + squares)))
-        return np.concatenate([grid.from_pixels(offsets).transpose(2, 0, 1), missing])
+        offsets = np.nan_to_num(peaks(wide - OFFSET_PENALTY * (squares[:, None] + squares)))
+        offsets = grid.from_pixels(_sharpened(offsets, local)).transpose(2, 0, 1)
+        return np.concatenate([offsets, missing])[:, rim:-rim, rim:-rim]
 
     if not outside.any():
         return nodes(inside)
@@ -190,6 +199,30 @@ def smooth(
     shapely.prepare(train_area)
     near_train_area = shapely.dwithin(train_area, points, 2 * spacing)
     return np.where(near_train_area, nodes(inside), nodes(inside + outside))
+
+
+def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Give each node the offset, of its own and some nodes' around it, that fits best right there.
+
+    Smoothing blurs the border of two districts that were traced from different photos. A node near
+    it finds its own district's offset a little way off.
+
+    Args:
+        offsets: (rows, columns, 2), right and down in pixels. Those near the edge come out wrong.
+        scores: (rows, columns, offsets down, offsets right), hardly smoothed.
+    """
+    cells, middle = np.indices(offsets.shape[:2]), scores.shape[-1] // 2
+
+    def score(candidates: np.ndarray) -> np.ndarray:
+        right, down = np.moveaxis(candidates + middle, 2, 0)
+        return ndimage.map_coordinates(scores, [*cells, down, right], order=1, mode="nearest")
+
+    best, best_score = offsets.copy(), score(offsets) + 1e-3  # no evidence, no jump
+    for reach, *direction in product(JUMP_CELLS, (-1, 0, 1), (-1, 0, 1)):
+        candidates = np.roll(offsets, reach * np.array(direction), (0, 1))
+        better = score(candidates) > best_score
+        best[better], best_score[better] = candidates[better], score(candidates)[better]
+    return best
 
 
 def _span(grid: Grid) -> int:

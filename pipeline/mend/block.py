@@ -1,131 +1,177 @@
 """A block's labels moved onto the imagery, judged, and completed."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
-import pandas as pd
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.status import Status
-from ...models.bundle import Bundle
+from ...core.status import Proposal, Status
 from ...tiling.grid import Block
 from ...tiling.schema import FeatureFrame, LabelFrame
-from ...tiling.stores import RasterStore, join, meets, shapes
-from ..align.offsets import OffsetField
+from ...tiling.stores import join, meets, shapes
+from ..changes.calibration import Calibration
+from ..changes.inputs import Evidence
+from ..changes.unmapped import describe_lines, unmapped_lines, unmapped_part
 from ..evidence import confidence, is_in_view, widths
-from ..topology import clusters
 from ..untaught import with_street_widths
 from ..vectorise.detections import new_features
-from .additions import ISOLATED_M, confidence_needed, new_lines, new_polygons, unmapped_lines
+from .joining import ISOLATED_M, joined_lines
+from .moving import into_map_frame, move
+from .polygons import judge_polygons
+from .rules import ADD_ABOVE, UNSEEN_BELOW, chance_by_rule
 
 HALO_M = ISOLATED_M + 50
 """How far around a block `mend` needs labels and detections."""
-UNSEEN_BELOW = 0.015
-"""A label with a lower mean probability is unseen."""
+CANDIDATE_ABOVE = 0.05
+"""A detection with a lower chance is not even a candidate."""
+
+
+class Policy(NamedTuple):
+    """What the user decides about the map. The rounds train on the default.
+
+    Attributes:
+        moves: If false, labels are judged where they belong but stay where they are.
+        trusts_map: Labels stay where they are, and what is new is carried into their frame.
+        add_above: The chance that an addition needs.
+    """
+
+    moves: bool = True
+    trusts_map: bool = False
+    add_above: float = ADD_ABOVE
+
+
+class Mended(NamedTuple):
+    """A block's map, and the changes to it that are only proposed."""
+
+    features: FeatureFrame
+    proposals: FeatureFrame
 
 
 def mend(
     labels: LabelFrame,
-    detections: FeatureFrame,
     block: Block,
-    image: RasterStore,
-    probabilities: RasterStore,
-    offsets: OffsetField,
-    bundle: Bundle,
-    moves: bool,
-) -> FeatureFrame:
+    evidence: Evidence,
+    calibrations: Mapping[str, Calibration],
+    policy: Policy,
+) -> Mended:
     """Return the features that cross a block or that it owns: labels, then each class's additions.
 
     Every round decides afresh from the user's labels. No status is `moved` yet: see `mark_moved`.
 
     Args:
         labels: The user's, unshifted, as far as `HALO_M` around the block.
-        detections: As far around it.
         block: The block to mend.
-        image: Tells where there is imagery. A label that its edge cuts is never unseen.
-        probabilities: The bundle's outputs, 0 to 255.
-        offsets: Where the labels belong, and how many are missing.
-        bundle: Only its trained classes are judged.
-        moves: If false, labels are judged where they belong but stay where they are.
+        evidence: The round's, as far around it.
+        calibrations: By class name. Fixed rules decide for a class that has none.
+        policy: The user's choices.
     """
-    grid = image.grid
-    square = grid.polygon(grid.box(block))
-    moved = move(with_street_widths(labels), offsets)
-    placed = shapes(moved if moves else labels)
-
-    def confident(feature_class: FeatureClass, geometries: np.ndarray) -> np.ndarray:
-        threshold = bundle.threshold(feature_class)
-        needed = confidence_needed(feature_class, geometries, offsets, threshold)
-        candidates = new_features(feature_class, geometries)
-        return geometries[confidence(candidates, image, probabilities, bundle) >= needed]
-
-    def additions(feature_class: FeatureClass) -> FeatureFrame:
-        detected = detections[detections.kind == feature_class.name]
-        members = (moved.kind == feature_class.name).to_numpy()
+    grid = evidence.image.grid
+    square, given = grid.polygon(grid.box(block)), labels.geometry
+    labels = move(with_street_widths(labels), evidence.offsets)
+    labels = labels.assign(status=Status.KEPT.value, chance=np.nan, is_misplaced=False, reason="")
+    stays = policy.trusts_map or not policy.moves
+    additions, proposals = [], []
+    for feature_class in evidence.bundle.trained_classes:
+        members = labels[labels.kind == feature_class.name]
+        placed = (given[members.index] if stays else members.geometry).to_numpy()
+        calibration = calibrations.get(feature_class.name, Calibration())
         if feature_class.is_polygon:
-            polygons = confident(feature_class, shapes(detected[detected.is_owner]))
-            return new_polygons(feature_class, polygons, moved[members])
-        lines = confident(feature_class, unmapped_lines(shapes(detected), moved[members]))
-        return new_lines(feature_class, lines, moved[members], placed[members], square)
+            members, reshapes, unmapped = judge_polygons(
+                feature_class, members, square, evidence, calibration
+            )
+            labels.loc[members.index] = members
+            unmapped = _measured(unmapped, evidence)
+            reshapes = _measured(reshapes[reshapes.is_owner], evidence)
+            if stays:
+                reshapes = _unmoved(reshapes)
+            if policy.trusts_map:
+                unmapped = _fitted_in(unmapped, placed, evidence)
+            is_sure = unmapped.chance >= policy.add_above
+            added, candidates = unmapped[is_sure], unmapped[~is_sure]
+            proposals.append(reshapes)
+        else:
+            added, candidates = _new_lines(
+                feature_class, members, placed, square, evidence, calibration, policy
+            )
+        additions.append(added)
+        candidates = candidates[candidates.chance >= CANDIDATE_ABOVE]
+        proposals.append(candidates.assign(proposal=Proposal.CANDIDATE.value))
 
-    in_block = moved.is_owner.to_numpy() | meets(placed, square)
-    kept = moved[in_block].assign(status=Status.KEPT.value)
-    mended = join([kept, *map(additions, bundle.feature_classes)])
-
-    judged = mended.visible & mended.kind.isin(bundle.classes)
-    mean_probability = confidence(mended, image, probabilities, bundle)
-    mended["confidence"] = np.where(judged, mean_probability, np.nan)
-    mended["predicted_width_m"] = np.where(judged, widths(mended, probabilities, bundle), np.nan)
-    faint = mended[(mended.status == Status.KEPT) & (mended.confidence < UNSEEN_BELOW)]
-    in_view = is_in_view(shapes(faint), image)
-    mended.loc[faint.index[in_view], "status"] = Status.UNSEEN.value
-    mended.loc[faint.index[~in_view], "confidence"] = np.nan
-
-    geometries = shapes(mended)
-    geometries[: len(kept)] = placed[in_block]
-    return mended.set_geometry(geometries)
-
-
-def move(labels: LabelFrame, offsets: OffsetField) -> LabelFrame:
-    """Return the labels moved by the field, with `dx`, `dy` (the mean) and `max_offset_m`.
-
-    Polygons move whole, and as one where those of one class touch. Lines move vertex by vertex.
-    """
-    geometries = shapes(labels)
-    xy, owner = shapely.get_coordinates(geometries, return_index=True)
-    anchors = shapely.get_coordinates(shapely.centroid(geometries))
-    in_train_area = labels.in_train_area.to_numpy()
-    rigid = np.zeros(len(labels), bool)
-    for feature_class in offsets.classes:
-        if feature_class.is_polygon:
-            members = (labels.kind == feature_class.name).to_numpy()
-            visible = members & labels.visible.to_numpy()
-            anchors[visible] = _group_centres(geometries[visible], in_train_area[visible])
-            rigid |= members
-    steps = offsets.at(np.where(rigid[owner, None], anchors[owner], xy))
-    dx, dy = pd.DataFrame(steps).groupby(owner).mean().to_numpy().T
-    longest = pd.Series(np.hypot(*steps.T)).groupby(owner).max().to_numpy()
-    moved = shapely.set_coordinates(geometries, xy + steps)
-    return labels.set_geometry(moved).assign(dx=dx, dy=dy, max_offset_m=longest)
+    placed = (given if stays else labels.geometry).to_numpy()
+    in_block = labels.is_owner.to_numpy() | meets(placed, square)
+    kept = _with_unseen_lines(_measured(labels[in_block], evidence), evidence)
+    kept = kept.set_geometry(placed[in_block])
+    return Mended(join([kept, *additions]), join(proposals))
 
 
-def mark_moved(features: FeatureFrame, moved_over_m: float) -> FeatureFrame:
-    """Return the features with `moved` in place of `kept` where any vertex moved over so much.
+def _measured(features: FeatureFrame, evidence: Evidence) -> FeatureFrame:
+    """Return features that lie on the imagery with their mean probability and predicted width."""
+    bundle, probabilities = evidence.bundle, evidence.probabilities
+    is_judged = features.visible & features.kind.isin(bundle.classes)
+    means = confidence(features, evidence.image, probabilities, bundle)
+    return features.assign(
+        confidence=np.where(is_judged, means, np.nan),
+        predicted_width_m=np.where(is_judged, widths(features, probabilities, bundle), np.nan),
+    )
 
-    Stores of version 1 have only the mean offset.
-    """
-    longest = np.fmax(features.max_offset_m, np.hypot(features.dx, features.dy))
-    far = (features.status == Status.KEPT) & (longest > moved_over_m)
-    return features.assign(status=features.status.mask(far, Status.MOVED.value))
+
+def _with_unseen_lines(labels: FeatureFrame, evidence: Evidence) -> FeatureFrame:
+    """Return the labels with the lines `unseen` that the model sees nothing of."""
+    labels, faint = labels.copy(), labels[labels.confidence < UNSEEN_BELOW]
+    in_view = is_in_view(shapes(faint), evidence.image)
+    is_line = shapely.get_dimensions(shapes(faint)) == 1
+    labels.loc[faint.index[in_view & is_line], "status"] = Status.UNSEEN.value
+    labels.loc[faint.index[~in_view], "confidence"] = np.nan
+    return labels
 
 
-def _group_centres(polygons: np.ndarray, in_train_area: np.ndarray) -> np.ndarray:
-    """Return (polygons, 2): the centroid of each one's touching group.
+def _unmoved(reshapes: FeatureFrame) -> FeatureFrame:
+    """Return new outlines moved back by their labels' offsets, so that the kept walls coincide."""
+    xy, owner = shapely.get_coordinates(shapes(reshapes), return_index=True)
+    steps = reshapes[["dx", "dy"]].to_numpy(float)[owner]
+    return reshapes.set_geometry(shapely.set_coordinates(shapes(reshapes), xy - steps))
 
-    If some of a group lie in the training area, only those count.
-    """
-    group = clusters(polygons)
-    none_in_train_area = np.bincount(group, in_train_area)[group] == 0
-    weight = shapely.area(polygons) * (in_train_area | none_in_train_area)
-    centres = shapely.get_coordinates(shapely.centroid(polygons))
-    sums = np.stack([np.bincount(group, weight * axis) for axis in centres.T], 1)
-    return (sums / np.bincount(group, weight)[:, None])[group]
+
+def _fitted_in(polygons: FeatureFrame, labels: np.ndarray, evidence: Evidence) -> FeatureFrame:
+    """Return unmapped polygons in the labels' frame, less any sliver that then lies on a label."""
+    moved, tree = into_map_frame(shapes(polygons), evidence.offsets), shapely.STRtree(labels)
+    for index, polygon in enumerate(moved):
+        rest, covered = unmapped_part(polygon, labels[tree.query(polygon, "overlaps")])
+        moved[index] = rest if covered < 0.5 and rest.area else polygon
+    return polygons.set_geometry(moved)
+
+
+def _new_lines(
+    feature_class: FeatureClass,
+    labels: LabelFrame,
+    placed: np.ndarray,
+    square: shapely.Polygon,
+    evidence: Evidence,
+    calibration: Calibration,
+    policy: Policy,
+) -> tuple[FeatureFrame, FeatureFrame]:
+    """Return a block's added lines, joined to the labels as they are `placed`, and the others."""
+    lines = unmapped_lines(evidence.detected(feature_class), labels)
+    stretches = _measured(new_features(feature_class, lines), evidence)
+    if calibration.additions:
+        descriptors = describe_lines(feature_class, lines, labels, evidence)
+        chances = calibration.additions.chances(descriptors)[:, 1]
+    else:
+        chances = chance_by_rule(feature_class, stretches, evidence)
+    stretches, is_sure = stretches.assign(chance=chances), chances >= policy.add_above
+    if policy.trusts_map:
+        lines, labels = into_map_frame(lines, evidence.offsets), labels.set_geometry(placed)
+
+    def features(pieces: np.ndarray, among: np.ndarray) -> FeatureFrame:
+        """Each piece takes the figures of the stretch that it was made from."""
+        middles = shapely.line_interpolate_point(pieces, 0.5, normalized=True)
+        nearest = shapely.STRtree(lines[among]).nearest(middles) if len(pieces) else []
+        figures = stretches[among].iloc[nearest][["confidence", "predicted_width_m", "chance"]]
+        return new_features(feature_class, pieces).assign(**figures.reset_index(drop=True))
+
+    added = joined_lines(feature_class, lines[is_sure], labels, placed, square)
+    is_candidate = ~is_sure & (shapely.length(lines) >= feature_class.smallest_addition)
+    others = shapely.get_parts(shapely.clip_by_rect(lines[is_candidate], *square.bounds))
+    return features(added, is_sure), features(others, is_candidate)

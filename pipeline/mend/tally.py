@@ -11,7 +11,7 @@ from ...core.status import Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import shapes
 from ..metrics import Tally
-from .block import mark_moved
+from .moving import mark_moved
 
 SETTLED_SHARE = 0.03
 """A round that changes no more than this share of the features is the last."""

@@ -17,7 +17,7 @@ from pyarrow import ArrowInvalid
 from ...core.classes import FeatureClass
 from ...core.files import stamp
 from ...core.status import Status
-from ...pipeline.mend.block import mark_moved
+from ...pipeline.mend.moving import mark_moved
 from ...pipeline.mend.reliability import calibrated
 from ...pipeline.review import REVIEWED, Review
 from ...tiling.grid import Block

@@ -42,6 +42,8 @@ No block owns it, but it prevents a duplicate.
 class LabelSummary(Record, frozen=True):
     """What `partition` read."""
 
+    training_counts: dict[str, int] = {}
+    """By class name, the visible labels in the training area."""
     counts: dict[str, int]
     """By class name, the labels in the area; those of them that are not visible (`not_taught`);
     the unusable features (`skipped`); and those `outside` the area. A 0 may be left out."""
@@ -77,6 +79,7 @@ def partition(
         id_column: The column that holds the user's key.
     """
     counts: Counter[str] = Counter()
+    training: Counter[str] = Counter()
     blocks: set[Block] = set()
     near = with_margin(area, NEAR_M, quad_segs=2)
     crs, types, from_osm = store.grid.crs, ColumnTypes(), False
@@ -108,11 +111,13 @@ def partition(
             from_osm = from_osm or _from_osm(labels)
             types.add(labels.kind.unique(), batch)
             counts.update(labels.kind[labels.is_owner])
+            training.update(labels.kind[labels.in_train_area & labels.visible])
             counts["not_taught"] += int((labels.is_owner & ~labels.visible).sum())
             blocks |= _write_copies(labels, near, store, part)
         counts.update(_write_lists(ids, store.folder))
     return LabelSummary(
         counts=dict(counts),
+        training_counts=dict(training),
         blocks=sorted(blocks),
         from_osm=from_osm,
         date=min(map(label_date, paths)),

@@ -9,7 +9,7 @@ from shapely import LineString, affinity
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.pipeline.evaluate.scores import match
-from mapmend.pipeline.mend.block import mark_moved, move
+from mapmend.pipeline.mend.moving import mark_moved, move
 from mapmend.pipeline.mend.tally import tally
 from mapmend.tiling.grid import Grid
 from mapmend.tiling.stores import shapes

@@ -1,0 +1,105 @@
+"""Detections that the map lacks, and their descriptors."""
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from ...core.classes import FeatureClass
+from ...tiling.rasterise import surfaces
+from ...tiling.schema import LabelFrame
+from ..evidence import probes, widths
+from ..topology import merge_lines
+from ..untaught import footprints
+from ..vectorise.detections import new_features
+from .inputs import Evidence
+from .reshape import opened
+
+SLIVER = 0.15
+"""An overlap up to this share of a detected polygon is just trimmed off."""
+GAP_M = 0.05
+"""What is left between a trimmed polygon and the label that it overlapped."""
+CORRIDOR_M = 4
+"""A detected line this near the edge of a mapped line's surface is that line."""
+CROSSING_M = 15
+"""A detected line that runs on a mapped path or plaza for no longer than this only crosses it."""
+
+
+def unmapped_part(polygon: shapely.Geometry, cover: np.ndarray) -> tuple[shapely.Geometry, float]:
+    """Return the largest part of a detection outside some labels, and the share that they cover.
+
+    A house may be detected as one with its mapped neighbour. The strips that are then left along
+    the neighbour's walls are no part of it.
+    """
+    if not len(cover):
+        return polygon, 0.0
+    rest = polygon - shapely.union_all(cover).buffer(GAP_M, join_style="mitre")
+    covered = 1 - rest.area / polygon.area
+    if covered > SLIVER:
+        rest = opened(rest)
+    return max(shapely.get_parts(rest), key=shapely.area, default=rest), covered
+
+
+def unmapped_polygons(
+    feature_class: FeatureClass, polygons: np.ndarray, cover: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each `unmapped_part` of some detections that is large enough, and its covered share."""
+    tree, parts, shares = shapely.STRtree(cover), [], []
+    for polygon in polygons:
+        part, covered = unmapped_part(polygon, cover[np.sort(tree.query(polygon, "intersects"))])
+        if part.geom_type == "Polygon" and part.area >= feature_class.smallest_addition:
+            parts.append(part)
+            shares.append(covered)
+    return np.array(parts, object), np.array(shares)
+
+
+def describe_lines(
+    feature_class: FeatureClass, lines: np.ndarray, labels: LabelFrame, evidence: Evidence
+) -> np.ndarray:
+    """Return (lines, descriptors) for some `unmapped_lines`, given the labels of their class."""
+    bundle, probabilities = evidence.bundle, evidence.probabilities
+    xy, owner = probes(lines)
+    clear = 2 * 255 * bundle.threshold(feature_class)
+    along = pd.Series(probabilities.sample(xy)[:, bundle.planes(feature_class)[0]] / clear)
+    along = along.groupby(owner)
+    starts, ends = shapely.get_point(lines, 0), shapely.get_point(lines, -1)
+    corridors = shapely.STRtree(surfaces(labels[labels.width_m > 0], CORRIDOR_M))
+    meeting = np.unique(corridors.query(np.r_[starts, ends], "dwithin", distance=1)[0])
+    lengths = shapely.length(lines)
+    columns = (
+        *(along.mean(), along.quantile(0.2), along.max(), np.log(lengths + 10)),
+        np.nan_to_num(widths(new_features(feature_class, lines), probabilities, bundle)),
+        np.bincount(meeting % max(len(lines), 1), minlength=len(lines)),
+        shapely.distance(starts, ends) / lengths,
+    )
+    return np.stack(columns, axis=1).astype(float)
+
+
+def unmapped_lines(lines: np.ndarray, labels: LabelFrame) -> np.ndarray:
+    """Return the stretches of detected lines outside the corridors of their class's labels.
+
+    They are joined again across the blocks' edges. Those that follow a path are left out too.
+    """
+    corridors = surfaces(labels[labels.width_m > 0], CORRIDOR_M)
+    lines = shapely.get_parts(_outside(lines, corridors))
+    return _off_paths(merge_lines(lines[shapely.length(lines) > 0]), footprints(labels))
+
+
+def _outside(geometries: np.ndarray, polygons: np.ndarray) -> np.ndarray:
+    """Return what is left of each geometry without the polygons that it meets."""
+    rest = geometries.copy()
+    for index, other in shapely.STRtree(polygons).query(geometries, "intersects").T:
+        rest[index] = rest[index].difference(polygons[other])
+    return rest
+
+
+def _off_paths(lines: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """Return the lines without their stretches on some polygons, but whole where they cross one."""
+    pairs = shapely.STRtree(paths).query(lines, "intersects")
+    rest = lines.copy()
+    for index in np.unique(pairs[0]):
+        line, paving = lines[index], shapely.union_all(paths[pairs[1, pairs[0] == index]])
+        on = shapely.get_parts(shapely.line_merge(line & paving))
+        followed = on[(shapely.length(on) > CROSSING_M) | paving.contains(line)]
+        rest[index] = line - shapely.multilinestrings(followed).buffer(GAP_M)
+    rest = shapely.get_parts(rest)
+    return merge_lines(rest[shapely.length(rest) > 0])

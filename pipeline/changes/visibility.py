@@ -1,0 +1,44 @@
+"""Whether the photo plainly shows the ground under a footprint."""
+
+import numpy as np
+import shapely
+
+from ...core.status import Obstacle
+from ...tiling.stores import RasterStore
+from ..evidence import is_in_view, probes
+
+FEWEST_PIXELS = 30
+"""A smaller footprint is too small for the imagery."""
+SHADOW = 45
+"""A pixel whose mean of red, green and blue is lower lies in deep shadow."""
+LEAFY = 0.1
+"""A pixel is a plant's above this excess of green: twice green less red and blue, over the mean."""
+DARK_CROWN = 90
+"""Such a pixel is of a tree under this mean. Lawns are lighter."""
+HIDDEN = 0.7
+"""Under shadow and canopy, this share of a footprint hides it."""
+
+
+def obstacles(footprints: np.ndarray, image: RasterStore, false_colour: bool) -> np.ndarray:
+    """Return each footprint's `Obstacle` as text, or "" where the ground is plainly visible.
+
+    Args:
+        footprints: Polygons on the grid, moved onto the imagery.
+        image: The photo.
+        false_colour: Whether its first band is near-infrared, so that plants are red.
+    """
+    xy, owner = probes(footprints)
+    colours = image.sample(xy)[:, :3].astype(float)
+    grey = colours.mean(1)
+    is_shadow = grey < SHADOW
+    is_leafy = 3 * (colours[:, 0 if false_colour else 1] - grey) > LEAFY * grey
+    is_canopy = is_leafy & (grey < DARK_CROWN) & ~is_shadow
+    shadow, canopy = (np.bincount(owner, of) / np.bincount(owner) for of in (is_shadow, is_canopy))
+    is_hidden = shadow + canopy > HIDDEN
+    causes = {
+        Obstacle.NO_DATA: ~is_in_view(footprints, image),
+        Obstacle.TOO_SMALL: shapely.area(footprints) < FEWEST_PIXELS * image.grid.resolution**2,
+        Obstacle.SHADOW: is_hidden & (shadow > canopy),
+        Obstacle.CANOPY: is_hidden,
+    }
+    return np.select([*causes.values()], [cause.value for cause in causes], "")

@@ -1,0 +1,139 @@
+"""Deciding about one class of polygons in a block: which are gone, misplaced, reshaped or new."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from ...core.classes import FeatureClass
+from ...core.status import Proposal, Status
+from ...tiling.schema import FeatureFrame
+from ...tiling.stores import meets, shapes
+from ..changes.calibration import Calibration
+from ..changes.damage import Fate
+from ..changes.footprints import Neighbourhood, can_describe
+from ..changes.inputs import Evidence
+from ..changes.reshape import reshaped
+from ..changes.unmapped import SLIVER, unmapped_polygons
+from ..changes.visibility import obstacles
+from ..evidence import confidence
+from ..untaught import footprints
+from ..vectorise.detections import new_features
+from .rules import UNSEEN_BELOW, chance_by_rule
+
+LIKELY = 0.45
+"""From this chance on, a footprint is unseen, is put back, or gets a new outline proposed."""
+SUSPECT = 0.2
+"""From this chance on, a new outline is drawn, so that the next round does not learn the old."""
+NEAR_M = 40
+"""A label this near a block is judged too, as it may claim one of the block's detections."""
+RESHAPES = {
+    Fate.EXTENDED: Proposal.EXTENDED,
+    Fate.REDUCED: Proposal.REDUCED,
+    Fate.SPLIT: Proposal.SPLIT,
+}
+
+
+class Verdicts(NamedTuple):
+    """A class's labels as judged, new outlines for some, and its unmapped detections."""
+
+    labels: FeatureFrame
+    reshapes: FeatureFrame
+    unmapped: FeatureFrame
+
+
+def judge_polygons(
+    feature_class: FeatureClass,
+    labels: FeatureFrame,
+    square: shapely.Polygon,
+    evidence: Evidence,
+    calibration: Calibration,
+) -> Verdicts:
+    """Judge the labels in and near a block, and give each of its unmapped detections a `chance`.
+
+    Args:
+        feature_class: A trained class of polygons.
+        labels: Its labels in and around the block, moved onto the imagery, all `kept`.
+        square: The block's outline.
+        evidence: The round's.
+        calibration: The class's.
+    """
+    owned = evidence.detected(feature_class, owned=True)
+    visible, untaught = labels[labels.visible], labels[~labels.visible]
+    ground = shapely.box(*shapely.total_bounds([square.buffer(NEAR_M), *owned]))
+    polygons = shapes(visible)
+    near = np.flatnonzero(meets(polygons, ground) | visible.is_owner)
+    chances, moves = np.zeros((len(polygons), len(Fate))), np.zeros((len(polygons), 2))
+    means = np.full(len(polygons), np.nan)
+    means[near] = _mean_probability(visible.iloc[near], evidence)
+    chances[:, Fate.GONE] = means < UNSEEN_BELOW
+    judged = np.flatnonzero(np.isfinite(means) & can_describe(polygons))
+    around = Neighbourhood(np.r_[polygons[judged], ground], polygons, evidence, feature_class)
+    if calibration.footprints and len(judged):
+        descriptors, moves[judged] = zip(*(around.describe(polygons[i], [i]) for i in judged))
+        chances[judged] = calibration.footprints.chances(np.array(descriptors))
+    visible = _with_verdicts(visible, chances, moves, evidence)
+    reshapes = _reshapes(feature_class, visible, chances, evidence)
+    claims = visible.geometry.copy()
+    claims.update(reshapes.geometry[reshapes.chance >= LIKELY])
+    for index in np.flatnonzero(~shapely.equals_exact(claims.to_numpy(), polygons)):
+        around.redraw(index, claims.array[index])
+    # A wing that a label has lost is no detection of anything else.
+    cover = np.r_[around.labels, shapes(visible.loc[reshapes.index]), footprints(untaught)]
+    parts, covered = unmapped_polygons(feature_class, owned, cover)
+    unmapped = new_features(feature_class, parts)
+    by_rule = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
+    if calibration.additions and (described := np.flatnonzero(can_describe(parts))).size:
+        rows = [[*around.describe(parts[i]).descriptors, covered[i]] for i in described]
+        by_rule[described] = calibration.additions.chances(np.array(rows))[:, 1]
+    labels = labels.copy()
+    labels.loc[visible.index] = visible
+    return Verdicts(labels, reshapes, unmapped.assign(chance=by_rule))
+
+
+def _mean_probability(labels: FeatureFrame, evidence: Evidence) -> np.ndarray:
+    return confidence(labels, evidence.image, evidence.probabilities, evidence.bundle)
+
+
+def _with_verdicts(
+    labels: FeatureFrame, chances: np.ndarray, moves: np.ndarray, evidence: Evidence
+) -> FeatureFrame:
+    """Return the labels with the gone ones `unseen` if they can be seen, and the misplaced moved."""
+    polygons, is_faint = shapes(labels), chances[:, Fate.GONE] >= LIKELY
+    reasons = np.full(len(labels), "", object)
+    reasons[is_faint] = obstacles(polygons[is_faint], evidence.image, evidence.bundle.false_colour)
+    is_gone = is_faint & (reasons == "")
+    is_misplaced = ~is_faint & (chances[:, Fate.MISPLACED] >= LIKELY)
+    moves = moves * is_misplaced[:, None]
+    xy, owner = shapely.get_coordinates(polygons, return_index=True)
+    dx, dy = labels.dx + moves[:, 0], labels.dy + moves[:, 1]
+    return labels.set_geometry(shapely.set_coordinates(polygons, xy + moves[owner])).assign(
+        status=np.where(is_gone, Status.UNSEEN.value, Status.KEPT.value),
+        chance=np.select([is_gone, is_misplaced], chances.T[[Fate.GONE, Fate.MISPLACED]], np.nan),
+        reason=reasons,
+        is_misplaced=is_misplaced,
+        dx=dx,
+        dy=dy,
+        max_offset_m=np.where(is_misplaced, np.hypot(dx, dy), labels.max_offset_m),
+    )
+
+
+def _reshapes(
+    feature_class: FeatureClass, labels: FeatureFrame, chances: np.ndarray, evidence: Evidence
+) -> FeatureFrame:
+    """Return the rows of the labels that are `SUSPECT` of another shape, with their new outlines."""
+    fates = [*RESHAPES]
+    total, polygons = chances[:, fates].sum(1), shapes(labels)
+    is_open = (labels.status == Status.KEPT) & (labels.reason == "") & ~labels.is_misplaced
+    tree, detections = shapely.STRtree(polygons), shapely.STRtree(evidence.detected(feature_class))
+    rows, outlines, kinds = [], [], []
+    for index in np.flatnonzero(is_open & (total >= SUSPECT)):
+        fate, polygon = fates[chances[index, fates].argmax()], polygons[index]
+        met = detections.geometries[np.sort(detections.query(polygon, "intersects"))]
+        others = np.setdiff1d(tree.query(met, "dwithin", distance=3)[1], index)
+        if outline := reshaped(fate, polygon, met, polygons[others]):
+            rows.append(index)
+            outlines.append(outline)
+            kinds.append(RESHAPES[fate].value)
+    reshapes = labels.iloc[rows].set_geometry(np.array(outlines, object))
+    return reshapes.assign(chance=total[rows], proposal=np.array(kinds, str), heights="")
