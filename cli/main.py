@@ -99,6 +99,7 @@ def export(
     crs: str | None,
     statuses: tuple[str, ...],
     min_confidence: float | None,
+    routine: bool,
     **settings: Any,
 ) -> None:
     """Write the map as reviewed, and other formats of it into DIR/exports."""
@@ -106,7 +107,7 @@ def export(
     from ..pipeline.exports.formats import ExportOptions
 
     with reporting() as progress:
-        wanted = ExportOptions(formats, crs, statuses, min_confidence)
+        wanted = ExportOptions(formats, crs, statuses, min_confidence, routine)
         commands.export(folder, progress, wanted, **options.given(settings))
 
 

@@ -64,6 +64,7 @@ export = together(
     option("--crs", metavar="CRS", help="Of gpkg and parquet. [EPSG:4326]"),
     option("--status", "statuses", type=STATUSES, multiple=True, help="Only these. Repeats."),
     option("--min-confidence", type=click.FloatRange(0, 1), metavar="P", help="Only this sure."),
+    option("--routine", is_flag=True, help="Make tasks of routine moves too."),
 )
 COUNT = click.IntRange(1)
 search = together(

@@ -17,7 +17,7 @@ from ..core.errors import DamagedFileError, InputError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder, logging_to
 from ..pipeline.evaluate.scores import compare_files
-from ..pipeline.exports.finished import CHANGES
+from ..pipeline.exports.finished import MENDING_LAYERS
 from ..pipeline.exports.formats import ExportOptions
 from ..tiling.areas import read_area
 from ..tiling.services.places import find_place
@@ -238,7 +238,7 @@ def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
 def _refuse_overwriting(plan: Plan, folder: RunFolder) -> None:
     """Refuse a job that reads a file where it would write its results."""
     outputs = [folder.model, folder.work, folder.exports]
-    for layer in CHANGES, *(feature_class.layer for feature_class in plan.bundle.feature_classes):
+    for layer in *MENDING_LAYERS, *(one.layer for one in plan.bundle.feature_classes):
         outputs += [folder.layer(layer), folder.root / layer]
     for source in filter(None, (*plan.labels, plan.job.init, plan.job.area, plan.job.train_area)):
         if any(Path(source).resolve().is_relative_to(output.resolve()) for output in outputs):

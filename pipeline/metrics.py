@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field
 
 from ..core.records import JsonModel, Record
-from ..core.status import Status
+from ..core.status import Obstacle, Status
 from ..models.training.summary import TrainingSummary
 
 StatusCounts = dict[Status, int]
@@ -102,6 +102,34 @@ class Shift(JsonModel, frozen=True):
     dy_m: float
 
 
+class RoutineMoves(Shift, frozen=True):
+    """The median offset of the features that only moved with their neighbourhood."""
+
+    features: int
+
+
+class ClassChanges(JsonModel, frozen=True):
+    """What mending found of one class beyond its statuses, and how far to trust it."""
+
+    misplaced: int
+    """The moved labels that are not routine."""
+    reshapes: int
+    """The proposed outlines, less the rejected."""
+    reshaped: int
+    """Those of them that the map takes."""
+    candidates: int
+    reasons: dict[Obstacle, int]
+    """The labels that are kept because the photo cannot tell."""
+    hidden: int | None
+    """How many labels were hidden on held-out ground. None if too few to tell a share."""
+    came_back: float | None
+    """The share of those that got the confidence that an addition needs."""
+    additions_by_rule: bool
+    """Whether fixed rules decided what is added, for want of labels to calibrate on."""
+    footprints_by_rule: bool
+    """Likewise for which polygons are unseen. None is then misplaced or reshaped."""
+
+
 class Metrics(JsonModel, frozen=True):
     """All that `metrics.json` holds. `docs/outputs.md` describes each key for users."""
 
@@ -123,6 +151,9 @@ class Metrics(JsonModel, frozen=True):
     map: dict[str, StatusCounts]
     review: dict[str, int]
     moves_applied: bool
+    routine_moves: RoutineMoves | None = None
+    changes: dict[str, ClassChanges] = Field(default_factory=dict)
+    """By layer. Empty for a job that does not mend, and for a run of version 1."""
     review_bytes: int = 0
     """The size of the review's file. It only grows, so a smaller one has lost decisions."""
     learned_nothing: list[str] = Field(default_factory=list)

@@ -16,7 +16,9 @@ import shapely
 from ..core.status import Status
 from ..tiling.grid import WGS84, project
 
-REVIEWED = Status.ADDED, Status.UNSEEN
+RESHAPED = "reshaped"
+"""Stands for the status of a proposed outline, in the review file and in the preview."""
+REVIEWED = Status.ADDED, Status.UNSEEN, RESHAPED
 """The statuses that a reviewer decides on."""
 SAME_IOU = 0.5
 """A decision passes to a feature that overlaps the decided one by so much."""
@@ -54,8 +56,8 @@ def record(path: Path, entry: dict[str, Any]) -> None:
 
 
 def left_out(status: str, decision: str | None) -> bool:
-    """Return whether a decision takes a feature of this status out of the map."""
-    if status == Status.ADDED:
+    """Return whether a decision takes a feature of this status out of its layer."""
+    if status in (Status.ADDED, RESHAPED):
         return decision == Decision.REJECTED
     return status == Status.UNSEEN and decision == Decision.ACCEPTED
 

@@ -1,6 +1,8 @@
 """Calibrating the confidence of additions, and writing each block's features as GeoJSON."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -8,10 +10,10 @@ from ...core.records import Record
 from ...core.status import Status
 from ...models.bundle import Odds
 from ...pipeline.exports.finished import FinishedMap
-from ...pipeline.exports.geojson import write_parts
+from ...pipeline.exports.geojson import write_parts, write_proposals
+from ...pipeline.exports.shown import shown_features, shown_proposals
 from ...pipeline.mend import reliability
 from ...pipeline.mend.junctions import with_junctions
-from ...pipeline.mend.moving import mark_moved
 from ...pipeline.metrics import ConfidenceFit
 from ...pipeline.review import Review
 from ...tiling.grid import Block
@@ -90,17 +92,23 @@ class Export(Stage[Record]):
     Args:
         scope: The whole area, with the last round's model.
         mend: Its mended map. A job that does not mend exports the detections behind it.
-        calibrate: The weights of the confidence.
+        calibrate: The weights of a detection's confidence.
+
+    Attributes:
+        moved_over_m: The offset above which a label is `moved`. None is, in a trusted map.
     """
 
-    name, version, record_type = "export", 1, Record
+    name, version, record_type = "export", 2, Record
 
     def __init__(self, scope: Scope, mend: Mend, calibrate: Calibrate) -> None:
         job = scope.plan.job
-        inputs = (mend.key, job.moved_over_m) if job.rounds else (mend.vectorise.key,)
+        inputs: list[Any] = [mend.key, job.moved_over_m] if job.rounds else [mend.vectorise.key]
+        if job.rounds and job.reshape:  # the parts are the same, but the published map is not
+            inputs.append("reshape")
         super().__init__(scope, "export", *inputs, follows=[calibrate.key])
         self.title = "Export"
         self.mend, self.calibrate = mend, calibrate
+        self.moved_over_m = math.inf if mend.policy.trusts_map else job.moved_over_m
 
     @property
     def blocks(self) -> list[Block]:
@@ -108,16 +116,17 @@ class Export(Stage[Record]):
         return self.mend.blocks if self.plan.job.rounds else self.scope.image_blocks
 
     def task(self, block: Block) -> Record:
-        """Write the features that a block owns."""
+        """Write the features that a block owns, and its proposals."""
         plan, mends, vectorise = self.plan, bool(self.plan.job.rounds), self.mend.vectorise
+        numbers, classes = vectorise.predict.imagery.scene_numbers, plan.bundle.feature_classes
         if mends:
             features = self.mend.store.read(block)
             features = with_junctions(features[features.is_owner], self.mend.store)
-            features = mark_moved(features, plan.job.moved_over_m)
+            proposals = shown_proposals(self.mend.proposals.read(block))
+            write_proposals(self.folder, block, proposals, numbers, plan.scenes)
         else:
             features = vectorise.store.read(block)
-        features = reliability.calibrated(features, self.calibrate.odds)
-        numbers, classes = vectorise.predict.imagery.scene_numbers, plan.bundle.feature_classes
+        features = shown_features(features, self.moved_over_m, self.calibrate.odds)
         write_parts(self.folder, block, features, numbers, plan.scenes, classes, mends)
         return Record()
 
@@ -125,7 +134,14 @@ class Export(Stage[Record]):
         """Return the written parts as one map, with a review applied."""
         classes, notes = self.plan.bundle.feature_classes, self.mend.labels.notes()
         mends = bool(self.plan.job.rounds)
-        types = self.mend.labels.column_types
         return FinishedMap(
-            self.folder, self.blocks, classes, review, notes, has_changes=mends, column_types=types
+            self.folder,
+            self.blocks,
+            classes,
+            review,
+            notes,
+            has_changes=mends,
+            has_proposals=mends and self.planned_version > 1,
+            takes_reshapes=self.plan.job.reshape,
+            column_types=self.mend.labels.column_types,
         )

@@ -14,12 +14,16 @@ OWN_COLUMNS = {
     **dict.fromkeys(["id", "status", "review"], pa.string()),
     **dict.fromkeys(["confidence", "dx_m", "dy_m", "area_m2", "length_m"], pa.float64()),
     "width_m": pa.float64(),
-    **dict.fromkeys(["scene", "imagery_date", "class"], pa.string()),
+    **dict.fromkeys(["scene", "imagery_date", "class", "reason"], pa.string()),
+    "reshaped": pa.bool_(),
 }
 """The properties that mapmend writes, in order, and their types."""
+FOOTPRINT_COLUMNS = "reason", "reshaped"
+"""Only mended polygons have them, and not in version 1. Elsewhere the names are the user's."""
 REST = "other_tags"
 """The column that holds, as JSON, the user's keys beyond `MOST_COLUMNS`."""
 RESERVED = {*OWN_COLUMNS, REST, "tags", "fid", "ogc_fid", "geom", "geometry", "mvt_id"}
+RESERVED -= {*FOOTPRINT_COLUMNS}
 """Names that a user's column cannot keep. It gets the prefix `src_`."""
 MOST_COLUMNS = 500
 """How many of the user's keys get a column. SQLite takes 2,000, and OpenStreetMap has more."""
@@ -60,7 +64,8 @@ class Columns:
         places = {name: place for place, name in enumerate(known)}
         commonest = (key for key, _ in uses.most_common(MOST_COLUMNS))
         self.keys = sorted(commonest, key=lambda key: places.get(key, len(places)))
-        fields, taken = [pa.field(name, OWN_COLUMNS[name]) for name in self.own], set(RESERVED)
+        fields = [pa.field(name, OWN_COLUMNS[name]) for name in self.own]
+        taken = {*RESERVED, *self.own}
         for name in self.keys:
             if field := known.get(name):
                 field = for_gdal(field) if is_gdal else for_parquet(field, zones.get(name, ()))

@@ -8,6 +8,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from ...core.errors import InputError
+from ...core.status import Status
 from ...tiling.grid import WGS84
 from . import geojson, openstreetmap, tables
 from .finished import FinishedMap
@@ -49,12 +50,14 @@ class ExportOptions:
         crs: For the formats that take any. The default is WGS 84.
         statuses: If any are given, only features of these statuses are written.
         min_confidence: If given, only features with at least this confidence are written.
+        routine: Whether routine moves become tasks. So they do if `statuses` has `moved`.
     """
 
     formats: Sequence[str] = ()
     crs: str | None = None
     statuses: Sequence[str] = ()
     min_confidence: float | None = None
+    routine: bool = False
 
     @property
     def wanted(self) -> list[str]:
@@ -92,7 +95,12 @@ class ExportOptions:
 
     def write(self, finished: FinishedMap, folder: Path) -> list[Path]:
         """Write the filtered map into a folder in each wanted format, and return the paths."""
-        finished = replace(finished, statuses=self.statuses, min_confidence=self.min_confidence)
+        finished = replace(
+            finished,
+            statuses=self.statuses,
+            min_confidence=self.min_confidence,
+            lists_routine=self.routine or Status.MOVED in self.statuses,
+        )
         paths = []
         for name in self.wanted:
             if FORMATS[name].any_crs:

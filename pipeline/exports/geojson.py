@@ -3,22 +3,24 @@
 import json
 import shutil
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from ...core.classes import FeatureClass
 from ...core.files import atomic, write_bytes
-from ...core.status import Status
+from ...core.status import Proposal, Status
 from ...tiling.grid import Block
 from ...tiling.imagery.scenes import Scene
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import RasterStore
-from .finished import CHANGES, Feature, FinishedMap, part
+from .finished import CANDIDATES, CHANGES, RESHAPES, Feature, FinishedMap, part
 from .properties import to_geojson
 
 LARGEST_FILE_BYTES = 2**30
 """A larger layer is written as a folder of parts."""
+ONLY_IN_THE_MAP = "status", "dx_m", "dy_m"
+"""The properties that a proposal does not have."""
 
 
 def compact(value: Any) -> bytes:
@@ -59,7 +61,7 @@ def write_parts(
     Args:
         folder: The one that a `FinishedMap` will read.
         block: Names the parts.
-        features: Those that the block owns, with their final status and confidence.
+        features: Those that the block owns, as `shown_features` returns them.
         scene_numbers: The scene that each place's pixels came from, counted from 1.
         scenes: The scenes that those numbers count.
         classes: Each has a layer.
@@ -68,13 +70,40 @@ def write_parts(
     by_class: dict[str, list[Feature]] = {feature_class.name: [] for feature_class in classes}
     changes = []
     written = to_geojson(features, scene_numbers, scenes, features.get("heights", ()))
-    for kind, feature in zip(features.kind, written):
+    routines = features.get("routine", repeat(False))
+    for kind, routine, feature in zip(features.kind, routines, written):
         by_class[kind].append(feature)
         if mends and feature["properties"]["status"] != Status.KEPT:
-            changes.append(feature | {"properties": {"class": kind} | feature["properties"]})
+            properties = {"class": kind, "routine": routine} | feature["properties"]
+            changes.append(feature | {"properties": properties})
     for feature_class in classes:
         write_lines(part(folder, feature_class.layer, block), by_class[feature_class.name])
     write_lines(part(folder, CHANGES, block), changes)
+
+
+def write_proposals(
+    folder: Path,
+    block: Block,
+    proposals: FeatureFrame,
+    scene_numbers: RasterStore,
+    scenes: Sequence[Scene],
+) -> None:
+    """Write a block's part of the candidates and of the reshapes, even where it is empty.
+
+    `proposals` are as `shown_proposals` returns them. The other arguments are as for `write_parts`.
+    """
+    candidates, reshapes = [], []
+    written = to_geojson(proposals, scene_numbers, scenes)
+    for kind, proposal, feature in zip(proposals.kind, proposals.proposal, written):
+        shared = {k: v for k, v in feature["properties"].items() if k not in ONLY_IN_THE_MAP}
+        own = {"id": shared["id"], "class": kind}
+        if proposal == Proposal.CANDIDATE:
+            candidates.append(feature | {"properties": own | shared})
+        else:
+            own |= {"replaces": [shared["id"]], "kind": proposal}
+            reshapes.append(feature | {"properties": own | shared})
+    write_lines(part(folder, CANDIDATES, block), candidates)
+    write_lines(part(folder, RESHAPES, block), reshapes)
 
 
 def write_layers(finished: FinishedMap, folder: Path) -> list[Path]:

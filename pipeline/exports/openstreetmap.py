@@ -11,11 +11,11 @@ import shapely
 
 from ...core.classes import BUILDING
 from ...core.files import key
-from ...core.status import Status
+from ...core.status import Proposal, Status
 from ...tiling.grid import WGS84, project
 from ...tiling.labels.tags import lower
 from ..review import Decision
-from .finished import CHANGES, Feature, FinishedMap
+from .finished import CHANGES, RESHAPES, Feature, FinishedMap
 from .geojson import write_collection, write_lines
 from .squares import Squares
 
@@ -24,6 +24,13 @@ SQUARE_M = 500
 SITE = "https://www.openstreetmap.org"
 RECORD_SEPARATOR = b"\x1e"
 """Starts each line of a GeoJSON text sequence (RFC 8142)."""
+NOT_IN_A_TASK = "id", "replaces", "tags"
+SHOWN_AS = {
+    Proposal.EXTENDED: "larger than it is mapped",
+    Proposal.REDUCED: "smaller than it is mapped",
+    Proposal.SPLIT: "as several",
+}
+"""A task's words for each kind of reshape."""
 
 
 def editor(finished: FinishedMap, folder: Path) -> list[Path]:
@@ -49,16 +56,19 @@ def editor(finished: FinishedMap, folder: Path) -> list[Path]:
 
 
 def maproulette(finished: FinishedMap, folder: Path) -> list[Path]:
-    """Write `maproulette.geojson`: a task for each moved or unseen label.
+    """Write `maproulette.geojson`: a task for each misplaced, unseen or reshaped label.
 
-    An accepted `unseen` is still in OpenStreetMap, so its task stays; a rejected one's goes.
+    Routine moves get tasks only if they are asked for. An accepted change is not yet in
+    OpenStreetMap, so its task stays; a rejected one's goes.
     """
 
     def tasks() -> Iterator[dict[str, Any]]:
-        for feature in chain.from_iterable(finished.reviewed(CHANGES)):
+        layers = [layer for layer in (CHANGES, RESHAPES) if layer in finished.layers]
+        for feature in chain.from_iterable(chain.from_iterable(map(finished.reviewed, layers))):
             properties = feature["properties"]
             if (
-                properties["status"] != Status.ADDED
+                properties.get("status") != Status.ADDED
+                and (finished.lists_routine or not properties.get("routine"))
                 and properties.get("review") != Decision.REJECTED
             ):
                 task = feature | {"properties": _task(properties) | finished.notes}
@@ -123,9 +133,14 @@ def osm_object(name: str, columns: dict[str, Any]) -> str | None:
 
 
 def _task(properties: dict[str, Any]) -> dict[str, Any]:
-    """Return a MapRoulette task's properties from those of a change."""
+    """Return a MapRoulette task's properties from those of a change or a reshape."""
     kind, name = properties["class"], osm_object(properties["id"], properties["tags"])
-    if properties["status"] == Status.UNSEEN:
+    subject = [kind, properties["id"]]
+    if "replaces" in properties:
+        subject.append(RESHAPES)  # its label may have a task for its move as well
+        shown = SHOWN_AS[properties["kind"]]
+        ask = f"The imagery shows this {kind} {shown}. Is the outline drawn here the right one?"
+    elif properties["status"] == Status.UNSEEN:
         ask = f"The imagery does not show this {kind}. Is it gone, newer, or under trees?"
     else:
         move = f"{properties['dx_m']:+.1f} m east and {properties['dy_m']:+.1f} m north"
@@ -133,11 +148,11 @@ def _task(properties: dict[str, Any]) -> dict[str, Any]:
         if "length_m" in properties:  # a line's ends may move opposite ways
             where = f"off the mapped line, at least in part (on average {move})"
         ask = f"The imagery shows this {kind} {where}. Which of the two is right?"
-    digest = key(kind, properties["id"]).translate(str.maketrans("0123456789", "ghijklmnop"))
+    digest = key(*subject).translate(str.maketrans("0123456789", "ghijklmnop"))
     return {
         "externalId": f"mapmend-{digest}",
         **({"@id": name, "osm_url": f"{SITE}/{name}"} if name else {}),
         "label": properties["id"],
         "instruction": ask,
-        **{name: value for name, value in properties.items() if name not in ("id", "tags")},
+        **{name: value for name, value in properties.items() if name not in NOT_IN_A_TASK},
     }

@@ -43,6 +43,7 @@ def to_geojson(
     east, north = (axes @ features[["dx", "dy"]].to_numpy(float)[..., None])[..., 0].T.tolist()
     areas = (shapely.area(shapes(features)) * abs(np.linalg.det(axes))).tolist()
     numbers = _first_scenes(shapes(features), scene_numbers)
+    reasons = features.reason.fillna("").tolist() if "reason" in features else [""] * len(features)
     out = []
     for index, (row, shape) in enumerate(zip(features.itertuples(), _objects(geometries))):
         scene = scenes[numbers[index] - 1] if numbers[index] else None
@@ -54,6 +55,7 @@ def to_geojson(
         properties = {
             "id": row.id,
             "status": row.status,
+            **({"reason": reasons[index]} if reasons[index] else {}),
             "confidence": _number(row.confidence, 3),
             "dx_m": _number(east[index], 2),
             "dy_m": _number(north[index], 2),

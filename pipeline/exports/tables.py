@@ -17,12 +17,12 @@ from ...core.classes import FeatureClass, Geometry
 from ...core.errors import InputError
 from ...core.files import atomic
 from ...tiling.grid import WGS84
-from .columns import Columns
+from .columns import FOOTPRINT_COLUMNS, Columns
 from .finished import Feature, FinishedMap
 
 UNUSED_COLUMNS = {
     Geometry.POLYGON: ("class", "length_m", "width_m"),
-    Geometry.LINE: ("class", "area_m2"),
+    Geometry.LINE: ("class", "area_m2", *FOOTPRINT_COLUMNS),
 }
 """Those of mapmend's own columns that a layer of one class does not have."""
 ZOOMS = {"MINZOOM": "10", "MAXZOOM": "16"}
@@ -70,7 +70,7 @@ def pmtiles(finished: FinishedMap, folder: Path) -> list[Path]:
     description = "; ".join(f"{name}: {text}" for name, text in finished.notes.items())
     with _built(path) as draft:
         options = ZOOMS | {"DESCRIPTION": description}
-        columns = Columns(chain.from_iterable(batches()))
+        columns = Columns(chain.from_iterable(batches()), _lacking(finished))
         _write(_stream(batches(), columns, WGS84), draft, "map", WGS84, dataset_options=options)
     return [path]
 
@@ -81,8 +81,14 @@ def _class_stream(
     """Return a class's features as Arrow. They are read twice: for the schema, and for the rows."""
     features = chain.from_iterable(finished.batches(feature_class.layer))
     declared = finished.column_types.get(feature_class.name, ())
-    columns = Columns(features, UNUSED_COLUMNS[feature_class.geometry], declared, is_gdal)
+    without = *UNUSED_COLUMNS[feature_class.geometry], *_lacking(finished)
+    columns = Columns(features, without, declared, is_gdal)
     return _stream(finished.batches(feature_class.layer), columns, crs)
+
+
+def _lacking(finished: FinishedMap) -> tuple[str, ...]:
+    """Return those of mapmend's own columns that no layer of a map has."""
+    return () if finished.has_proposals else FOOTPRINT_COLUMNS
 
 
 def _stream(batches: Iterator[list[Feature]], columns: Columns, crs: str) -> pa.RecordBatchReader:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 import pytest
+from changed import changed_view, exported
 
 import mapmend.dags
 from mapmend.cli.main import cli
@@ -19,7 +20,8 @@ CLUSTER = "--workers --scheduler"
 RANKS = "--ranks --strategy --node-size --allreduce"
 PLACE = "--imagery --out --area --year --block-size --device --precision"
 JOB = f"""{PLACE} {RANKS} {CLUSTER} --labels --train-area --config --resolution --preset --steps
-    --rounds --move --no-move --seed --model --paired --unpaired --init --encoder-weights"""
+    --rounds --move --no-move --seed --model --paired --unpaired --init --encoder-weights
+    --trust --add-above --reshape --no-reshape"""
 COMMANDS = {
     "demo": "--out",
     "run": JOB,
@@ -28,7 +30,7 @@ COMMANDS = {
     "train": f"folder --device {RANKS}",
     "mend": f"folder --device {CLUSTER}",
     "search": f"folder --trials --steps --max-cost --proxy --device {CLUSTER}",
-    "export": f"folder --format --crs --status --min-confidence --device {CLUSTER}",
+    "export": f"folder --format --crs --status --min-confidence --routine --device {CLUSTER}",
     "serve": "folder --port --host --open --no-open",
     "predict": f"bundle {PLACE} {CLUSTER}",
     "status": "folder --json",
@@ -41,22 +43,28 @@ CHOICES = {
     "--precision": "auto float32",
     "--allreduce": "mpi rings",
     "--format": "geojson gpkg parquet pmtiles editor maproulette grid",
+    "--trust": "photo map",
     "--status": "kept moved added unseen",
 }
 STRATEGIES = "adpsgd rand d1d hadpsgd sync gtc bmuf two-tier"
 JOB_KEYS = """stac_url token_url overpass_url geofabrik_url nominatim_url overpass_km2 cache imagery
     labels area train_area year resolution block_size preset steps rounds seed init model paired
     encoder encoder_weights widths move moved_over_m device precision ranks strategy node_size
-    allreduce workers scheduler"""
+    allreduce workers scheduler trust add_above reshape"""
 ROUTES = """/ /tiles/{layer}.json /tiles/{layer}/{address:path} /report.html /page /page/state
     /page/feature/{layer} /page/queue/{start:int} /page/review"""
 METRICS = """version result job attribution labels_date grid area_km2 scenes given skipped
-    common_shift rounds calibration stopped map review moves_applied"""
+    common_shift rounds calibration stopped map review moves_applied routine_moves changes"""
 PROPERTIES = "status confidence dx_m dy_m scene imagery_date tags"
 LAYERS = {
     "buildings": f"{PROPERTIES} area_m2",
     "roads": f"{PROPERTIES} length_m width_m",
-    "changes": f"{PROPERTIES} class area_m2 length_m width_m",
+    "changes": f"{PROPERTIES} class routine area_m2 length_m width_m",
+}
+PROPOSALS = {
+    "candidates": "id class confidence area_m2 length_m",
+    "reshapes": "id class replaces kind confidence area_m2",
+    "buildings": "reason reshaped",
 }
 MODULES = {
     "mapmend.dags": "InputError Job MapmendError evaluate predict run status",
@@ -99,6 +107,13 @@ def test_the_outputs_keep_their_properties(finished):
     assert Metrics.model_fields.keys() >= words(METRICS)
     for layer, properties in LAYERS.items():
         assert {*read_map(finished, layer)} >= words(properties)  # its index is `id`
+
+
+def test_the_proposals_keep_their_properties(tmp_path):
+    finished = exported(changed_view(tmp_path), takes_reshapes=True)
+    for layer, properties in PROPOSALS.items():
+        [features] = finished.batches(layer)
+        assert {name for feature in features for name in feature["properties"]} >= words(properties)
 
 
 def test_python_keeps_its_names_their_modules_and_their_arguments():

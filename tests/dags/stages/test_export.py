@@ -10,7 +10,7 @@ import pytest
 
 from mapmend.cli.options import FORMATS
 from mapmend.core.classes import BASE_CLASSES
-from mapmend.dags import InputError, commands, evaluate, status
+from mapmend.dags import InputError, Job, commands, evaluate, run, status
 from mapmend.pipeline.exports.formats import ExportOptions
 from mapmend.pipeline.review import record
 from mapmend.tiling.labels.reader import read_labels
@@ -35,7 +35,7 @@ def tasks(folder):
 
 
 def test_every_format_holds_the_same_features(folder):
-    mapmend("export", folder, *(f"--format={name}" for name in FORMATS.choices))
+    mapmend("export", folder, "--routine", *(f"--format={name}" for name in FORMATS.choices))
     exports, expected = folder / "exports", whole_map(folder)
     layers = "buildings", "roads"
     for frames in (
@@ -68,7 +68,7 @@ def test_every_format_holds_the_same_features(folder):
     assert set(additions.columns) == {"building", "highway", "source", "geometry"}
     assert additions.building.eq("yes").sum() + additions.highway.eq("road").sum() == len(added)
     asked = tasks(folder)
-    assert {task["label"] for task in asked} == {
+    assert {task["label"] for task in asked if "kind" not in task} == {
         *expected.query("status in ('moved', 'unseen')").index
     }
     assert len({task["externalId"] for task in asked}) == len(asked)
@@ -156,6 +156,23 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
     given = gpd.read_file(town.damaged).to_crs(5070).set_index("id")
     assert left.hausdorff_distance(given.loc[left.index]).max() < 0.01
     assert status(folder)["finished"] and len(left) == sum(given.area > 0) - 1
+
+
+def test_a_trusted_map_stays_whatever_the_review_says_of_moves(copy, job_file, town):
+    record(copy / "review.jsonl", {"moves": True})
+    metrics = run(Job.load(job_file, trust="map", workers=1), copy)
+    labels = whole_map(copy).query("status != 'added'")
+    assert "moved" not in {*labels.status} and labels.dx_m.abs().max() > 1
+    given = gpd.read_file(town.damaged).to_crs(5070).set_index("id")
+    assert labels.hausdorff_distance(given.loc[labels.index]).max() < 0.01
+    assert not metrics["moves_applied"] and not metrics["routine_moves"]
+    assert "The map is trusted" in (copy / "report.html").read_text()
+    for layer in "candidates", "reshapes":
+        count = sum(changes[layer] for changes in metrics["changes"].values())
+        assert len(gpd.read_file(copy / f"{layer}.geojson")) == count
+        with pytest.raises(InputError, match="would overwrite its input"):
+            labels = shutil.copy(town.damaged, copy / f"{layer}.geojson")
+            commands.plan(Job.load(job_file, labels=labels), copy)
 
 
 def test_a_map_too_large_for_one_file_becomes_a_folder_of_parts(copy, finished, monkeypatch):

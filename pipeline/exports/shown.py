@@ -1,0 +1,34 @@
+"""Stored features as users are shown them, in the files and in the preview alike."""
+
+import numpy as np
+
+from ...core.status import Proposal, Status
+from ...models.bundle import Odds
+from ...tiling.schema import FeatureFrame
+from ..mend.moving import mark_moved
+from ..mend.polygons import LIKELY
+from ..mend.reliability import calibrated
+from ..review import RESHAPED
+
+
+def shown_features(features: FeatureFrame, moved_over_m: float, odds: Odds) -> FeatureFrame:
+    """Return stored features with their final status and confidence, and the column `routine`.
+
+    Args:
+        features: Mended ones, or detections.
+        moved_over_m: The offset above which a label is `moved`.
+        odds: Calibrate the confidence of an addition that no `chance` decided.
+    """
+    features = calibrated(mark_moved(features, moved_over_m), odds)
+    return features.assign(
+        confidence=features.chance.fillna(features.confidence),
+        routine=(features.status == Status.MOVED) & ~features.is_misplaced,
+    )
+
+
+def shown_proposals(proposals: FeatureFrame) -> FeatureFrame:
+    """Return the candidates and the likely outlines, with a `status` that tells the two apart."""
+    is_candidate = proposals.proposal == Proposal.CANDIDATE
+    status = np.where(is_candidate, Proposal.CANDIDATE.value, RESHAPED)
+    proposals = proposals.assign(status=status, confidence=proposals.chance, routine=False)
+    return proposals[is_candidate | (proposals.chance >= LIKELY)]
