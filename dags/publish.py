@@ -7,8 +7,9 @@ from uuid import uuid4
 from ..core.files import PARTIAL, read_whole_json
 from ..models.bundle import copy_bundle
 from ..pipeline.exports import geojson
-from ..pipeline.exports.finished import CHANGES
+from ..pipeline.exports.finished import MENDING_LAYERS
 from ..pipeline.metrics import Metrics
+from ..preview.report import findings
 from ..preview.report.digest import Digest
 from ..preview.report.page import write_report
 from .audit import audit
@@ -30,9 +31,9 @@ def publish(result: Result) -> Metrics:
     folder.metrics.unlink(missing_ok=True)  # written last, it vouches for the other files
     for layer in finished.layers:
         geojson.write_layer(finished, layer, folder.root)
-    if not finished.has_changes:
-        folder.layer(CHANGES).unlink(missing_ok=True)
-        geojson.withdraw(folder.root / CHANGES)
+    for layer in {*MENDING_LAYERS} - {*finished.layers}:
+        folder.layer(layer).unlink(missing_ok=True)
+        geojson.withdraw(folder.root / layer)
     run.labels.publish()
     copy_bundle(result.last.train.folder, folder.model, odds=result.calibrate.odds)
     digest = Digest(finished, run.plan.area)
@@ -48,16 +49,22 @@ def publish(result: Result) -> Metrics:
 
 
 def _log_outcome(result: Result, metrics: Metrics) -> None:
-    job = result.run.plan.job
+    job, trusts_map = result.run.plan.job, result.policy.trusts_map
     if skipped := len(metrics.skipped):
         log.info("%d label(s) had no usable geometry; metrics.json lists them.", skipped)
     if metrics.review:
         log.info("The review left out %d feature(s).", metrics.review.get("left_out", 0))
-    if job.rounds and result.moves != job.move:
+    if job.rounds and result.moves != job.move and not trusts_map:
         moves = "taken" if result.moves else "left"
         log.info("The moves are %s, as decided in the review.", moves)
     if job.rounds:
         log.info("Mending stopped: %s.", metrics.stopped)
+        for sentence in (
+            *findings.describe_calibration(metrics),
+            *findings.describe_moves(metrics, trusts_map),
+            *findings.describe_changes(metrics),
+        ):
+            log.info("%s", sentence)
     log.info("The map is in %s: %s.", result.run.folder.root, describe_counts(metrics.map))
     for warning in metrics.warnings:
         log.warning("Warning: %s", warning)

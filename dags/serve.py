@@ -25,9 +25,10 @@ def make_view(result: Result) -> View:
         other_way = Mapping(
             last, result.scope, result.policy._replace(moves=not result.moves)
         )  # until a new choice is exported
-        maps = [mapping.mend.store for mapping in (result.mapping, other_way, *newest_first)]
+        mends = [mapping.mend for mapping in (result.mapping, other_way, *newest_first)]
+        maps, proposals = [mend.store for mend in mends], [mend.proposals for mend in mends]
     else:
-        maps = [result.mapping.vectorise.store]
+        maps, proposals = [result.mapping.vectorise.store], []
     predicted = [mapping for mapping in newest_first if mapping.predict.folder.exists()]
     return View(
         folder=run.folder,
@@ -42,11 +43,14 @@ def make_view(result: Result) -> View:
         classes=tuple(plan.bundle.feature_classes),
         mends=bool(plan.job.rounds),
         keeps_pixels=not plan.streams,
-        moves=result.moves,
-        moved_over_m=plan.job.moved_over_m,
+        moves=result.moves and not result.policy.trusts_map,
+        moved_over_m=result.export.moved_over_m,
         odds=tuple(result.calibrate.odds.items()),
         imagery_credit="Imagery: USDA NAIP" if NAIP in plan.job.imagery else "",
         labels_credit=run.labels.notes().get("attribution", ""),
+        proposals=proposals,
+        trusts_map=result.policy.trusts_map,
+        takes_reshapes=plan.job.reshape,
     )
 
 

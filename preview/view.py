@@ -8,6 +8,9 @@ import shapely
 
 from ..core.classes import FeatureClass
 from ..core.folder import RunFolder
+from ..core.status import Proposal
+from ..pipeline.exports.finished import CANDIDATES, RESHAPES
+from ..pipeline.review import RESHAPED
 from ..tiling.grid import WGS84, Block, Grid, project
 from ..tiling.imagery.scenes import Scene
 from ..tiling.stores import RasterStore, VectorStore
@@ -16,6 +19,8 @@ MARGIN_M = 300
 """Imagery and labels reach a little beyond the area."""
 LABELS_LAYER, MAP_LAYER, CHANGES_LAYER = "given", "map", "changes"
 """The public names of the vector layers: the labels, the mended map, and all of it but the kept."""
+PROPOSAL_LAYERS = {RESHAPES: RESHAPED, CANDIDATES: Proposal.CANDIDATE.value}
+"""The vector layers of what is only proposed, and the `status` of their features."""
 HashableOdds = tuple[tuple[str, tuple[float, ...]], ...]
 """The items of a bundle's `odds`, in a form that can be part of a cache's key."""
 
@@ -42,6 +47,9 @@ class View:
         odds: By class name, the weights that calibrate an addition's confidence.
         imagery_credit: The attribution that the imagery asks for, or an empty string.
         labels_credit: The same for the labels.
+        proposals: The candidates and new outlines of each of `maps`, if the job mends.
+        trusts_map: Whether the labels stay where they are, whatever a reviewer says of the moves.
+        takes_reshapes: Whether the map takes the new outlines that nobody decided on.
     """
 
     folder: RunFolder
@@ -61,6 +69,9 @@ class View:
     odds: HashableOdds
     imagery_credit: str
     labels_credit: str
+    proposals: Sequence[VectorStore] = ()
+    trusts_map: bool = False
+    takes_reshapes: bool = False
 
     @property
     def grid(self) -> Grid:
@@ -82,11 +93,12 @@ class View:
     def store(self, layer: str, block: Block) -> VectorStore | None:
         """Return the store that a vector layer shows a block from.
 
-        For the map and the changes, it is the newest that has finished the block, or None.
+        But for the labels, it is that of the newest map that has finished the block, or None.
         """
         if layer == LABELS_LAYER:
             return self.labels
-        for store in self.maps:
-            if (store.folder / f"{block.name}.json").exists():
+        stores = self.proposals if layer in PROPOSAL_LAYERS else self.maps
+        for mended, store in zip(self.maps, stores):
+            if (mended.folder / f"{block.name}.json").exists():
                 return store
         return None

@@ -2,12 +2,16 @@
 
 from importlib.metadata import version
 
-from ...core.classes import CLASSES
+from ...core.classes import CLASSES, FeatureClass
 from ...core.secrets import redact
-from ...pipeline.metrics import GridMetrics, Metrics, RoundMetrics, SceneMetrics
+from ...pipeline.changes.calibration import Calibration
+from ...pipeline.metrics import ClassChanges, GridMetrics, Metrics, RoundMetrics, SceneMetrics
 from ...preview.report.digest import Digest
 from ..planning.schedule import FEWEST_STEPS
 from ..workflow import Result, Round
+
+FEWEST_HIDDEN = 20
+"""Of fewer hidden labels, the share that came back says too little."""
 
 
 def gather_metrics(result: Result, digest: Digest) -> Metrics:
@@ -35,11 +39,52 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
         stopped=result.last.stop_reason or "not yet: more rounds are to come",
         map=digest.counts,
         review=digest.review,
-        moves_applied=bool(plan.job.rounds) and result.moves,
+        moves_applied=bool(plan.job.rounds) and result.moves and not result.policy.trusts_map,
+        routine_moves=digest.routine_moves,
+        changes=_changes(result, digest) if digest.has_proposals else {},
         review_bytes=run.folder.review.stat().st_size if run.folder.review.exists() else 0,
         learned_nothing=result.mapping.assess.unlearned,
         warnings=[_learned_nothing(result)] if result.mapping.assess.unlearned else [],
     )
+
+
+def class_changes(
+    feature_class: FeatureClass, digest: Digest, calibration: Calibration | None, add_above: float
+) -> ClassChanges:
+    """Return a class's counts, and how its changes were decided.
+
+    Args:
+        feature_class: The class.
+        digest: Of the reviewed map.
+        calibration: The class's, or None if the model did not judge it.
+        add_above: The chance that an addition needs.
+    """
+    name, hidden = feature_class.name, calibration.hidden if calibration else []
+    came_back = sum(chance >= add_above for chance in hidden)
+    is_telling = len(hidden) >= FEWEST_HIDDEN
+    lacks_footprints = calibration is not None and not calibration.footprints
+    return ClassChanges(
+        misplaced=digest.misplaced[name],
+        reshapes=digest.reshapes[name],
+        reshaped=digest.reshaped[name],
+        candidates=digest.candidates[name],
+        reasons=dict(sorted(digest.reasons[name].items())),
+        hidden=len(hidden) if is_telling else None,
+        came_back=round(came_back / len(hidden), 3) if is_telling else None,
+        additions_by_rule=calibration is not None and not calibration.additions,
+        footprints_by_rule=feature_class.is_polygon and lacks_footprints,
+    )
+
+
+def _changes(result: Result, digest: Digest) -> dict[str, ClassChanges]:
+    """Return `class_changes` by layer."""
+    plan, fitted = result.run.plan, result.last.mapping.changes.calibrations
+    judged = {*plan.bundle.classes} - {*result.mapping.assess.unlearned}
+    calibrations = {name: fitted.get(name, Calibration()) for name in judged}
+    return {
+        one.layer: class_changes(one, digest, calibrations.get(one.name), plan.job.add_above)
+        for one in plan.bundle.feature_classes
+    }
 
 
 def _learned_nothing(result: Result) -> str:

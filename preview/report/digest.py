@@ -1,17 +1,19 @@
 """What the report says of a map, gathered in one pass over it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from heapq import nlargest, nsmallest
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from ...core.status import Status
-from ...pipeline.exports.finished import Feature, FinishedMap
+from ...core.status import Obstacle, Status
+from ...pipeline.exports.finished import CANDIDATES, CHANGES, RESHAPES, Feature, FinishedMap
 from ...pipeline.exports.squares import Squares
-from ...pipeline.review import left_out
+from ...pipeline.metrics import RoutineMoves
+from ...pipeline.review import RESHAPED, left_out
 
 SQUARES_ACROSS = 36
 """The most squares along the area's longer side."""
@@ -24,7 +26,7 @@ EXAMPLES = 4
 class Ranking(NamedTuple):
     """A choice of examples: the features of a status that have the most or least of a measure."""
 
-    status: Status
+    status: str
     choose: Callable[..., list[Feature]]
     """`nlargest` or `nsmallest`."""
     measure: Callable[[Feature], float]
@@ -45,7 +47,8 @@ def _size(feature: Feature) -> float:
 RANKINGS = {
     "The surest additions": Ranking(Status.ADDED, nlargest, _confidence),
     "The least sure additions": Ranking(Status.ADDED, nsmallest, _confidence),
-    "The longest moves": Ranking(Status.MOVED, nlargest, _offset_m),
+    "The surest new outlines": Ranking(RESHAPED, nlargest, _confidence),
+    "The longest moves that are not routine": Ranking(Status.MOVED, nlargest, _offset_m),
     "The largest that were not seen": Ranking(Status.UNSEEN, nlargest, _size),
 }
 """By their titles in the report."""
@@ -55,7 +58,7 @@ class Digest:
     """The counts, squares and examples of a finished map, as reviewed.
 
     Args:
-        finished: The map, which is read once.
+        finished: The map. Each of its layers is read once.
         area: Its ground in the grid's CRS, which sets the size of the squares.
 
     Attributes:
@@ -64,6 +67,12 @@ class Digest:
         subject: The class that is counted in squares and pictured: the first that has features.
         squares: The subject's additions, and the offsets of all classes.
         examples: By the titles of `RANKINGS`, the subject's features to picture.
+        has_proposals: As the map's.
+        misplaced: By class name, how many moved labels are not routine.
+        candidates: Likewise, how many candidates there are.
+        reshapes: Likewise for the proposed outlines that were not rejected.
+        reshaped: Likewise for those that the map takes.
+        reasons: By class name, how many labels each obstacle kept.
     """
 
     def __init__(self, finished: FinishedMap, area: shapely.Geometry) -> None:
@@ -75,13 +84,60 @@ class Digest:
         self.review: Counter[str] = Counter()
         self.examples: dict[str, list[Feature]] = {title: [] for title in RANKINGS}
         self.subject = next((c for c in classes if finished.size(c.layer)), classes[-1])
+        self.has_proposals = finished.has_proposals
+        self.misplaced, self.candidates = Counter[str](), Counter[str]()
+        self.reshapes, self.reshaped = Counter[str](), Counter[str]()
+        self.reasons = defaultdict[str, Counter[Obstacle]](Counter)
+        self._routine_east, self._routine_north = Counter[float](), Counter[float]()
         for feature_class in classes:
             is_subject = feature_class == self.subject
             for batch in finished.reviewed(feature_class.layer):
                 staying = self._count(feature_class.layer, batch)
                 self.squares.add(staying, is_subject)
-                if is_subject:
-                    self._rank(staying)
+                reasons = filter(None, (f["properties"].get("reason") for f in staying))
+                self.reasons[feature_class.name].update(map(Obstacle, reasons))
+                for status in (Status.ADDED, Status.UNSEEN) if is_subject else ():
+                    self._rank(status, [f for f in staying if f["properties"]["status"] == status])
+        if finished.has_changes:
+            self._count_moves(finished)
+        if finished.has_proposals:
+            self._count_proposals(finished)
+
+    @property
+    def routine_moves(self) -> RoutineMoves | None:
+        """How many features only moved with their neighbourhood, and how far, if any did."""
+        east, north = self._routine_east, self._routine_north
+        if not east:
+            return None
+        return RoutineMoves(features=east.total(), dx_m=_median(east), dy_m=_median(north))
+
+    def _count_moves(self, finished: FinishedMap) -> None:
+        """Tell the routine moves from the others. Version 1 did not, so all of its are routine."""
+        for feature in chain.from_iterable(finished.batches(CHANGES)):
+            properties = feature["properties"]
+            if properties["status"] != Status.MOVED:
+                continue
+            if properties.get("routine", True):
+                self._routine_east[properties["dx_m"]] += 1
+                self._routine_north[properties["dy_m"]] += 1
+                continue
+            self.misplaced[properties["class"]] += 1
+            if properties["class"] == self.subject.name:
+                self._rank(Status.MOVED, [feature])
+
+    def _count_proposals(self, finished: FinishedMap) -> None:
+        """Count the candidates, the new outlines, and the decisions on those."""
+        for batch in finished.batches(CANDIDATES):
+            self.candidates.update(feature["properties"]["class"] for feature in batch)
+        for reshape in chain.from_iterable(finished.reviewed(RESHAPES)):
+            kind, decision = reshape["properties"]["class"], reshape["properties"].get("review")
+            if decision:
+                self.review[str(decision)] += 1
+            if not left_out(RESHAPED, decision):
+                self.reshapes[kind] += 1
+                self.reshaped[kind] += finished.takes(reshape)
+                if kind == self.subject.name:
+                    self._rank(RESHAPED, [reshape])
 
     def _count(self, layer: str, batch: list[Feature]) -> list[Feature]:
         """Count a batch's decisions and statuses, and return the features that stay in the map."""
@@ -98,10 +154,15 @@ class Digest:
                 staying.append(feature)
         return staying
 
-    def _rank(self, features: list[Feature]) -> None:
-        """Keep the best of the examples so far and of those features that were judged."""
+    def _rank(self, status: str, features: list[Feature]) -> None:
+        """Keep the best of the examples so far and of some features of a status, if judged."""
         judged = [f for f in features if f["properties"]["confidence"] is not None]
         for title, ranking in RANKINGS.items():
-            rivals = [f for f in judged if f["properties"]["status"] == ranking.status]
-            rivals = self.examples[title] + rivals
-            self.examples[title] = ranking.choose(EXAMPLES, rivals, key=ranking.measure)
+            if ranking.status == status:
+                rivals = self.examples[title] + judged
+                self.examples[title] = ranking.choose(EXAMPLES, rivals, key=ranking.measure)
+
+
+def _median(counts: Counter[float]) -> float:
+    """Return the median of counted values. Offsets are whole centimetres, so few are distinct."""
+    return float(np.quantile([*counts], 0.5, weights=[*counts.values()], method="inverted_cdf"))

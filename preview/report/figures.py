@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...pipeline.exports.finished import Feature
+from ...core.status import Status
+from ...pipeline.exports.finished import RESHAPES, Feature
 from ...pipeline.exports.squares import Square, Squares
 from ...pipeline.metrics import ConfidenceFit
 from ..tiles import rasters, vectors
@@ -107,13 +108,16 @@ def before_and_after(view: View, feature: Feature) -> Example:
     metres = np.clip(3 * area**0.5 + 1.5 * length, CLOSEST_M, FARTHEST_M)
     window = Window.around(middle.x, middle.y, metres, view.grid)
     data, media_type = rasters.encode(rasters.draw(view, rasters.IMAGERY_LAYER, window, PICTURE))
+    after = _outlines(view, MAP_LAYER, window)
+    if "replaces" in properties:
+        after += _outlines(view, RESHAPES, window)
     return Example(
         name=properties["tags"].get("name") or properties["id"],
         confidence=properties["confidence"],
         size=f"{area:,.0f} m²" if area else f"{length:,.0f} m",
         place=f"{middle.y:.5f}, {middle.x:.5f}",
         photo=f"data:{media_type};base64,{base64.b64encode(data).decode()}",
-        sides=(_outlines(view, LABELS_LAYER, window), _outlines(view, MAP_LAYER, window)),
+        sides=(_outlines(view, LABELS_LAYER, window), after),
     )
 
 
@@ -122,8 +126,10 @@ def _outlines(view: View, layer: str, window: Window) -> Outlines:
     if not len(frame):
         return []
     shapes, rows = vectors.to_window(frame, window, PICTURE)
-    statuses = frame.status.fillna(LABELS_LAYER).array[rows]
-    return list(zip(statuses, map(svg_path, shapes)))
+    statuses = frame.status.fillna(LABELS_LAYER)
+    if "routine" in frame:
+        statuses = statuses.mask(frame.routine, Status.KEPT.value)
+    return list(zip(statuses.array[rows], map(svg_path, shapes)))
 
 
 def overview(view: View, squares: Squares) -> Overview:

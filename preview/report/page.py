@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
+from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -11,8 +12,9 @@ from ...core.classes import FeatureClass
 from ...core.files import write_bytes
 from ...core.status import Status
 from ...pipeline.metrics import Metrics, RoundMetrics
+from ...pipeline.review import RESHAPED
 from ..view import View
-from . import figures
+from . import figures, findings
 from .digest import Digest
 
 LIBRARIES = "torch", "segmentation-models-pytorch", "rasterio", "shapely", "distributed"
@@ -20,6 +22,15 @@ LIBRARIES = "torch", "segmentation-models-pytorch", "rasterio", "shapely", "dist
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
 )
+
+
+class Card(NamedTuple):
+    """One kind of feature, and how many there are of each class."""
+
+    title: str
+    style: str
+    """Its CSS class."""
+    counts: list[int]
 
 
 def write_report(view: View, digest: Digest, metrics: Metrics) -> None:
@@ -39,6 +50,10 @@ def write_report(view: View, digest: Digest, metrics: Metrics) -> None:
         overview=figures.overview(view, digest.squares),
         charts=_charts(metrics.rounds, view.classes),
         reliability={kind: figures.reliability(fit) for kind, fit in metrics.calibration.items()},
+        moves=findings.describe_moves(metrics, view.trusts_map),
+        changes=findings.describe_changes(metrics),
+        calibration=findings.describe_calibration(metrics),
+        cards=_cards(view, metrics),
         examples=examples,
         subject=_plural(digest.subject),
         versions=versions | {name: version(name) for name in LIBRARIES},
@@ -52,13 +67,32 @@ def _plural(feature_class: FeatureClass) -> str:
     return feature_class.layer.replace("_", " ")
 
 
+def _cards(view: View, metrics: Metrics) -> list[Card]:
+    """Return the counts at the top of the report, with routine moves apart from the others."""
+    layers = [feature_class.layer for feature_class in view.classes]
+    counts = {status: [metrics.map[one].get(status, 0) for one in layers] for status in Status}
+    cards = [Card("Added", Status.ADDED, counts[Status.ADDED])]
+    if not view.mends:
+        return cards
+    cards.append(Card("Not seen", Status.UNSEEN, counts[Status.UNSEEN]))
+    routine = counts[Status.MOVED]
+    if changes := [metrics.changes[layer] for layer in layers if layer in metrics.changes]:
+        cards.append(Card("New outlines", RESHAPED, [one.reshapes for one in changes]))
+        routine = [moved - one.misplaced for moved, one in zip(routine, changes)]
+    if changes and not view.trusts_map:
+        cards.append(Card("Misplaced", Status.MOVED, [one.misplaced for one in changes]))
+    if not view.trusts_map:
+        cards.append(Card("Routine moves", Status.KEPT, routine))
+    return [*cards, Card("Kept", Status.KEPT, counts[Status.KEPT])]
+
+
 def _charts(rounds: Sequence[RoundMetrics], classes: Sequence[FeatureClass]) -> list[figures.Chart]:
     """Return the charts that have anything to show: each class's changes, agreement and loss."""
     charts = []
     for feature_class in classes:
         changes = {
             status.value: [_count(row, feature_class.layer, status) for row in rounds]
-            for status in (Status.ADDED, Status.MOVED, Status.UNSEEN)
+            for status in (Status.ADDED, Status.UNSEEN)  # nearly all moves are routine
         }
         charts.append(figures.chart(_plural(feature_class).capitalize(), changes))
     agreement = {c.name: [row.agreement_iou.get(c.name) for row in rounds] for c in classes}

@@ -9,9 +9,10 @@ import shapely
 from pydantic import BaseModel, ValidationInfo, field_validator
 from pydantic_core import PydanticKnownError
 
-from ...pipeline.exports.finished import Feature
+from ...core.status import Status
+from ...pipeline.exports.finished import RESHAPES, Feature
 from ...pipeline.exports.properties import to_geojson
-from ...pipeline.review import REVIEWED, Decision, record
+from ...pipeline.review import RESHAPED, REVIEWED, Decision, record
 from ...tiling.grid import WGS84, Block, project
 from ..tiles import vectors
 from ..tiles.window import Window
@@ -21,6 +22,8 @@ STRIP_M = 150
 """A block is reviewed in strips of this width, there and back, so that each step is short."""
 SEARCH_M = 200
 """The side of the square around a place in which a feature is looked for."""
+REVIEWED_LAYERS = MAP_LAYER, RESHAPES
+"""A label with a new outline is neither added nor unseen, so no id is asked about twice."""
 
 
 class FeatureRequest(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -78,7 +81,7 @@ def find(view: View, layer: str, request: FeatureRequest) -> Feature | None:
 
 
 def queue(view: View, start: int, step: int) -> ReviewQueue:
-    """Return the added and unseen features of the next block that has any.
+    """Return the additions, unseen labels and new outlines of the next block that has any.
 
     Args:
         view: The run.
@@ -104,8 +107,8 @@ def queue(view: View, start: int, step: int) -> ReviewQueue:
 
 def decide(view: View, request: DecisionRequest) -> bool:
     """Append a decision to the run's review. Return False if there is no such feature to review."""
-    feature = find(view, MAP_LAYER, request)
-    if not feature or feature["properties"]["status"] not in REVIEWED:
+    found = filter(None, (find(view, layer, request) for layer in REVIEWED_LAYERS))
+    if not (feature := next((f for f in found if f["properties"]["status"] in REVIEWED), None)):
         return False
     entry = {
         "class": request.kind,
@@ -119,10 +122,11 @@ def decide(view: View, request: DecisionRequest) -> bool:
 
 
 def _reviewable(view: View, block: Block) -> pd.DataFrame:
-    """Return a block's own added and unseen features, strip by strip from the north."""
-    frame = vectors.read_block(view, MAP_LAYER, block)
-    if frame is None:
+    """Return a block's own features to review, strip by strip from the north."""
+    read = (vectors.read_block(view, layer, block) for layer in REVIEWED_LAYERS)
+    if not (frames := [frame for frame in read if frame is not None and len(frame)]):
         return pd.DataFrame()
+    frame = pd.concat(frames, ignore_index=True)
     frame = frame[frame.is_owner & frame.status.isin(REVIEWED)]
     frame = frame.assign(review=vectors.decisions(view, frame))
     strip = -frame.north // STRIP_M
@@ -133,6 +137,11 @@ def _reviewable(view: View, block: Block) -> pd.DataFrame:
 def _to_features(view: View, rows: pd.DataFrame) -> list[Feature]:
     """Return rows as an export's GeoJSON features, with `class` and `review` as well."""
     features = to_geojson(gpd.GeoDataFrame(rows), view.scene_numbers, view.scenes)
-    for feature, kind, decision in zip(features, rows.kind, rows.review):
-        feature["properties"] |= {"class": kind, "review": None if pd.isna(decision) else decision}
+    for feature, row in zip(features, rows.itertuples()):
+        properties = feature["properties"]
+        properties |= {"class": row.kind, "review": None if pd.isna(row.review) else row.review}
+        if row.status == Status.MOVED:
+            properties["routine"] = row.routine
+        elif row.status == RESHAPED:
+            properties["kind"] = row.proposal
     return features

@@ -83,7 +83,10 @@ class Routes:
         return FileResponse(view.folder.report)
 
     def tile(self, view: View, request: Request) -> Response:
-        """Return a layer's tile at z/x/y. It is empty outside the area, and when zoomed far out."""
+        """Return a layer's tile at z/x/y. It is empty outside the area, and when zoomed far out.
+
+        With `?routine`, the changes include the routine moves.
+        """
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
         if not (address := TILE_ADDRESS.fullmatch(request.path_params["address"])):
             raise HTTPException(400, "A tile's address is three whole numbers: z/x/y.")
@@ -95,7 +98,8 @@ class Routes:
         if layer in rasters.LAYERS:
             data, media_type = rasters.encode(rasters.draw(view, layer, window) if shown else None)
         else:
-            data = vectors.tile(view, layer, window, z >= vectors.DETAIL_ZOOM) if shown else b""
+            detail, routine = z >= vectors.DETAIL_ZOOM, "routine" in request.query_params
+            data = vectors.tile(view, layer, window, detail, routine) if shown else b""
             media_type = "application/vnd.mapbox-vector-tile"
         return Response(data, headers=TILE_HEADERS, media_type=media_type)
 
@@ -103,10 +107,11 @@ class Routes:
         """Return a layer's TileJSON."""
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
         is_raster, lowest_zoom = layer in rasters.LAYERS, _lowest_zoom(view, layer)
+        query = "?routine" if "routine" in request.query_params else ""
         description = {
             "tilejson": "3.0.0",
             "name": layer,
-            "tiles": [f"{request.base_url}tiles/{layer}/{{z}}/{{x}}/{{y}}"],
+            "tiles": [f"{request.base_url}tiles/{layer}/{{z}}/{{x}}/{{y}}{query}"],
             "minzoom": lowest_zoom,
             "maxzoom": lowest_zoom + RASTER_ZOOMS if is_raster else HIGHEST_VECTOR_ZOOM,
             "bounds": view.bounds,
@@ -147,6 +152,8 @@ class Routes:
         def save(view: View, _: Request) -> Response:
             posted = REVIEW_BODY.validate_json(body, context=view.classes)
             if isinstance(posted, MovesRequest):
+                if view.trusts_map:
+                    raise HTTPException(409, "This job trusts the map, so it has no moves to take.")
                 record(view.folder.review, posted.model_dump())
             elif not reviewing.decide(view, posted):
                 raise HTTPException(404, "The map no longer has that feature. Reload the page.")

@@ -6,7 +6,7 @@ import shapely
 
 from ...core.files import key, read_whole_json
 from ...core.records import JsonModel
-from ...pipeline.metrics import StatusCounts
+from ...pipeline.metrics import ClassChanges, StatusCounts
 from ...pipeline.review import Review
 from ..progress import JobProgress, StageProgress
 from ..view import View
@@ -38,8 +38,14 @@ class PageState(JsonModel, frozen=True):
     mends: bool
     moves: bool
     """Whether the next export applies the offsets."""
+    trusts_map: bool
+    """If so, the offsets are never applied."""
+    takes_reshapes: bool
+    """Whether the next export takes the new outlines that nobody decided on."""
     counts: dict[str, StatusCounts] | None
     """By layer. None until the map is exported."""
+    changes: dict[str, ClassChanges]
+    """By layer. Empty until then, too."""
     finished: bool
     stage: StageProgress | None
     """The first that is not done."""
@@ -52,7 +58,8 @@ class PageState(JsonModel, frozen=True):
 def page_state(view: View, progress: JobProgress, token: str) -> PageState:
     """Return the page's state, with the counts and the review as they are on disk now."""
     folder = view.folder
-    moves_decided = Review(folder.review, view.grid.crs).moves
+    moves_decided = None if view.trusts_map else Review(folder.review, view.grid.crs).moves
+    metrics = read_whole_json(folder.metrics) or {}
     classes = [
         PageClass(name=c.name, layer=c.layer, geometry=c.geometry.name.lower(), colour=c.colour)
         for c in view.classes
@@ -66,7 +73,10 @@ def page_state(view: View, progress: JobProgress, token: str) -> PageState:
         classes=classes,
         mends=view.mends,
         moves=view.moves if moves_decided is None else moves_decided,
-        counts=(read_whole_json(folder.metrics) or {}).get("map"),
+        trusts_map=view.trusts_map,
+        takes_reshapes=view.takes_reshapes,
+        counts=metrics.get("map"),
+        changes=metrics.get("changes", {}),
         finished=progress.finished,
         stage=next((stage for stage in progress.stages if stage.done < stage.total), None),
         revision=_revision(view, progress),

@@ -3,7 +3,7 @@
 import { LngLatBounds, Map as MapView, NavigationControl, Popup, ScaleControl } from "./maplibre/maplibre-gl.mjs";
 import { $, ask, say, table } from "./dom.js";
 import { Review } from "./review.js";
-import { NOTHING, STATUSES, layers, style } from "./style.js";
+import { NOTHING, VECTORS, layers, style } from "./style.js";
 
 const POLL_MS = 4000;
 const main = document.querySelector("main");
@@ -83,7 +83,7 @@ page.show = (feature, fly) => {
 };
 
 // Fetch the tiles of these layers again.
-page.redraw = (names = ["map"]) => {
+page.redraw = (names = ["map", "reshapes"]) => {
   page.revision += 1;
   for (const map of Object.values(maps)) {
     for (const name of names) map.getSource(name).setTiles([`${new URL(`tiles/${name}`, location)}/{z}/{x}/{y}?v=${page.revision}`]);
@@ -95,7 +95,7 @@ page.refresh = async () => {
   const [before, now] = [page.state, await ask("page/state")];
   if (now.run !== before.run) throw new Error("The server now shows another run. Reload the page.");
   describe((page.state = now));
-  if (page.state.revision !== before.revision) page.redraw(["imagery", "confidence", "given", "map"]);
+  if (page.state.revision !== before.revision) page.redraw(["imagery", "confidence", ...VECTORS]);
 };
 
 // The legend's heading for the counts, and a stripe of each class's colour for the probabilities.
@@ -106,8 +106,13 @@ function describeClasses(classes) {
   $("heat").style.background = `linear-gradient(90deg, ${stripes})`;
 }
 
+// One class's count for each entry of the legend. A run of version 1 has no `changes`.
+function legendCounts({ kept = 0, moved = 0, added = 0, unseen = 0 } = {}, { misplaced = 0, reshapes = 0, candidates = 0 } = {}) {
+  return { kept, added, unseen, moved: misplaced, routine: moved - misplaced, reshaped: reshapes, candidate: candidates };
+}
+
 // Show a `PageState` of server/state.py.
-function describe({ name, credits, classes, mends, moves, counts, finished, stage }) {
+function describe({ name, credits, classes, mends, moves, trusts_map, counts, changes, finished, stage }) {
   document.title = `${name} · mapmend`;
   say("name", name);
   say("credits", credits.filter(Boolean).join(" · "));
@@ -116,10 +121,12 @@ function describe({ name, credits, classes, mends, moves, counts, finished, stag
   $("report").hidden = !counts;
   $("moves").checked = moves;
   for (const element of document.querySelectorAll(".mending")) element.hidden = !mends;
+  for (const element of document.querySelectorAll(".moving")) element.hidden = !mends || trusts_map;
+  $("trusted").hidden = !mends || !trusts_map;
   describeClasses(classes);
-  for (const status of STATUSES) {
-    const numbers = counts ? classes.map(({ layer }) => (counts[layer]?.[status] ?? 0).toLocaleString()) : [];
-    $(status).parentElement.lastElementChild.textContent = numbers.join(" · ");
+  const rows = counts ? classes.map(({ layer }) => legendCounts(counts[layer], changes[layer])) : [];
+  for (const entry of Object.keys(legendCounts())) {
+    $(entry).parentElement.lastElementChild.textContent = rows.map((row) => row[entry].toLocaleString()).join(" · ");
   }
 }
 

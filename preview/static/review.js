@@ -1,13 +1,14 @@
-// Stepping through the added and unseen features, a block at a time, and deciding on them.
+// Stepping through additions, unseen features and new outlines, a block at a time, and deciding on them.
 
 import { $, ask, say } from "./dom.js";
 
 const QUESTIONS = {
   added: (kind) => `Is there a ${kind} here? Accept adds it to the map.`,
   unseen: (kind) => `Is this ${kind} gone? Accept removes it from the map.`,
+  reshaped: (kind) => `Is this the ${kind}'s outline? Accept puts it in place of the old one.`,
 };
 const KEYS = { a: "accept", r: "reject", u: "undo", n: "next", p: "previous" };
-const ASKED = "Step through what was added or not seen.";
+const ASKED = "Step through what was added, not seen or reshaped.";
 
 const START = { block: -1, features: [], index: -1 };
 
@@ -126,8 +127,9 @@ export class Review {
     $("undo").disabled = !this.history.length && !properties?.review;
     $("question").textContent = this.current ? QUESTIONS[properties.status](properties.class) : ASKED;
     const size = properties?.area_m2 ? `${Math.round(properties.area_m2)} m²` : `${Math.round(properties?.length_m)} m`;
-    const facts = [properties?.review ?? "undecided", `confidence ${properties?.confidence?.toFixed(2) ?? "unknown"}`, size];
-    $("detail").textContent = this.current ? facts.join(" · ") : "";
+    const isTaken = properties?.status === "reshaped" && this.page.state.takes_reshapes;
+    const facts = [properties?.review ?? (isTaken ? "taken unless rejected" : "undecided"), properties?.kind, `confidence ${properties?.confidence?.toFixed(2) ?? "unknown"}`, size];
+    $("detail").textContent = this.current ? facts.filter(Boolean).join(" · ") : "";
     this.page.show(this.current, fly);
   }
 }

@@ -1,8 +1,17 @@
 // How the layers look. The colours stay apart under colour blindness, and so do the strokes.
 
-const COLOURS = { kept: "#ffffff", moved: "#f0e442", added: "#56b4e9", unseen: "#ff6f1f" };
+// The legend's entries, from the bottom of the map up. All but `routine` are a `status` in the tiles.
+const LOOKS = {
+  kept: { colour: "#ffffff", weight: 0.6 },
+  routine: { colour: "#f0e442", weight: 0.7 },
+  moved: { colour: "#f0e442" },
+  candidate: { colour: "#56b4e9", source: "candidates", dashes: [1, 1] },
+  added: { colour: "#56b4e9", fill: 0.15 },
+  unseen: { colour: "#ff6f1f", weight: 1.4, dashes: [2, 1] },
+  reshaped: { colour: "#00e0a8", source: "reshapes", weight: 1.2, fill: 0.15 },
+};
 const LABELS_COLOUR = "#ff8ad1";
-export const STATUSES = Object.keys(COLOURS);
+export const VECTORS = ["given", "map", "reshapes", "candidates"];
 export const NOTHING = { type: "FeatureCollection", features: [] };
 
 const is = (name, value) => ["==", ["get", name], value];
@@ -21,15 +30,17 @@ function drawing(name, source, colour, { dashes, fill = 0, weight = 1, filter = 
   ].map(({ own, ...layer }) => ({ ...base, ...layer, id: `${name}-${layer.type}`, filter: ["all", own, filter] }));
 }
 
-// The layers of one status. Additions with a confidence under `least` are hidden.
-function status(name, least) {
+// The layers of one entry of the legend. Additions with a confidence under `least` are hidden.
+function entry(name, least) {
+  const { colour, source = "map", fill = 0, ...stroke } = LOOKS[name];
+  const routine = is("routine", true);
+  const members = { routine, kept: ["any", is("status", name), routine] }[name] ?? ["all", is("status", name), ["!", routine]];
   const [stays, goes] = name === "unseen" ? ["rejected", "accepted"] : ["accepted", "rejected"];
   const sure = name !== "added" || [">=", ["coalesce", ["get", "confidence"], 1], least];
-  return drawing(name, "map", ["case", is("review", goes), "#7d8792", COLOURS[name]], {
-    filter: ["all", is("status", name), sure],
-    dashes: name === "unseen" && [2, 1],
-    fill: ["case", is("review", stays), 0.55, name === "added" ? 0.15 : 0],
-    weight: { kept: 0.6, unseen: 1.4 }[name],
+  return drawing(name, source, ["case", is("review", goes), "#7d8792", colour], {
+    ...stroke,
+    filter: ["all", members, sure],
+    fill: ["case", is("review", stays), 0.55, fill],
   });
 }
 
@@ -40,7 +51,7 @@ export function layers(side, least) {
     confidence: [{ id: "confidence", type: "raster", source: "confidence", paint: { "raster-opacity": 0.8 } }],
     given: drawing("given", "given", LABELS_COLOUR, {}),
   };
-  if (side === "after") for (const name of STATUSES) groups[name] = status(name, least);
+  if (side === "after") for (const name of Object.keys(LOOKS)) groups[name] = entry(name, least);
   return Object.entries(groups).flatMap(([name, group]) => group.map((layer) => [name, layer]));
 }
 
@@ -54,8 +65,7 @@ export function style(side, outline, shown) {
     sources: {
       imagery: raster("imagery"),
       confidence: raster("confidence"),
-      given: { type: "vector", url: tiles("given") },
-      map: { type: "vector", url: tiles("map") },
+      ...Object.fromEntries(VECTORS.map((name) => [name, { type: "vector", url: tiles(name) }])),
       area: { type: "geojson", data: outline },
       current: { type: "geojson", data: NOTHING },
     },

@@ -28,7 +28,7 @@ def encode(name: str, shapes: np.ndarray, properties: pd.DataFrame) -> bytes:
     Args:
         name: The layer's.
         shapes: Shapely geometries of one part each, running right and down from 0 to `EXTENT`.
-        properties: A row of strings and numbers for each shape. Missing values are left out.
+        properties: A row of strings, numbers and booleans for each shape. Nulls are left out.
     """
     values: list[bytes] = []
     pairs = np.zeros((*properties.shape, 2), np.int64)  # the index of a key, and of its value
@@ -114,7 +114,9 @@ def _fields(number: int, payloads: list[bytes]) -> list[bytes]:
 
 
 def _value(value: str | float) -> bytes:
-    """Return a property's value as a message: field 1 for a string, or 3 for a double."""
+    """Return a property's value as a message: field 1 for a string, 3 a double, 7 a boolean."""
+    if isinstance(value, bool):
+        return bytes([7 << 3, value])
     if isinstance(value, str):
         text = value.encode()
         return b"\x0a%b%b" % (_varint(len(text)), text)

@@ -1,4 +1,4 @@
-"""The labels, the mended map and the changes, a few blocks at a time.
+"""The labels, the mended map, the changes and the proposals, a few blocks at a time.
 
 The frames here are plain pandas, which is quicker than GeoPandas. They have the columns of
 `FEATURES` and `BOUNDS`, and Shapely geometries in the grid's CRS. A label's `status` is None.
@@ -17,16 +17,15 @@ from pyarrow import ArrowInvalid
 from ...core.classes import FeatureClass
 from ...core.files import stamp
 from ...core.status import Status
-from ...pipeline.mend.moving import mark_moved
-from ...pipeline.mend.reliability import calibrated
+from ...pipeline.exports.shown import shown_features, shown_proposals
 from ...pipeline.review import REVIEWED, Review
 from ...tiling.grid import Block
 from ...tiling.stores import VectorStore
-from ..view import CHANGES_LAYER, LABELS_LAYER, MAP_LAYER, HashableOdds, View
+from ..view import CHANGES_LAYER, LABELS_LAYER, MAP_LAYER, PROPOSAL_LAYERS, HashableOdds, View
 from . import mvt
 from .window import Window
 
-LAYERS = LABELS_LAYER, MAP_LAYER, CHANGES_LAYER
+LAYERS = LABELS_LAYER, MAP_LAYER, CHANGES_LAYER, *PROPOSAL_LAYERS
 LOWEST_ZOOM, DETAIL_ZOOM = 10, 14
 """From the first up to the second, tiles are overviews: polygons are dots, and lines simplified."""
 DOT_M = 40
@@ -39,7 +38,11 @@ OVERHANG_M = 100
 """An added polygon lies in one block's file, and may reach this far into the next block."""
 BOUNDS = ["west", "south", "east", "north"]
 """The columns that hold each feature's bounds."""
-FIELDS = dict.fromkeys(["class", "id", "status", "review"], "String") | {"confidence": "Number"}
+FIELDS = {
+    **dict.fromkeys(["class", "id", "status", "review"], "String"),
+    "confidence": "Number",
+    "routine": "Boolean",
+}
 """The properties of a tile's features, with their types as TileJSON names them."""
 
 
@@ -48,13 +51,14 @@ class _BlockKey(NamedTuple):
 
     store: VectorStore
     block: Block
+    has_proposals: bool
     classes: tuple[FeatureClass, ...]
     moved_over_m: float
     odds: HashableOdds
     modified_ns: int
 
 
-def tile(view: View, layer: str, window: Window, detail: bool) -> bytes:
+def tile(view: View, layer: str, window: Window, detail: bool, routine: bool = False) -> bytes:
     """Return a Mapbox vector tile, or no bytes if it would be empty.
 
     Args:
@@ -62,8 +66,11 @@ def tile(view: View, layer: str, window: Window, detail: bool) -> bytes:
         layer: One of `LAYERS`.
         window: The tile's ground.
         detail: Whether to give whole features with their ids and decisions, and not an overview.
+        routine: Whether the changes include the routine moves.
     """
     frame = within(view, layer, window, detail)
+    if len(frame) and layer == CHANGES_LAYER and not routine:
+        frame = frame[~frame.routine]
     if not len(frame):
         return b""
     if detail and layer != LABELS_LAYER:
@@ -129,10 +136,14 @@ def read_block(view: View, layer: str, block: Block, detail: bool = True) -> pd.
         return None
     try:
         modified_ns = (store.folder / block.name).stat().st_mtime_ns
-        key = _BlockKey(store, block, view.classes, view.moved_over_m, view.odds, modified_ns)
-        return _read_detail(key) if detail else _read_overview(key)
+        settings = view.classes, view.moved_over_m, view.odds
+        key = _BlockKey(store, block, layer in PROPOSAL_LAYERS, *settings, modified_ns)
+        frame = _read_detail(key) if detail else _read_overview(key)
     except (FileNotFoundError, ArrowInvalid):  # the block is empty, cleared away or to be healed
         return None
+    if frame is None or layer not in PROPOSAL_LAYERS:
+        return frame
+    return frame[frame.status == PROPOSAL_LAYERS[layer]]
 
 
 def decisions(view: View, frame: pd.DataFrame) -> np.ndarray:
@@ -165,7 +176,9 @@ def _read_detail(key: _BlockKey) -> pd.DataFrame | None:
     if "status" not in frame:  # labels
         unknown = dict.fromkeys(["confidence", "predicted_width_m", "dx", "dy"], np.nan)
         return frame.assign(status=None, **unknown)
-    return calibrated(mark_moved(frame.reset_index(drop=True), key.moved_over_m), dict(key.odds))
+    if key.has_proposals:
+        return shown_proposals(frame.reset_index(drop=True))
+    return shown_features(frame.reset_index(drop=True), key.moved_over_m, dict(key.odds))
 
 
 @lru_cache(512)
@@ -178,7 +191,8 @@ def _read_overview(key: _BlockKey) -> pd.DataFrame | None:
     is_line = frame.kind.isin([c.name for c in key.classes if not c.is_polygon]).to_numpy()
 
     middles = frame[BOUNDS].to_numpy().reshape(-1, 2, 2).mean(1)
-    places = pd.DataFrame(middles // DOT_M).assign(status=frame.status.array, kind=frame.kind.array)
+    sorts = frame.filter(["kind", "status", "routine"])
+    places = pd.DataFrame(middles // DOT_M, frame.index).assign(**sorts)
     is_dot = ~is_line & frame.is_owner.to_numpy() & ~places.duplicated().to_numpy()
     shapes[is_dot] = shapely.points(middles[is_dot])
 
@@ -186,7 +200,7 @@ def _read_overview(key: _BlockKey) -> pd.DataFrame | None:
     lines = _clipped(shapes[is_line], grid.polygon(grid.box(key.block)).bounds)
     shapes[is_line] = shapely.simplify(lines, DOT_M / 6, preserve_topology=False)
 
-    overview = frame[["kind", "status", "confidence", *BOUNDS]].assign(geometry=shapes)
+    overview = frame[[*sorts, "confidence", *BOUNDS]].assign(geometry=shapes)
     return overview[(is_line | is_dot) & ~shapely.is_empty(shapes)]
 
 
@@ -194,7 +208,7 @@ def _hidden_dots(shapes: np.ndarray, properties: pd.DataFrame) -> np.ndarray:
     """Return which shapes of a tile are dots under an earlier one of their class and status."""
     is_dot = shapely.get_dimensions(shapes) == 0
     places = pd.DataFrame(shapely.get_coordinates(shapes[is_dot]) // DOT_UNITS)
-    for column in "class", "status":
+    for column in properties.filter(["class", "status", "routine"]):
         places[column] = properties[column].array[is_dot]
     hidden = np.zeros(len(shapes), bool)
     hidden[is_dot] = places.duplicated()

@@ -1,5 +1,7 @@
 """The review, over real sockets."""
 
+import json
+
 import requests
 
 from mapmend.pipeline.review import Review
@@ -30,9 +32,9 @@ def test_decisions_come_only_from_the_page_and_outlive_a_kill(copy):
             assert post(body | {"decision": "rejected"}) == 200
         assert post(body | {"id": "gone", "decision": None}) == 404
         process.kill()
-    changes = read_map(copy, "changes")
-    assert sorted(f["properties"]["id"] for f in queue) == sorted(
-        changes.query("status != 'moved'").index
-    )
+    changes = read_map(copy, "changes").query("status != 'moved'")
+    reshapes = json.loads((copy / "reshapes.geojson").read_text())["features"]
+    expected = [*changes.index, *(feature["properties"]["id"] for feature in reshapes)]
+    assert sorted(feature["properties"]["id"] for feature in queue) == sorted(expected)
     saved = Review(copy / "review.jsonl", GRID.crs)
     assert [name[2] for name in saved.names] == [f["properties"]["id"] for f in queue[::4]]

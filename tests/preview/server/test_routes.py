@@ -14,7 +14,7 @@ from support import serving, tile_of
 
 
 def test_tilejson_names_tiles_that_other_programs_can_fetch(url, fetch, middle):
-    for layer in "imagery", "confidence", "given", "map", "changes":
+    for layer in "imagery", "confidence", "given", "map", "changes", "reshapes", "candidates":
         tilejson = requests.get(f"{url}tiles/{layer}.json").json()
         assert shapely.box(*tilejson["bounds"]).contains(shapely.Point(middle))
         for z in tilejson["minzoom"], tilejson["maxzoom"]:
@@ -22,6 +22,9 @@ def test_tilejson_names_tiles_that_other_programs_can_fetch(url, fetch, middle):
                 tilejson["tiles"][0].format(**dict(zip("zxy", tile_of(*middle, z))))
             )
             assert reply.ok and reply.headers["Access-Control-Allow-Origin"] == "*"
+    [address] = requests.get(f"{url}tiles/changes.json?routine").json()["tiles"]
+    with_routine = requests.get(address.format(**dict(zip("zxy", tile := tile_of(*middle, 14)))))
+    assert len(with_routine.content) > len(fetch(url, "changes", tile))
     assert fetch(url, "map", (19, 0, 0)) == b"" and fetch(url, "imagery", (0, 0, 0))[1:4] == b"PNG"
 
 

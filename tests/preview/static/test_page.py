@@ -58,9 +58,12 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         settle(page)
         assert all(f["confidence"] >= least for f in page.evaluate(DRAWN, "added-line"))
         page.locator("#threshold").fill("0")
-        page.locator("#moved").uncheck()
         settle(page)
-        assert not page.evaluate(DRAWN, "moved-line")
+        assert not page.evaluate(DRAWN, "routine-line") + page.evaluate(DRAWN, "candidate-line")
+        assert not any(feature["routine"] for feature in page.evaluate(DRAWN, "moved-line"))
+        page.locator("#routine").check()
+        settle(page)
+        assert page.evaluate(DRAWN, "routine-line")
 
         for key in "narau":
             page.keyboard.press(key)
@@ -75,7 +78,11 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         settle(page)
         assert page.evaluate(CENTRE) == place != [spot.x, spot.y]
         expect(page.locator("#moves")).not_to_be_checked()
-        shown = page.evaluate(DRAWN, "added-line") + page.evaluate(DRAWN, "unseen-line")
+        shown = [
+            feature
+            for status in ("added", "unseen", "reshaped")
+            for feature in page.evaluate(DRAWN, f"{status}-line")
+        ]
         assert "rejected" in [feature.get("review") for feature in shown]
         page.keyboard.press("n")
         page.keyboard.press("p")

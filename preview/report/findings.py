@@ -1,0 +1,74 @@
+"""What a run found beyond the four statuses, in sentences for the report and the log alike."""
+
+from ...core.status import Obstacle
+from ...pipeline.metrics import ClassChanges, Metrics
+
+OBSTACLES = {
+    Obstacle.NO_DATA: "without imagery",
+    Obstacle.TOO_SMALL: "too small for the pixels",
+    Obstacle.SHADOW: "in shadow",
+    Obstacle.CANOPY: "under canopy",
+}
+
+
+def describe_moves(metrics: Metrics, trusts_map: bool) -> list[str]:
+    """Return the one sentence about the offset that the labels share, if there is one."""
+    if trusts_map:
+        return ["The map is trusted, so nothing moved; dx_m and dy_m say how far the photo is off."]
+    if not (routine := metrics.routine_moves):
+        return []
+    east = f"{abs(routine.dx_m):.1f} m {'east' if routine.dx_m >= 0 else 'west'}"
+    north = f"{abs(routine.dy_m):.1f} m {'north' if routine.dy_m >= 0 else 'south'}"
+    verb = "moved" if metrics.moves_applied else "would move"
+    return [
+        f"{routine.features:,} feature(s) only {verb} with their neighbourhood, typically {east} "
+        f"and {north}. These routine moves need no review."
+    ]
+
+
+def describe_changes(metrics: Metrics) -> list[str]:
+    """Return a sentence for each class that has proposals, misplaced labels or obstacles."""
+    sentences = []
+    for layer, changes in metrics.changes.items():
+        counts = {
+            "misplaced": changes.misplaced,
+            f"new outline(s) proposed, {changes.reshaped:,} taken": changes.reshapes,
+            "candidate(s) not added": changes.candidates,
+        }
+        parts = [f"{count:,} {words}" for words, count in counts.items() if count]
+        if reasons := [f"{n:,} {OBSTACLES[reason]}" for reason, n in changes.reasons.items()]:
+            parts.append(f"kept as the photo cannot tell: {', '.join(reasons)}")
+        if parts:
+            sentences.append(f"{_plural(layer).capitalize()}: {'; '.join(parts)}.")
+    return sentences
+
+
+def describe_calibration(metrics: Metrics) -> list[str]:
+    """Return, class by class, how many hidden labels came back, or that fixed rules decided."""
+    return [
+        sentence
+        for layer, changes in metrics.changes.items()
+        for sentence in _calibration(_plural(layer), changes, metrics.job["add_above"])
+    ]
+
+
+def _calibration(plural: str, changes: ClassChanges, add_above: float) -> list[str]:
+    sentences = []
+    if changes.came_back is not None:
+        sentences.append(
+            f"Of {changes.hidden:,} {plural} that were hidden as a test, {changes.came_back:.0%} "
+            f"came back with a confidence of {add_above:g} or more."
+        )
+    ruled = {"added": changes.additions_by_rule, "unseen": changes.footprints_by_rule}
+    if statuses := " or ".join(status for status, by_rule in ruled.items() if by_rule):
+        sentences.append(
+            f"There were too few {plural} to calibrate on, so fixed rules decided which are "
+            f"{statuses}, and that confidence is uncalibrated."
+        )
+    if changes.footprints_by_rule:
+        sentences[-1] += " Misplaced and reshaped ones were not looked for."
+    return sentences
+
+
+def _plural(layer: str) -> str:
+    return layer.replace("_", " ")
