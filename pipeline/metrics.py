@@ -106,6 +106,8 @@ class RoutineMoves(Shift, frozen=True):
     """The median offset of the features that only moved with their neighbourhood."""
 
     features: int
+    distance_m: float
+    """The median length of their offsets. It is the longer where districts move different ways."""
 
 
 class ClassChanges(JsonModel, frozen=True):

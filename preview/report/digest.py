@@ -88,7 +88,7 @@ class Digest:
         self.misplaced, self.candidates = Counter[str](), Counter[str]()
         self.reshapes, self.reshaped = Counter[str](), Counter[str]()
         self.reasons = defaultdict[str, Counter[Obstacle]](Counter)
-        self._routine_east, self._routine_north = Counter[float](), Counter[float]()
+        self._routine = defaultdict[str, Counter[float]](Counter)
         for feature_class in classes:
             is_subject = feature_class == self.subject
             for batch in finished.reviewed(feature_class.layer):
@@ -106,10 +106,10 @@ class Digest:
     @property
     def routine_moves(self) -> RoutineMoves | None:
         """How many features only moved with their neighbourhood, and how far, if any did."""
-        east, north = self._routine_east, self._routine_north
-        if not east:
+        if not self._routine:
             return None
-        return RoutineMoves(features=east.total(), dx_m=_median(east), dy_m=_median(north))
+        medians = {name: _median(counts) for name, counts in self._routine.items()}
+        return RoutineMoves(features=self._routine["dx_m"].total(), **medians)
 
     def _count_moves(self, finished: FinishedMap) -> None:
         """Tell the routine moves from the others. Version 1 did not, so all of its are routine."""
@@ -118,8 +118,9 @@ class Digest:
             if properties["status"] != Status.MOVED:
                 continue
             if properties.get("routine", True):
-                self._routine_east[properties["dx_m"]] += 1
-                self._routine_north[properties["dy_m"]] += 1
+                self._routine["dx_m"][properties["dx_m"]] += 1
+                self._routine["dy_m"][properties["dy_m"]] += 1
+                self._routine["distance_m"][round(_offset_m(feature), 2)] += 1
                 continue
             self.misplaced[properties["class"]] += 1
             if properties["class"] == self.subject.name:

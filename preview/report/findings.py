@@ -21,8 +21,8 @@ def describe_moves(metrics: Metrics, trusts_map: bool) -> list[str]:
     north = f"{abs(routine.dy_m):.1f} m {'north' if routine.dy_m >= 0 else 'south'}"
     verb = "moved" if metrics.moves_applied else "would move"
     return [
-        f"{routine.features:,} feature(s) only {verb} with their neighbourhood, typically {east} "
-        f"and {north}. These routine moves need no review."
+        f"{routine.features:,} feature(s) only {verb} with their neighbourhood, typically by "
+        f"{routine.distance_m:.1f} m. The median of these routine moves is {east} and {north}."
     ]
 
 

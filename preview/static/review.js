@@ -5,7 +5,7 @@ import { $, ask, say } from "./dom.js";
 const QUESTIONS = {
   added: (kind) => `Is there a ${kind} here? Accept adds it to the map.`,
   unseen: (kind) => `Is this ${kind} gone? Accept removes it from the map.`,
-  reshaped: (kind) => `Is this the ${kind}'s outline? Accept puts it in place of the old one.`,
+  reshaped: (kind) => `Is this the ${kind}'s outline? Accept replaces the old one.`,
 };
 const KEYS = { a: "accept", r: "reject", u: "undo", n: "next", p: "previous" };
 const ASKED = "Step through what was added, not seen or reshaped.";

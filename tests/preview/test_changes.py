@@ -99,7 +99,7 @@ def test_an_outline_is_queued_and_its_acceptance_changes_the_map(view):
 def test_the_report_states_the_common_shift_and_what_came_back(view):
     metrics, text = report(view, [0] * 5 + [0.4] * 15)
     routine = metrics.routine_moves
-    assert routine.features == 3
+    assert routine.features == 3 and routine.distance_m == pytest.approx(3, abs=0.1)
     assert math.hypot(routine.dx_m, routine.dy_m) == pytest.approx(3, abs=0.1)
     for words in (
         "3 feature(s) only moved with their neighbourhood",
