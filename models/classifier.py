@@ -15,6 +15,8 @@ HIDDEN_UNITS = 24
 WEIGHT_DECAY = 25
 """The precision of the weights' Gaussian prior."""
 ITERATIONS = 120
+SHARPEST = 2.5
+"""The most by which the logits are multiplied after the fit."""
 ROUGH_DECAY = 60
 """The same for the fit that estimates the shares. It must not learn single examples by heart."""
 CLEAR_SHARE = 0.75
@@ -56,11 +58,13 @@ def fit_classifier(descriptors: np.ndarray, simulated: np.ndarray, classes: int)
     mean, deviation = descriptors.mean(0), descriptors.std(0) + 1e-3
     inputs = _with_bias((descriptors - mean) / deviation)
     counts = np.bincount(simulated, minlength=classes)
-    rough = _fit(inputs, simulated, np.zeros(classes - 1), ROUGH_DECAY)
+    rough = _fit(inputs, _possible(simulated, np.zeros(classes - 1)), ROUGH_DECAY)
     scores = _forward(inputs, *rough)
     real = np.array([_real_cases(scores[:, k], simulated, k) for k in range(1, classes)])
     real_shares = real / (real + counts[1:])
-    hidden, output = _fit(inputs, simulated, real_shares * (counts[1:] > 0), WEIGHT_DECAY)
+    possible = _possible(simulated, real_shares * (counts[1:] > 0))
+    hidden, output = _fit(inputs, possible, WEIGHT_DECAY)
+    output = _tempered(inputs, possible, hidden, output)
     output[-1, 1:] += np.where(counts[1:] > 0, np.log(real_shares), -30)
     return Classifier(
         mean=mean.round(5).tolist(),
@@ -79,17 +83,19 @@ def _real_cases(scores: np.ndarray, simulated: np.ndarray, number: int) -> float
     return min(clear.sum() / CLEAR_SHARE + 0.5, len(clear))
 
 
-def _fit(
-    inputs: np.ndarray, simulated: np.ndarray, real_shares: np.ndarray, decay: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the most probable `hidden` and `output`, for real and simulated examples together.
+def _possible(simulated: np.ndarray, real_shares: np.ndarray) -> np.ndarray:
+    """Return (examples, classes): how likely each is to be known as it is, if it is of a class.
 
     `real_shares` is, for each class above 0, the share of its examples that are real.
     """
-    classes, split = len(real_shares) + 1, inputs.shape[1] * HIDDEN_UNITS
-    observed = np.eye(classes)  # by what an example is known as, the classes that it may be of
-    observed[0, 1:] = real_shares
-    possible = observed[simulated]
+    by_label = np.eye(len(real_shares) + 1)
+    by_label[0, 1:] = real_shares
+    return by_label[simulated]
+
+
+def _fit(inputs: np.ndarray, possible: np.ndarray, decay: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the most probable `hidden` and `output`, for real and simulated examples together."""
+    classes, split = possible.shape[1], inputs.shape[1] * HIDDEN_UNITS
 
     def matrices(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return weights[:split].reshape(-1, HIDDEN_UNITS), weights[split:].reshape(-1, classes)
@@ -108,6 +114,21 @@ def _fit(
 
     start = np.random.default_rng(0).normal(0, 0.1, split + (HIDDEN_UNITS + 1) * classes)
     return matrices(minimize(loss, start, (), "L-BFGS-B", True, options={"maxiter": ITERATIONS}).x)
+
+
+def _tempered(
+    inputs: np.ndarray, possible: np.ndarray, hidden: np.ndarray, output: np.ndarray
+) -> np.ndarray:
+    """Return `output` scaled by the most likely temperature, as the decay makes chances timid."""
+    logits = np.tanh(inputs @ hidden) @ output[:-1]
+
+    def loss(values: np.ndarray) -> float:
+        chances = softmax(values[0] * logits + values[1:], axis=1)
+        return -np.log((chances * possible).sum(1) + 1e-300).mean()
+
+    bounds = [(1, SHARPEST), *[(None, None)] * len(output[-1])]
+    scale, *biases = minimize(loss, np.r_[1, output[-1]], method="L-BFGS-B", bounds=bounds).x
+    return np.r_[scale * output[:-1], [biases]]
 
 
 def _forward(inputs: np.ndarray, hidden: np.ndarray, output: np.ndarray) -> np.ndarray:

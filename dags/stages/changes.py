@@ -107,6 +107,6 @@ class FitChanges(Stage[Record]):
         """Return the shares of the labels that are chosen on held-out ground, and on the rest."""
         summary = self.labels.summary
         count = summary.training_counts.get(feature_class.name, 0) if summary else 0
-        count = max(count * len(self.blocks) / len(self._labelled_blocks()), 1)
-        held_out = count * (HELD_OUT_SHARE if self.plan.steps else 1)
-        return min(MOST_LABELS / held_out, 1), max(FEWEST_LABELS - held_out, 0) / count
+        sampled = max(count * len(self.blocks) / len(self._labelled_blocks()), 1)
+        held_out = sampled * (HELD_OUT_SHARE if self.plan.steps else 1)
+        return min(MOST_LABELS / held_out, 1), max(FEWEST_LABELS - held_out, 0) / sampled

@@ -25,7 +25,7 @@ class Calibration(JsonModel, frozen=True):
 
     footprints: Classifier | None = None
     additions: Classifier | None = None
-    hidden: list[float] = []
+    hidden: tuple[float, ...] = ()
 
 
 def calibrate_class(examples: Sequence[Example]) -> Calibration:
@@ -45,7 +45,9 @@ def calibrate_class(examples: Sequence[Example]) -> Calibration:
             if example.is_addition and example.is_held_out:
                 row = np.array([example.descriptors])
                 hidden.append(round(for_additions.chances(row)[0, 1], 3) if row.size else 0.0)
-    return Calibration(footprints=for_footprints, additions=for_additions, hidden=sorted(hidden))
+    return Calibration(
+        footprints=for_footprints, additions=for_additions, hidden=tuple(sorted(hidden))
+    )
 
 
 def _fit(examples: Sequence[Example], classes: int) -> Classifier:

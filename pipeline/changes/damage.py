@@ -58,7 +58,9 @@ def simulate(
         fault = Fault(footprint - _end(footprint, -0.05, rng.uniform(0.3, 0.7), rng), (index,))
     elif fate is Fate.REDUCED:
         fault = Fault(footprint | _end(footprint, -rng.uniform(0.4, 1.3), 0.2, rng), (index,))
-    elif not (fault := _merged(index, labels, rng)):
+    elif merged := _merged(index, labels, rng):
+        fault = merged
+    else:
         return None
     if fault.footprint.geom_type != "Polygon":
         return None

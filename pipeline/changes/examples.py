@@ -20,7 +20,7 @@ from .inputs import Evidence
 from .unmapped import describe_lines, unmapped_lines, unmapped_part, unmapped_polygons
 
 FAULTS, ATTEMPTS = 2, 3
-"""How many faults of each kind are made of a label, and how often each is drawn before giving up."""
+"""How many faults of each kind are made of a label, and the most draws for each."""
 SUPPORTED = 0.6
 """A label is damaged only if its mean probability is over this share of the threshold."""
 FOUND_IOU = 0.3

@@ -42,7 +42,7 @@ def unmapped_part(polygon: shapely.Geometry, cover: np.ndarray) -> tuple[shapely
 def unmapped_polygons(
     feature_class: FeatureClass, polygons: np.ndarray, cover: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each `unmapped_part` of some detections that is large enough, and its covered share."""
+    """Return each detection's `unmapped_part` that is large enough, and its covered share."""
     tree, parts, shares = shapely.STRtree(cover), [], []
     for polygon in polygons:
         part, covered = unmapped_part(polygon, cover[np.sort(tree.query(polygon, "intersects"))])

@@ -9,14 +9,14 @@ from ..evidence import is_in_view, probes
 
 FEWEST_PIXELS = 30
 """A smaller footprint is too small for the imagery."""
-SHADOW = 45
+SHADOW = 50
 """A pixel whose mean of red, green and blue is lower lies in deep shadow."""
 LEAFY = 0.1
 """A pixel is a plant's above this excess of green: twice green less red and blue, over the mean."""
-DARK_CROWN = 90
+DARK_CROWN = 80
 """Such a pixel is of a tree under this mean. Lawns are lighter."""
-HIDDEN = 0.7
-"""Under shadow and canopy, this share of a footprint hides it."""
+HIDDEN, IN_SIGHT_M2 = 0.5, 20
+"""Shadow and canopy hide a footprint if they cover this share of it and leave less than this."""
 
 
 def obstacles(footprints: np.ndarray, image: RasterStore, false_colour: bool) -> np.ndarray:
@@ -34,7 +34,8 @@ def obstacles(footprints: np.ndarray, image: RasterStore, false_colour: bool) ->
     is_leafy = 3 * (colours[:, 0 if false_colour else 1] - grey) > LEAFY * grey
     is_canopy = is_leafy & (grey < DARK_CROWN) & ~is_shadow
     shadow, canopy = (np.bincount(owner, of) / np.bincount(owner) for of in (is_shadow, is_canopy))
-    is_hidden = shadow + canopy > HIDDEN
+    in_sight_m2 = (1 - shadow - canopy) * shapely.area(footprints)
+    is_hidden = (shadow + canopy > HIDDEN) & (in_sight_m2 < IN_SIGHT_M2)
     causes = {
         Obstacle.NO_DATA: ~is_in_view(footprints, image),
         Obstacle.TOO_SMALL: shapely.area(footprints) < FEWEST_PIXELS * image.grid.resolution**2,

@@ -19,7 +19,7 @@ OWN_COLUMNS = {
 }
 """The properties that mapmend writes, in order, and their types."""
 FOOTPRINT_COLUMNS = "reason", "reshaped"
-"""Only mended polygons have them, and not in version 1. Elsewhere the names are the user's."""
+"""Only mended polygons have them. Where the user has such a column, ours gets `mapmend_`."""
 REST = "other_tags"
 """The column that holds, as JSON, the user's keys beyond `MOST_COLUMNS`."""
 RESERVED = {*OWN_COLUMNS, REST, "tags", "fid", "ogc_fid", "geom", "geometry", "mvt_id"}
@@ -64,8 +64,12 @@ class Columns:
         places = {name: place for place, name in enumerate(known)}
         commonest = (key for key, _ in uses.most_common(MOST_COLUMNS))
         self.keys = sorted(commonest, key=lambda key: places.get(key, len(places)))
-        fields = [pa.field(name, OWN_COLUMNS[name]) for name in self.own]
-        taken = {*RESERVED, *self.own}
+        theirs = {key.lower() for key in self.keys} & {*FOOTPRINT_COLUMNS}
+        fields = [
+            pa.field(f"mapmend_{name}" if name in theirs else name, OWN_COLUMNS[name])
+            for name in self.own
+        ]
+        taken = {*RESERVED, *(field.name for field in fields)}
         for name in self.keys:
             if field := known.get(name):
                 field = for_gdal(field) if is_gdal else for_parquet(field, zones.get(name, ()))

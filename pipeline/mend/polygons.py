@@ -70,13 +70,15 @@ def judge_polygons(
     judged = np.flatnonzero(np.isfinite(means) & can_describe(polygons))
     around = Neighbourhood(np.r_[polygons[judged], ground], polygons, evidence, feature_class)
     if calibration.footprints and len(judged):
-        descriptors, moves[judged] = zip(*(around.describe(polygons[i], [i]) for i in judged))
-        chances[judged] = calibration.footprints.chances(np.array(descriptors))
+        descriptions = [around.describe(polygons[index], [index]) for index in judged.tolist()]
+        moves[judged] = [description.move for description in descriptions]
+        descriptors = np.array([description.descriptors for description in descriptions])
+        chances[judged] = calibration.footprints.chances(descriptors)
     visible = _with_verdicts(visible, chances, moves, evidence)
     reshapes = _reshapes(feature_class, visible, chances, evidence)
     claims = visible.geometry.copy()
     claims.update(reshapes.geometry[reshapes.chance >= LIKELY])
-    for index in np.flatnonzero(~shapely.equals_exact(claims.to_numpy(), polygons)):
+    for index in np.flatnonzero(~shapely.equals_exact(claims.to_numpy(), polygons)).tolist():
         around.redraw(index, claims.array[index])
     # A wing that a label has lost is no detection of anything else.
     cover = np.r_[around.labels, shapes(visible.loc[reshapes.index]), footprints(untaught)]
@@ -98,7 +100,7 @@ def _mean_probability(labels: FeatureFrame, evidence: Evidence) -> np.ndarray:
 def _with_verdicts(
     labels: FeatureFrame, chances: np.ndarray, moves: np.ndarray, evidence: Evidence
 ) -> FeatureFrame:
-    """Return the labels with the gone ones `unseen` if they can be seen, and the misplaced moved."""
+    """Return the labels with the gone ones `unseen`, if in sight, and the misplaced put back."""
     polygons, is_faint = shapes(labels), chances[:, Fate.GONE] >= LIKELY
     reasons = np.full(len(labels), "", object)
     reasons[is_faint] = obstacles(polygons[is_faint], evidence.image, evidence.bundle.false_colour)
@@ -121,7 +123,7 @@ def _with_verdicts(
 def _reshapes(
     feature_class: FeatureClass, labels: FeatureFrame, chances: np.ndarray, evidence: Evidence
 ) -> FeatureFrame:
-    """Return the rows of the labels that are `SUSPECT` of another shape, with their new outlines."""
+    """Return the labels that are `SUSPECT` of another shape, with their new outlines."""
     fates = [*RESHAPES]
     total, polygons = chances[:, fates].sum(1), shapes(labels)
     is_open = (labels.status == Status.KEPT) & (labels.reason == "") & ~labels.is_misplaced

@@ -16,7 +16,9 @@ from .moving import mark_moved
 SETTLED_SHARE = 0.03
 """A round that changes no more than this share of the features is the last."""
 NOTICEABLE_M = 1.0
-"""A longer offset counts as a move, and a larger difference between rounds as a change."""
+"""A longer offset counts as a move, and so as a change in the first round."""
+JUMP_M = 2.0
+"""A larger difference between two rounds' offsets is a change. Smaller ones are their noise."""
 SAME_ADDITION_M = 3
 """An addition whose middle is this near one of the other round is the same one."""
 
@@ -37,10 +39,11 @@ def tally(
         for feature_class in classes
     }
     added, labels = _split(features)
+    tolerance_m = NOTICEABLE_M if before is None else JUMP_M
     if before is None:
         before = labels.assign(dx=0.0, dy=0.0, max_offset_m=0.0, status=Status.KEPT.value)
     added_before, labels_before = _split(before)
-    changed = _changed_labels(labels, labels_before)
+    changed = _changed_labels(labels, labels_before, tolerance_m)
     # Stored runs matched the base classes' additions with each other, and must settle as they did.
     groups = [BASE_CLASSES, *([other] for other in classes if other not in BASE_CLASSES)]
     for group in groups:
@@ -73,12 +76,12 @@ def _split(features: FeatureFrame) -> tuple[FeatureFrame, FeatureFrame]:
     return features[added], features[~added]
 
 
-def _changed_labels(labels: FeatureFrame, before: FeatureFrame) -> int:
+def _changed_labels(labels: FeatureFrame, before: FeatureFrame, tolerance_m: float) -> int:
     """Count the labels whose status or offset is not what it was."""
     both = labels.merge(before, on=["kind", "id"], suffixes=("", "_before"))
     distance = np.hypot(both.dx - both.dx_before, both.dy - both.dy_before)
     distance = np.fmax(distance, abs(both.max_offset_m - both.max_offset_m_before))
-    return int(((both.status != both.status_before) | (distance > NOTICEABLE_M)).sum())
+    return int(((both.status != both.status_before) | (distance > tolerance_m)).sum())
 
 
 def _unmatched(additions: FeatureFrame, others: FeatureFrame) -> int:

@@ -10,8 +10,12 @@ from mapmend.pipeline.align.offsets import (
     correlation_volume,
     smooth,
 )
-from mapmend.pipeline.mend.block import mend
+from mapmend.pipeline.changes.calibration import calibrate_class
+from mapmend.pipeline.changes.examples import draw_lots, polygon_examples
+from mapmend.pipeline.changes.inputs import Evidence
+from mapmend.pipeline.mend.block import Policy, mend
 from mapmend.pipeline.mend.junctions import with_junctions
+from mapmend.pipeline.mend.moving import move
 from mapmend.pipeline.vectorise.centrelines import trace_centrelines
 from mapmend.pipeline.vectorise.detections import vectorise
 from mapmend.pipeline.vectorise.footprints import trace_footprints
@@ -28,6 +32,7 @@ class World:
     """One round of mending over SCENE, with `predicted` in place of a model's probabilities.
 
     `features` is the mended map, `labels` its labels in their first order, `added` its additions.
+    With `calibrated`, the buildings' own examples decide, and else the fixed rules.
     """
 
     def __init__(
@@ -37,13 +42,14 @@ class World:
         predicted,
         grid=GRID,
         train_area=AREA,
-        moves=True,
         photo=None,
         bundle=BUNDLE,
+        calibrated=False,
+        **policy,
     ):
         blocks = [block for block, _ in SCENE.squares(grid.block_size)]
         labels = labels.assign(in_train_area=meets(shapes(labels), train_area))
-        photo = np.ones((3, *SCENE.shape), np.uint8) if photo is None else photo
+        photo = np.full((3, *SCENE.shape), 120, np.uint8) if photo is None else photo
         self.image = pixels(folder, "image", photo, grid)
         self.probabilities = pixels(folder, "probabilities", predicted, grid)
         rasters = self.image, self.probabilities
@@ -58,10 +64,25 @@ class World:
             volumes.write(block, volume)
         for block in blocks:
             self.offsets.nodes.write(block, smooth(volumes, block, train_area, classes))
-        for block in blocks:
-            owned = labels.assign(is_owner=(grid.owners(shapes(labels)) == block).all(1))
-            inputs = *rasters, self.offsets, bundle, moves
-            mended.write(block, mend(owned, detections.around(block, 250), block, *inputs))
+        inputs = {
+            block: (
+                labels.assign(is_owner=(grid.owners(shapes(labels)) == block).all(1)),
+                Evidence(*rasters, detections.around(block, 250), self.offsets, bundle),
+            )
+            for block in blocks
+        }
+        examples, proposals = [], []
+        for owned, evidence in inputs.values() if calibrated else ():
+            moved = move(owned[owned.kind == BUILDING.name], self.offsets)
+            chosen = moved.is_owner.to_numpy() & (draw_lots(moved.id) < 0.4)
+            examples += polygon_examples(BUILDING, moved, chosen, chosen, 1, evidence)
+        self.calibration = calibrate_class(examples)
+        for block, (owned, evidence) in inputs.items():
+            calibrations = {BUILDING.name: self.calibration}
+            result = mend(owned, block, evidence, calibrations, Policy(**policy))
+            mended.write(block, result.features)
+            proposals.append(result.proposals)
+        self.proposals = join(proposals)
         parts = [mended.read(block) for block in blocks]
         self.features = join([with_junctions(part[part.is_owner], mended) for part in parts])
         self.labels = self.features.set_index("id").loc[labels.id]
@@ -73,7 +94,7 @@ def bundle():
     return BUNDLE
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def make_world():
     return World
 

@@ -8,9 +8,9 @@ import shapely
 from shapely import LineString
 
 from mapmend.core.classes import BASE_CLASSES, BUILDING, ROAD
-from mapmend.pipeline.mend.additions import new_polygons, unmapped_lines
+from mapmend.pipeline.changes.unmapped import unmapped_lines, unmapped_polygons
 from mapmend.pipeline.targets import make_targets
-from mapmend.pipeline.untaught import with_street_widths
+from mapmend.pipeline.untaught import footprints, with_street_widths
 from mapmend.tiling.grid import Block
 from mapmend.tiling.labels.tags import classify
 from mapmend.tiling.stores import join, shapes
@@ -68,7 +68,8 @@ def weight_at(folder, bundle, labels, plane, x, y):
 @pytest.mark.parametrize(("tags", "covers"), BUILDINGS, ids=str)
 def test_a_building_is_new_unless_its_label_stands(tmp_path, bundle, tags, covers):
     labels = label(tags, ROOF)
-    assert len(new_polygons(BUILDING, np.array([ROOF]), labels)) == (not covers)
+    unmapped, _ = unmapped_polygons(BUILDING, np.array([ROOF]), footprints(labels))
+    assert len(unmapped) == (not covers)
     assert (weight_at(tmp_path, bundle, labels, bundle.planes(BUILDING), 110, 110) != covers).all()
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
+from ...core.status import Obstacle
 from .. import vectors
 from ..formats.layer import Layer
 from ..grid import WGS84, project
@@ -23,6 +24,8 @@ OUR_PROPERTIES = {"id", "status", "confidence", "dx_m", "dy_m", "scene", "imager
 """The properties that every feature has in a map that mapmend wrote."""
 OUR_OTHER_PROPERTIES = {"area_m2", "length_m", "width_m", "class", "review", "tags", "other_tags"}
 """Those that only some of its layers or formats have."""
+OUR_VALUES = {"reason": (None, *Obstacle), "reshaped": (None, True), "routine": (True, False)}
+"""Properties that are ours only with these values, as a user's column keeps the same name."""
 
 
 def geometry_id(geometry: shapely.Geometry | None) -> str:
@@ -157,6 +160,11 @@ def _user_columns(row: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(tags, dict):
         return row
     ours = OUR_PROPERTIES | OUR_OTHER_PROPERTIES
+    for name, values in OUR_VALUES.items():
+        if f"mapmend_{name}" in row:
+            ours |= {f"mapmend_{name}"}
+        elif row.get(name) in values:
+            ours |= {name}
     return tags | {name: value for name, value in row.items() if name not in ours}
 
 

@@ -91,14 +91,38 @@ def test_a_faint_building_is_added_only_where_the_map_is_incomplete(make_world, 
     for step, expected in (1, False), (2, True):
         world = make_world(tmp_path / str(step), features(HOUSES[::step]), predicted)
         assert world.added.intersects(faint).any() == expected
+        assert world.proposals.intersects(faint).any() != expected
+
+
+def test_a_trusted_map_stays_and_what_is_new_is_carried_into_its_frame(make_world, tmp_path):
+    lost = np.arange(len(HOUSES)) % 3 == 0
+    surveyed = np.array(displaced(HOUSES))
+    main, lane = shapely.transform([MAIN, LANE.segmentize(20)], lambda xy: xy + bend(xy))
+    labels, predicted = features(surveyed[~lost], [main]), probabilities(HOUSES, [MAIN, LANE])
+    world = make_world(tmp_path, labels, predicted, trusts_map=True)
+    assert shapely.equals_exact(shapes(world.labels)[:-1], surveyed[~lost], 0).all()
+    houses, roads = (shapes(world.added[world.added.kind == k]) for k in ("building", "road"))
+    assert len(match(houses, surveyed[lost], 0.75)) == lost.sum()
+    road = shapely.line_merge(shapely.multilinestrings(roads))
+    assert lane.distance(road.centroid) < 1 and road.distance(main) < 1e-6
+
+
+def test_offsets_jump_at_the_border_of_two_districts(make_world, tmp_path):
+    dense = houses(step=28)
+    east = shapely.bounds(dense)[:, 0] > 500
+    traced = [affinity.translate(house, 3 if e else -2, 0) for house, e in zip(dense, east)]
+    world = make_world(tmp_path, features(traced), probabilities(dense))
+    left = shapely.distance(shapely.centroid(shapes(world.labels)), shapely.centroid(dense))
+    by_border = abs(shapely.bounds(dense)[:, 0] - 500) < 60
+    assert np.mean(left[by_border] < 1) > 0.7 and left[~by_border].max() < 1
 
 
 def test_a_feature_off_the_imagery_or_out_of_sight_moves_but_is_not_judged(make_world, tmp_path):
-    photo = np.ones((3, *SCENE.shape), np.uint8)
+    photo = np.full((3, *SCENE.shape), 120, np.uint8)
     photo[:, :, 960:] = 0
     labels = features([*displaced(HOUSES), shapely.box(485, 485, 492, 492)])
     labels.loc[len(HOUSES), "visible"] = False
-    world = make_world(tmp_path, labels, probabilities(HOUSES) * photo, photo=photo)
+    world = make_world(tmp_path, labels, probabilities(HOUSES) * (photo > 0), photo=photo)
     blind = world.labels[(world.labels.bounds.minx > 960) | ~world.labels.visible]
     assert len(blind) == 26 and blind.confidence.isna().all() and (blind.status == "kept").all()
     assert (blind.dx < -1.5).all()
@@ -131,7 +155,7 @@ def test_a_road_whose_ends_move_opposite_ways_has_moved():
 
 
 def test_what_the_imagerys_edge_cuts_is_never_unseen(make_world, tmp_path):
-    photo = np.ones((3, *SCENE.shape), np.uint8)
+    photo = np.full((3, *SCENE.shape), 120, np.uint8)
     photo[:, :, 960:] = photo[:, -310:-304, 304:310] = 0
     by_edge, on_hole, whole = (shapely.box(x, 300, x + 14, 314) for x in (948, 300, 935))
     along, across = LineString([(958, 500), (958, 700)]), LineString([(800, 100), (990, 100)])

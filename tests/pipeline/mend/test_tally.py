@@ -14,7 +14,7 @@ def test_a_round_is_settled_when_few_features_come_go_or_move():
         tally(before, None, BASE_CLASSES)
     )
     assert tally(redrawn[:90], before, BASE_CLASSES).changed == 10
-    assert tally(before.assign(dx=2.0), before, BASE_CLASSES).changed == 50
+    assert tally(before.assign(dx=2.5), before, BASE_CLASSES).changed == 50
 
 
 def test_tallies_add_up_by_layer_and_status():

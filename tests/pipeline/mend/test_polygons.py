@@ -1,0 +1,92 @@
+"""A generated map that is mostly right, judged by its own examples."""
+
+import numpy as np
+import pytest
+import shapely
+from shapely import affinity
+
+from mapmend.pipeline.evaluate.scores import match
+from mapmend.pipeline.targets import disputed
+from mapmend.tiling.grid import Grid
+from mapmend.tiling.stores import shapes
+
+from support import GRID, SCENE, features, houses, probabilities
+
+pytestmark = pytest.mark.slow
+
+TRUE = np.array([affinity.scale(house, 1.2, 1.1) for house in houses()])
+MISSING, EXTENDED, REDUCED, MISPLACED, GONE, COVERED = (slice(n, None, 30) for n in range(0, 30, 5))
+SPECKS = shapely.buffer(shapely.points(np.arange(45, 1000, 40), 486), 3.5)
+"""Faint detections where nothing stands."""
+
+
+def aged_map():
+    drawn, standing = TRUE.copy(), np.ones(len(TRUE), bool)
+    drawn[EXTENDED] = [affinity.scale(h, 0.5, 1, origin=h.bounds[:2]) for h in TRUE[EXTENDED]]
+    drawn[REDUCED] = [affinity.scale(h, 1, 1.7, origin=h.bounds[:2]) for h in TRUE[REDUCED]]
+    drawn[MISPLACED] = [affinity.translate(house, 5, -4) for house in TRUE[MISPLACED]]
+    standing[GONE] = standing[COVERED] = False
+    predicted = np.maximum(probabilities(TRUE[standing]), probabilities(SPECKS) // 5 * 3)
+    photo = np.full((3, *SCENE.shape), 120, np.uint8)
+    photo[:, probabilities(shapely.buffer(TRUE[COVERED], 3))[0] > 99] = [[40], [80], [45]]
+    labels = features(drawn).assign(id=[str(number) for number in range(len(TRUE))])
+    return labels.drop(labels.index[MISSING]), predicted, photo
+
+
+@pytest.fixture(scope="module")
+def world(make_world, tmp_path_factory):
+    labels, predicted, photo = aged_map()
+    folder = tmp_path_factory.mktemp("aged")
+    return make_world(folder, labels, predicted, photo=photo, calibrated=True)
+
+
+def ids(part):
+    return {str(number) for number in range(len(TRUE))[part]}
+
+
+def test_missing_buildings_are_added_and_specks_are_not(world):
+    added = shapes(world.added)
+    assert len(match(added, TRUE[MISSING], 0.7)) == len(added) == len(TRUE[MISSING])
+    assert world.added.chance.min() > 0.6 and np.mean(world.calibration.hidden) > 0.7
+
+
+def test_a_building_is_unseen_only_on_ground_that_is_in_sight(world):
+    assert {*world.labels.index[world.labels.status == "unseen"]} == ids(GONE)
+    assert world.labels.reason[world.labels.reason != ""].to_dict() == dict.fromkeys(
+        ids(COVERED), "canopy"
+    )
+
+
+def test_misplaced_buildings_are_put_back_and_no_other(world):
+    back = world.labels[world.labels.is_misplaced]
+    assert {*back.index} == ids(MISPLACED)
+    assert shapely.hausdorff_distance(shapes(back), TRUE[MISPLACED]).max() < 1
+
+
+def test_new_outlines_are_only_proposed_and_keep_the_walls_that_hold(world):
+    reshapes = world.proposals.query("proposal != 'candidate' and chance > 0.45").set_index("id")
+    kinds = dict.fromkeys(ids(EXTENDED), "extended") | dict.fromkeys(ids(REDUCED), "reduced")
+    assert reshapes.proposal.to_dict() == kinds
+    for name, outline in reshapes.geometry.items():
+        label, true = world.labels.geometry[name], TRUE[int(name)]
+        assert (outline & true).area > 0.8 * (outline | true).area > (label & true).area * 0.8
+        assert shapely.Point(label.bounds[:2]).distance(outline.boundary) < 0.01
+        assert abs(np.log(label.area / true.area)) > 0.5
+
+
+def test_what_is_proposed_is_left_out_of_the_next_rounds_loss(world, bundle):
+    mask = disputed(world.features, world.proposals, bundle, GRID, SCENE)
+    for house in TRUE[EXTENDED]:
+        _, south, east, north = house.bounds
+        row = int(1024 - (south + north) / 2)
+        assert mask[:2, row, int(east - 2)].all()
+    assert not mask[:, (probabilities(TRUE[1::30]) > 99).any(0)].any()
+    assert not mask[2].any()
+
+
+def test_the_decisions_do_not_depend_on_the_blocks(world, make_world, tmp_path):
+    labels, predicted, photo = aged_map()
+    grid = Grid(GRID.crs, 1.0, 1024)
+    other = make_world(tmp_path, labels, predicted, grid, photo=photo, calibrated=True)
+    assert np.allclose(other.labels.chance, world.labels.chance, atol=0.02, equal_nan=True)
+    assert len(match(shapes(other.added), shapes(world.added), 0.99)) == len(world.added)
