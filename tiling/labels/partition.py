@@ -13,6 +13,7 @@ import geopandas as gpd
 import numpy as np
 import shapely
 from pydantic import Field
+from pydantic import Field
 
 from ...core.classes import FeatureClass
 from ...core.files import atomic
@@ -42,7 +43,7 @@ No block owns it, but it prevents a duplicate.
 class LabelSummary(Record, frozen=True):
     """What `partition` read."""
 
-    training_counts: dict[str, int] = {}
+    training_counts: dict[str, int] = Field({})
     """By class name, the visible labels in the training area."""
     counts: dict[str, int]
     """By class name, the labels in the area; those of them that are not visible (`not_taught`);

@@ -113,5 +113,5 @@ def test_routine_moves_become_tasks_only_when_asked_for(view, tmp_path):
 
 def test_a_column_called_reason_keeps_its_name_where_mapmend_writes_none():
     features = [{"properties": {"tags": {"reason": "survey"}}}]
-    assert "src_reason" in Columns(features).schema.names
-    assert "src_reason" not in Columns(features, FOOTPRINT_COLUMNS).schema.names
+    assert {"reason", "mapmend_reason"} <= {*Columns(features).schema.names}
+    assert "mapmend_reason" not in Columns(features, FOOTPRINT_COLUMNS).schema.names
