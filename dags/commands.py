@@ -200,7 +200,7 @@ def evaluate(
 def _map_files(source: str | Path) -> list[Path]:
     """Return the file itself, or the files of a run folder's map."""
     folder = RunFolder(source)
-    if folder.root.is_file():
+    if folder.root.is_file() or folder.root.suffix.lower() == ".gdb":
         return [folder.root]
     for layer in (read_whole_json(folder.metrics) or {}).get("map", ()):
         if not folder.has_layer(layer):

@@ -19,12 +19,12 @@ from .stages.align import Align, Correlate
 from .stages.assess import Assess
 from .stages.changes import FitChanges
 from .stages.export import Calibrate, Export
-from .stages.imagery import TileImagery
-from .stages.labels import TileLabels
+from .stages.inputs.imagery import TileImagery
+from .stages.inputs.labels import TileLabels
+from .stages.inputs.shift import MatchEdges
 from .stages.mend import Mend
 from .stages.predict import Predict
 from .stages.prepare import Feedback, Prepare
-from .stages.shift import MatchEdges
 from .stages.train import Train
 from .stages.vectorise import Vectorise
 

@@ -85,6 +85,7 @@ class SceneMetrics(JsonModel, frozen=True):
     name: str
     date: str | None
     stretch: tuple[float, float] | None
+    nir_stretch: tuple[float, float] | None = None
 
 
 class SkippedLabel(JsonModel, frozen=True):

@@ -49,3 +49,12 @@ def loose_ends(lines: np.ndarray) -> np.ndarray:
         end_points(lines).reshape(-1, 2), axis=0, return_inverse=True, return_counts=True
     )
     return (degree[node] == 1).reshape(-1, 2)
+
+
+def buffered(polygon: shapely.Geometry, *metres: float) -> shapely.Geometry:
+    """Return a polygon grown by each distance in turn, with sharp corners, and valid."""
+    for distance in metres:
+        polygon = polygon.buffer(distance, join_style="mitre")
+        if not polygon.is_valid:
+            polygon = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
+    return polygon

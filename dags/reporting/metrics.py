@@ -28,7 +28,12 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
         grid=grid,
         area_km2=round(plan.area.area / 1e6, 3),
         scenes=[
-            SceneMetrics(name=scene.name, date=scene.date, stretch=scene.stretch)
+            SceneMetrics(
+                name=scene.name,
+                date=scene.date,
+                stretch=scene.stretch,
+                nir_stretch=scene.nir_stretch,
+            )
             for scene in plan.scenes
         ],
         given=labels.counts if labels else {},

@@ -12,7 +12,7 @@ from ...pipeline.targets import MAPPED_WITHIN_M, make_targets
 from ...tiling.stores import shifted
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .labels import TileLabels
+from .inputs.labels import TileLabels
 from .predict import Predict
 
 ASSESSED_BLOCKS = 16

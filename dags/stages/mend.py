@@ -88,7 +88,7 @@ class Mend(Stage[Tally]):
     @property
     def summary(self) -> RoundSummary | None:
         """What mending did, once the round is over."""
-        is_over = self.plan.job.rounds and self.summary_path.exists()
+        is_over = self.plan.job.rounds and self.has_summary
         return RoundSummary.read(self.summary_path) if is_over else None
 
 

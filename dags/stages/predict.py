@@ -16,7 +16,7 @@ from ...tiling.grid import WINDOW, Block
 from ...tiling.stores import RasterStore
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .imagery import TileImagery
+from .inputs.imagery import TileImagery
 from .train import Train
 
 

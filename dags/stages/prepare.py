@@ -15,8 +15,8 @@ from ...tiling.stores import RasterStore, VectorStore, shifted
 from ..executor.keys import Key
 from ..executor.stage import Stage
 from ..planning.scope import Scope
-from .imagery import TileImagery
-from .labels import TileLabels
+from .inputs.imagery import TileImagery
+from .inputs.labels import TileLabels
 
 Split = Literal["weight", "validation"]
 """The pixels that are trained on, or those that are held out, by their name on disk."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
+from ..topology import buffered
+
 SMALLEST_CHANGE_M2 = 40
 """A smaller wing cannot be told from the way in which another mapper would draw the roof."""
 SMALLEST_SHARE = 0.3
@@ -104,7 +106,7 @@ def _merged(index: int, labels: shapely.STRtree, rng: np.random.Generator) -> Fa
         return None
     pair = index, int(rng.choice(near))
     both = shapely.union_all(labels.geometries[[*pair]])
-    bridged = both.buffer(most * 0.6, join_style="mitre").buffer(-most * 0.6, join_style="mitre")
+    bridged = buffered(both, 0.6 * most, -0.6 * most)
     return Fault(
         (both.convex_hull, shapely.oriented_envelope(both), bridged)[rng.integers(3)], pair
     )

@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from ..topology import buffered
 from .damage import SMALLEST_CHANGE_M2, Fate
 
 THIN_M = 1.4
@@ -36,7 +37,8 @@ def reshaped(
         others = shapely.union_all(others)
         wings = _large_parts(opened(roof - footprint - others))
         wings = wings[shapely.dwithin(wings, footprint, THIN_M)]
-        outline = footprint | (_closed(shapely.union_all([footprint, *wings])) - others)
+        joined = buffered(shapely.union_all([footprint, *wings]), THIN_M, -THIN_M)
+        outline = footprint | (joined - others)
     else:
         outline = opened(footprint - shapely.union_all(_large_parts(opened(footprint - roof))))
         if fate is Fate.SPLIT and len(_large_parts(outline)) < 2:  # the gap is narrow
@@ -51,13 +53,7 @@ def reshaped(
 
 def opened(polygon: shapely.Geometry) -> shapely.Geometry:
     """Return a polygon without its parts that are thinner than twice `THIN_M`."""
-    return polygon & polygon.buffer(-THIN_M, join_style="mitre").buffer(
-        THIN_M + 1e-3, join_style="mitre"
-    )
-
-
-def _closed(polygon: shapely.Geometry) -> shapely.Geometry:
-    return polygon.buffer(THIN_M, join_style="mitre").buffer(-THIN_M, join_style="mitre")
+    return polygon & buffered(polygon, -THIN_M, THIN_M + 1e-3)
 
 
 def _large_parts(geometry: shapely.Geometry) -> np.ndarray:

@@ -8,7 +8,7 @@ from ...core.classes import FeatureClass
 from ...tiling.rasterise import surfaces
 from ...tiling.schema import LabelFrame
 from ..evidence import probes, widths
-from ..topology import merge_lines
+from ..topology import buffered, merge_lines
 from ..untaught import footprints
 from ..vectorise.detections import new_features
 from .inputs import Evidence
@@ -32,7 +32,7 @@ def unmapped_part(polygon: shapely.Geometry, cover: np.ndarray) -> tuple[shapely
     """
     if not len(cover):
         return polygon, 0.0
-    rest = polygon - shapely.union_all(cover).buffer(GAP_M, join_style="mitre")
+    rest = polygon - buffered(shapely.union_all(cover), GAP_M)
     covered = 1 - rest.area / polygon.area
     if covered > SLIVER:
         rest = opened(rest)

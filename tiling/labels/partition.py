@@ -13,7 +13,6 @@ import geopandas as gpd
 import numpy as np
 import shapely
 from pydantic import Field
-from pydantic import Field
 
 from ...core.classes import FeatureClass
 from ...core.files import atomic

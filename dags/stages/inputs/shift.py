@@ -5,13 +5,13 @@ import logging
 import numpy as np
 import shapely
 
-from ...core.records import JsonModel, Record
-from ...pipeline.align.shift import FEWEST_CELLS, common_shift, edge_peaks
-from ...pipeline.metrics import Shift
-from ...tiling.grid import Block, ground_axes
-from ..executor.keys import SUMMARY
-from ..executor.stage import Stage
-from ..planning.scope import Scope
+from ....core.records import JsonModel, Record
+from ....pipeline.align.shift import FEWEST_CELLS, common_shift, edge_peaks
+from ....pipeline.metrics import Shift
+from ....tiling.grid import Block, ground_axes
+from ...executor.keys import SUMMARY
+from ...executor.stage import Stage
+from ...planning.scope import Scope
 from .imagery import TileImagery
 from .labels import TileLabels
 

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ...core.classes import BASE_CLASSES
-from ...core.errors import InputError
-from ...core.files import atomic, key, require_unchanged
-from ...pipeline.metrics import SkippedLabel
-from ...tiling.grid import Block
-from ...tiling.labels.column_types import read_types
-from ...tiling.labels.partition import OUTSIDE, SKIPPED, LabelSummary, partition
-from ...tiling.layers.choice import Chooser, LayerChoice, layers_to_read
-from ...tiling.layers.ground import GROUND, REMEDY, tiles_the_ground
-from ...tiling.schema import LABELS, LabelFrame
-from ...tiling.stores import VectorStore
-from ..executor.keys import Key
-from ..executor.stage import Progress, Stage
-from ..planning.scope import Scope
+from ....core.classes import BASE_CLASSES
+from ....core.errors import InputError
+from ....core.files import atomic, key, require_unchanged
+from ....pipeline.metrics import SkippedLabel
+from ....tiling.grid import Block
+from ....tiling.labels.column_types import read_types
+from ....tiling.labels.partition import OUTSIDE, SKIPPED, LabelSummary, partition
+from ....tiling.layers.choice import Chooser, LayerChoice, layers_to_read
+from ....tiling.layers.ground import GROUND, REMEDY, tiles_the_ground
+from ....tiling.schema import LABELS, LabelFrame
+from ....tiling.stores import VectorStore
+from ...executor.keys import Key
+from ...executor.stage import Progress, Stage
+from ...planning.scope import Scope
 
 log = logging.getLogger("mapmend")
 OSM_CREDIT = "© OpenStreetMap contributors, ODbL 1.0 (https://www.openstreetmap.org/copyright)"

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ...core.files import key
-from ...core.records import Record
-from ...tiling.grid import WINDOW, Block
-from ...tiling.imagery.mosaic import SCENE_CELL, mosaic
-from ...tiling.imagery.scenes import newest_first
-from ...tiling.services.web import is_url
-from ...tiling.stores import RasterStore
-from ..executor.keys import Key
-from ..executor.stage import Stage
-from ..planning.scope import Scope
+from ....core.files import key
+from ....core.records import Record
+from ....tiling.grid import WINDOW, Block
+from ....tiling.imagery.mosaic import SCENE_CELL, mosaic
+from ....tiling.imagery.scenes import newest_first
+from ....tiling.services.web import is_url
+from ....tiling.stores import RasterStore
+from ...executor.keys import Key
+from ...executor.stage import Stage
+from ...planning.scope import Scope
 
 READING = "date", "bands", "alpha", "stretch", "nir_stretch", "nodata", "false_colour", "digest"
 """The fields of a scene that change its tiles, though its stamp may stay. They are in the revision,
