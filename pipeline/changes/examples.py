@@ -108,7 +108,11 @@ def polygon_examples(
             rng = np.random.default_rng(zlib.crc32(name.encode()))
             for fate in [*Fate][1:] * FAULTS:
                 draws = (simulate(fate, index, tree, rng) for _ in range(ATTEMPTS))
-                if fault := next((f for f in draws if f and room.contains(f.footprint)), None):
+                fault = next((f for f in draws if f and room.contains(f.footprint)), None)
+                # A footprint that is invented on a detection may be right after all.
+                if fault and (
+                    fault.replaces or not len(detections.query(fault.footprint, "intersects"))
+                ):
                     yield Example(
                         kind, False, name, fate, held, around.describe(*fault).descriptors
                     )

@@ -53,10 +53,6 @@ class _Chip(NamedTuple):
     """Each pixel's detection, counted from 1."""
     taken: np.ndarray
     """Whether another label covers it."""
-    grey: np.ndarray
-    green: np.ndarray
-    edges: np.ndarray
-    """The photo's brightness, its excess of green, and the logarithm of its gradient."""
 
 
 class Neighbourhood:
@@ -82,7 +78,6 @@ class Neighbourhood:
         self.reach, self.rim = grid.pixels(REACH_M), grid.pixels(RING_M) + 1
         self.box = box = self._box(shapely.total_bounds(subjects)).pad(self.reach + self.rim + 1)
         self.planes = probabilities.read_coarse(box)[bundle.planes(feature_class)]
-        self.photo = evidence.image.read_coarse(box)[:3]
         self.clear = np.float32(2 * 255 * bundle.threshold(feature_class))
         self.cover = np.zeros(box.shape, np.int16)
         for label in labels[meets(labels, grid.polygon(box))]:
@@ -117,8 +112,6 @@ class Neighbourhood:
             top, left = divmod(scores.argmax(), len(scores))
             window = np.s_[top : top + inner.shape[0], left : left + inner.shape[1]]
             descriptors += self._fit(zones, _Chip(*(plane[window] for plane in chip)), unclaimed)
-            if scores is near:
-                descriptors += _looks(zones, _Chip(*(plane[window] for plane in chip)))
         move = np.array([left, top], float) - self.reach
         if fit.argmax() == far.argmax():
             move = np.where(np.isnan(peak := peaks(fit)), move, peak)
@@ -178,11 +171,7 @@ class Neighbourhood:
             window, inside = self._burn(self.labels[index], box)
             cover[window] -= inside
         mask, outline = self.planes[part].astype(np.float32) / self.clear
-        red, green, blue = self.photo[part].astype(np.float32)
-        grey = (red + green + blue) / 3
-        slopes = (cv2.Sobel(grey, cv2.CV_32F, *axis) for axis in ((1, 0), (0, 1)))
-        photo = grey, (green - grey) / (grey + 10), np.log(cv2.magnitude(*slopes) + 10)
-        return _Chip(mask, outline, self.numbers[part], cover > 0, *photo)
+        return _Chip(mask, outline, self.numbers[part], cover > 0)
 
     def _box(self, bounds: Sequence[float]) -> Box:
         west, south, east, north = (int(edge // self.grid.resolution) for edge in bounds)
@@ -198,22 +187,19 @@ class Neighbourhood:
         return part.within(box), shapely.contains_xy(polygon, x, y[:, None])
 
 
+def presence(descriptors: np.ndarray) -> np.ndarray:
+    """Return, of (footprints, descriptors), the few that tell whether any building stands there.
+
+    They are the size, the best fit elsewhere, and the mean and highest probability inside. The
+    others only add noise to that question.
+    """
+    return np.c_[descriptors[:, [0, 3]], np.log(descriptors[:, [5, 6]] + 0.01)]
+
+
 def can_describe(footprints: np.ndarray) -> np.ndarray:
     """Return which footprints are no longer than `LARGEST_M` along either axis."""
     bounds = shapely.bounds(footprints).reshape(-1, 2, 2)
     return np.ptp(bounds, axis=1).max(1) <= LARGEST_M
-
-
-def _looks(zones: _Zones, chip: _Chip) -> list[float]:
-    """Return the descriptors of the photo itself: a roof has edges, and differs from its ring."""
-    inner = zones.inside & ~zones.wall | zones.core
-    grey, green, edges = chip.grey[inner], chip.green[inner].mean(), chip.edges[zones.wall]
-    contrast = abs(grey.mean() - chip.grey[zones.ring].mean())
-    return [
-        *(grey.mean(), np.log(grey.std() + 2), np.log(contrast + 2)),
-        *(green, green - chip.green[zones.ring].mean(), edges.mean(), edges.std()),
-        edges.mean() - chip.edges[inner].mean(),
-    ]
 
 
 def _match(

@@ -9,12 +9,14 @@ from ..evidence import is_in_view, probes
 
 FEWEST_PIXELS = 30
 """A smaller footprint is too small for the imagery."""
-SHADOW = 50
-"""A pixel whose mean of red, green and blue is lower lies in deep shadow."""
+AROUND_M = np.argwhere(np.ones((9, 9))) * 15 - 60
+"""The points around a footprint that give the usual brightness: flights differ much in it."""
+SHADOW = 0.4
+"""A pixel under this share of the usual brightness lies in deep shadow."""
 LEAFY = 0.1
 """A pixel is a plant's above this excess of green: twice green less red and blue, over the mean."""
-DARK_CROWN = 80
-"""Such a pixel is of a tree under this mean. Lawns are lighter."""
+DARK_CROWN = 0.7
+"""Such a pixel is of a tree under this share of the usual brightness. Lawns are lighter."""
 HIDDEN, IN_SIGHT_M2 = 0.5, 20
 """Shadow and canopy hide a footprint if they cover this share of it and leave less than this."""
 
@@ -30,9 +32,12 @@ def obstacles(footprints: np.ndarray, image: RasterStore, false_colour: bool) ->
     xy, owner = probes(footprints)
     colours = image.sample(xy)[:, :3].astype(float)
     grey = colours.mean(1)
-    is_shadow = grey < SHADOW
+    around = shapely.get_coordinates(shapely.centroid(footprints))[:, None] + AROUND_M
+    lit = image.sample(around.reshape(-1, 2))[:, :3].mean(1).reshape(-1, len(AROUND_M))
+    usual = (lit.sum(1) / np.maximum((lit > 0).sum(1), 1))[owner]
+    is_shadow = grey < SHADOW * usual
     is_leafy = 3 * (colours[:, 0 if false_colour else 1] - grey) > LEAFY * grey
-    is_canopy = is_leafy & (grey < DARK_CROWN) & ~is_shadow
+    is_canopy = is_leafy & (grey < DARK_CROWN * usual) & ~is_shadow
     shadow, canopy = (np.bincount(owner, of) / np.bincount(owner) for of in (is_shadow, is_canopy))
     in_sight_m2 = (1 - shadow - canopy) * shapely.area(footprints)
     is_hidden = (shadow + canopy > HIDDEN) & (in_sight_m2 < IN_SIGHT_M2)

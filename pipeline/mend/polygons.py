@@ -11,7 +11,7 @@ from ...tiling.schema import FeatureFrame
 from ...tiling.stores import meets, shapes
 from ..changes.calibration import Calibration
 from ..changes.damage import Fate
-from ..changes.footprints import Neighbourhood, can_describe
+from ..changes.footprints import Neighbourhood, can_describe, presence
 from ..changes.inputs import Evidence
 from ..changes.reshape import reshaped
 from ..changes.unmapped import SLIVER, unmapped_polygons
@@ -21,8 +21,10 @@ from ..untaught import footprints
 from ..vectorise.detections import new_features
 from .rules import UNSEEN_BELOW, chance_by_rule
 
-LIKELY = 0.45
-"""From this chance on, a footprint is unseen, is put back, or gets a new outline proposed."""
+GONE_ABOVE, MISPLACED_ABOVE = 0.25, 0.4
+"""From these chances on, a footprint is unseen, or is put back."""
+LIKELY = 0.55
+"""From this chance on, a new outline is proposed."""
 SUSPECT = 0.2
 """From this chance on, a new outline is drawn, so that the next round does not learn the old."""
 NEAR_M = 40
@@ -69,11 +71,12 @@ def judge_polygons(
     chances[:, Fate.GONE] = means < UNSEEN_BELOW
     judged = np.flatnonzero(np.isfinite(means) & can_describe(polygons))
     around = Neighbourhood(np.r_[polygons[judged], ground], polygons, evidence, feature_class)
-    if calibration.footprints and len(judged):
+    if calibration.footprints and calibration.gone and len(judged):
         descriptions = [around.describe(polygons[index], [index]) for index in judged.tolist()]
         moves[judged] = [description.move for description in descriptions]
         descriptors = np.array([description.descriptors for description in descriptions])
         chances[judged] = calibration.footprints.chances(descriptors)
+        chances[judged, Fate.GONE] = calibration.gone.chances(presence(descriptors))[:, 1]
     visible = _with_verdicts(visible, chances, moves, evidence)
     reshapes = _reshapes(feature_class, visible, chances, evidence)
     claims = visible.geometry.copy()
@@ -101,11 +104,11 @@ def _with_verdicts(
     labels: FeatureFrame, chances: np.ndarray, moves: np.ndarray, evidence: Evidence
 ) -> FeatureFrame:
     """Return the labels with the gone ones `unseen`, if in sight, and the misplaced put back."""
-    polygons, is_faint = shapes(labels), chances[:, Fate.GONE] >= LIKELY
+    polygons, is_faint = shapes(labels), chances[:, Fate.GONE] >= GONE_ABOVE
     reasons = np.full(len(labels), "", object)
     reasons[is_faint] = obstacles(polygons[is_faint], evidence.image, evidence.bundle.false_colour)
     is_gone = is_faint & (reasons == "")
-    is_misplaced = ~is_faint & (chances[:, Fate.MISPLACED] >= LIKELY)
+    is_misplaced = ~is_faint & (chances[:, Fate.MISPLACED] >= MISPLACED_ABOVE)
     moves = moves * is_misplaced[:, None]
     xy, owner = shapely.get_coordinates(polygons, return_index=True)
     dx, dy = labels.dx + moves[:, 0], labels.dy + moves[:, 1]

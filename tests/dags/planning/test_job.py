@@ -9,6 +9,8 @@ import torch
 
 from mapmend.dags import InputError, Job, commands, predict, run
 
+from support import read_map
+
 
 @pytest.fixture
 def job(job_file):
@@ -102,7 +104,7 @@ def test_a_job_never_overwrites_its_own_input_or_a_trained_model(job, finished, 
     assert (out / "plan.json").read_bytes() == (finished / "plan.json").read_bytes()
 
 
-def test_a_model_from_elsewhere_mends_nothing_before_new_labels_are_tiled(
+def test_a_model_from_elsewhere_mends_new_labels_only_once_they_are_tiled(
     job, town, finished, tmp_path
 ):
     job = job.replace(init=finished / "model", steps=0, workers=1)
@@ -110,6 +112,8 @@ def test_a_model_from_elsewhere_mends_nothing_before_new_labels_are_tiled(
     commands.tile(tmp_path)
     commands.train(tmp_path)
     commands.plan(job.replace(labels=town.truth), tmp_path)
-    with pytest.raises(InputError, match="mapmend tile"):
-        commands.mend(tmp_path)
+    commands.mend(tmp_path)
+    commands.export(tmp_path)
+    labels = gpd.read_file(town.truth)
+    assert {*read_map(tmp_path, "buildings").index} >= {*labels.id[labels.building.notna()]}
     refused(job.replace(resolution=0.5), tmp_path / "other", "was trained at 1.0 m")

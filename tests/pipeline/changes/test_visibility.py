@@ -10,10 +10,10 @@ LAWN = 90, 140, 80
 
 
 def test_each_obstacle_is_named_and_bare_ground_or_a_lawn_is_none(tmp_path):
-    photo = np.zeros((3, *SCENE.shape), np.uint8)
+    photo = np.full((3, *SCENE.shape), 130, np.uint8)
     for number, colour in enumerate([*GROUND.values(), LAWN]):
-        photo[:, :, 100 * number : 100 * (number + 1)] = np.reshape(colour, (3, 1, 1))
+        photo[:, -70:-42, 100 * number + 30 : 100 * number + 62] = np.reshape(colour, (3, 1, 1))
     houses = [shapely.box(x, 50, x + 12, 62) for x in range(40, 500, 100)]
-    shed, half_covered = shapely.box(40, 90, 44, 95), shapely.box(93, 50, 113, 62)
+    shed, half_covered = shapely.box(40, 90, 44, 95), shapely.box(123, 50, 143, 62)
     found = obstacles(np.array([*houses, shed, half_covered]), pixels(tmp_path, "a", photo), False)
     assert [*found] == [*GROUND, "", "too_small", ""]

@@ -64,7 +64,7 @@ def test_misplaced_buildings_are_put_back_and_no_other(world):
 
 
 def test_new_outlines_are_only_proposed_and_keep_the_walls_that_hold(world):
-    reshapes = world.proposals.query("proposal != 'candidate' and chance > 0.45").set_index("id")
+    reshapes = world.proposals.query("proposal != 'candidate' and chance > 0.55").set_index("id")
     kinds = dict.fromkeys(ids(EXTENDED), "extended") | dict.fromkeys(ids(REDUCED), "reduced")
     assert reshapes.proposal.to_dict() == kinds
     for name, outline in reshapes.geometry.items():
