@@ -24,8 +24,9 @@ from mending import fates, model_on_check, third
 ROUNDS, STEPS = 2, 450
 THRESHOLDS = 0.2, 0.35, 0.5
 NO_ALIGNING = {"align.offsets.OffsetField.at": lambda self, xy: np.zeros_like(xy)}
-NO_WEIGHING = {"targets.INCOMPLETE": 2, "mend.additions.MUCH_MISSING": 1e-9}
-NO_DOUBTING = {"mend.block.UNSEEN_BELOW": -1}
+NO_WEIGHING = {"targets.INCOMPLETE": 2}
+NO_DOUBTING = {"mend.block.UNSEEN_BELOW": -1, "mend.block.CANDIDATE_ABOVE": 2}
+NO_DOUBTING |= {"mend.polygons.GONE_ABOVE": 2, "mend.polygons.SUSPECT": 2}
 
 
 def _run(bench: Bench, name: str, changes: dict[str, Any], **settings: int) -> Path:

@@ -18,10 +18,10 @@ from support import read_map
 
 CLUSTER = "--workers --scheduler"
 RANKS = "--ranks --strategy --node-size --allreduce"
-PLACE = "--imagery --out --area --year --block-size --device --precision"
+PLACE = "--imagery --out --area --year --block-size --device --precision --bands --nodata"
 JOB = f"""{PLACE} {RANKS} {CLUSTER} --labels --train-area --config --resolution --preset --steps
     --rounds --move --no-move --seed --model --paired --unpaired --init --encoder-weights
-    --trust --add-above --reshape --no-reshape"""
+    --layer --id-column --trust --add-above --reshape --no-reshape"""
 COMMANDS = {
     "demo": "--out",
     "run": JOB,
@@ -50,11 +50,12 @@ STRATEGIES = "adpsgd rand d1d hadpsgd sync gtc bmuf two-tier"
 JOB_KEYS = """stac_url token_url overpass_url geofabrik_url nominatim_url overpass_km2 cache imagery
     labels area train_area year resolution block_size preset steps rounds seed init model paired
     encoder encoder_weights widths move moved_over_m device precision ranks strategy node_size
-    allreduce workers scheduler trust add_above reshape"""
+    allreduce layer id_column bands nodata workers scheduler trust add_above reshape"""
 ROUTES = """/ /tiles/{layer}.json /tiles/{layer}/{address:path} /report.html /page /page/state
     /page/feature/{layer} /page/queue/{start:int} /page/review"""
 METRICS = """version result job attribution labels_date grid area_km2 scenes given skipped
-    common_shift rounds calibration stopped map review moves_applied routine_moves changes"""
+    common_shift rounds calibration stopped map review moves_applied routine_moves changes
+    learned_nothing warnings review_bytes"""
 PROPERTIES = "status confidence dx_m dy_m scene imagery_date tags"
 LAYERS = {
     "buildings": f"{PROPERTIES} area_m2",
