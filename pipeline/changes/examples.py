@@ -15,7 +15,7 @@ from ...tiling.stores import shapes
 from ..evidence import confidence, is_in_view, probes
 from ..untaught import footprints
 from .damage import FARTHEST_M, Fate, simulate
-from .footprints import Neighbourhood, can_describe
+from .footprints import Neighbourhood, can_describe, likeness
 from .inputs import Evidence
 from .unmapped import describe_lines, unmapped_lines, unmapped_part, unmapped_polygons
 
@@ -89,7 +89,7 @@ def polygon_examples(
     reach = shapely.buffer(shapely.envelope(polygons[chosen]), FARTHEST_M, join_style="mitre")
     around = Neighbourhood(np.r_[reach, unmapped], polygons, evidence, feature_class)
     for polygon, share in zip(unmapped, covered):
-        descriptors = [*around.describe(polygon).descriptors, share]
+        descriptors = likeness(around.describe(polygon).descriptors, share)
         yield Example(kind, True, geometry_id(polygon), 0, False, descriptors)
 
     tree, detections = shapely.STRtree(polygons), shapely.STRtree(evidence.detected(feature_class))
@@ -102,7 +102,7 @@ def polygon_examples(
         if label.area >= feature_class.smallest_addition:
             part, share = _come_back(index, tree, detections)
             is_found = part and part.area >= feature_class.smallest_addition and room.contains(part)
-            descriptors = [*around.describe(part, [index]).descriptors, share] if is_found else []
+            descriptors = likeness(around.describe(part, [index])[0], share) if is_found else []
             yield Example(kind, True, name, 1, held, descriptors)
         if mean > SUPPORTED * evidence.bundle.threshold(feature_class):
             rng = np.random.default_rng(zlib.crc32(name.encode()))

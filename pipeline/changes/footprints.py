@@ -196,6 +196,16 @@ def presence(descriptors: np.ndarray) -> np.ndarray:
     return np.c_[descriptors[:, [0, 3]], np.log(descriptors[:, [5, 6]] + 0.01)]
 
 
+def likeness(descriptors: list[float], covered: float) -> list[float]:
+    """Return, of a detection's descriptors, the few that tell whether it is a building of its own.
+
+    They are the size, the mean and highest probability inside, the outline on its walls, the walls
+    that run across a roof, and `covered`: the share of it that labels had. The others depend on
+    whether its neighbours are mapped, and would tell a hidden label from a gap in the map.
+    """
+    return [*(descriptors[number] for number in (0, 5, 6, 13, 15)), covered]
+
+
 def can_describe(footprints: np.ndarray) -> np.ndarray:
     """Return which footprints are no longer than `LARGEST_M` along either axis."""
     bounds = shapely.bounds(footprints).reshape(-1, 2, 2)

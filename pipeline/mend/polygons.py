@@ -11,7 +11,7 @@ from ...tiling.schema import FeatureFrame
 from ...tiling.stores import meets, shapes
 from ..changes.calibration import Calibration
 from ..changes.damage import Fate
-from ..changes.footprints import Neighbourhood, can_describe, presence
+from ..changes.footprints import Neighbourhood, can_describe, likeness, presence
 from ..changes.inputs import Evidence
 from ..changes.reshape import reshaped
 from ..changes.unmapped import SLIVER, unmapped_polygons
@@ -89,7 +89,7 @@ def judge_polygons(
     unmapped = new_features(feature_class, parts)
     by_rule = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
     if calibration.additions and (described := np.flatnonzero(can_describe(parts))).size:
-        rows = [[*around.describe(parts[i]).descriptors, covered[i]] for i in described]
+        rows = [likeness(around.describe(parts[i]).descriptors, covered[i]) for i in described]
         by_rule[described] = calibration.additions.chances(np.array(rows))[:, 1]
     labels = labels.copy()
     labels.loc[visible.index] = visible
