@@ -63,7 +63,7 @@ def test_export_writes_every_stages_lost_file_as_it_was(copy, finished, schedule
     for path in *lost.values(), *copy.glob("work/*/summary.json"), copy / "mapmend.json":
         path.unlink()
     commands.export(copy, scheduler=scheduler)
-    assert len(lost) == 15 and same_map(copy, finished) and status(copy)["finished"]
+    assert len(lost) == 17 and same_map(copy, finished) and status(copy)["finished"]
     for path in lost.values():
         assert path.read_bytes() == (finished / path.relative_to(copy)).read_bytes(), path
     assert read_metrics(copy)["rounds"][-1] == read_metrics(finished)["rounds"][-1]
@@ -172,7 +172,7 @@ def test_every_lost_or_cut_file_of_version_1_is_noticed(stored):
 def test_a_folder_of_version_1_heals_or_names_the_file(stored, scheduler):
     unbroken = shutil.copytree(stored, stored.with_name("unbroken"))
     largest(stored, "work/2-model-*/*").unlink()
-    largest(stored, "work/2-lattice-*/*.npy").unlink()
+    largest(stored, "work/2-votes-*/*.npy").unlink()
     commands.export(stored, scheduler=scheduler)
     assert same_map(stored, unbroken)
     labels = gpd.read_parquet(path := largest(stored, "work/labels-*/*/*.parquet"))
