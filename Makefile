@@ -15,7 +15,7 @@ test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 quick-test: install
-	$(BIN)/pytest -m 'not slow' --quiet
+	$(BIN)/pytest -m 'not slow' --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The folders import each other as parts of `mapmend`, so mypy must see the checkout by that name.
 lint: install
