@@ -26,8 +26,8 @@ BFLOAT16_SPEEDUP = 1.55
 """Of a step, on a CPU that computes in it."""
 CORES_EXPONENT = 0.6
 """A step is taken to speed up by this power of the cores: by half on two."""
-PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.3, 1.0
-"""For a megapixel of Glendale, on that Zen 3."""
+PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.3, 3.8
+"""For a megapixel of Boston's suburbs, on that Zen 3."""
 START_SECONDS = 20
 """For loading the libraries and starting the workers."""
 LIKELY_ROUNDS = 2.5
