@@ -53,7 +53,7 @@ class Assess(Stage[SkillRecord]):
     def task(self, block: None) -> SkillRecord:
         """Measure each class on a sample of the blocks."""
         plan, bundle, image = self.plan, self.predict.train.bundle, self.predict.imagery.store
-        blocks = sorted({*plan.train_blocks} & {*self.labels.owner_blocks})
+        blocks = self.labels.train_blocks
         counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
         for sampled in blocks[:: len(blocks) // ASSESSED_BLOCKS + 1]:
             labels = self.labels.store.around(sampled, plan.grid.pixels(MAPPED_WITHIN_M))

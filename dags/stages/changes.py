@@ -52,7 +52,7 @@ class FitChanges(Stage[Record]):
     @property
     def blocks(self) -> list[Block]:
         """A sample of those in the training area that have both imagery and labels."""
-        blocks = self._labelled_blocks() if self.planned_version > 1 else []
+        blocks = self.labels.train_blocks if self.planned_version > 1 else []
         return blocks[:: len(blocks) // SAMPLED_BLOCKS + 1]
 
     def task(self, block: Block) -> Record:
@@ -93,9 +93,6 @@ class FitChanges(Stage[Record]):
         """By class name. Empty until they are fitted."""
         return ChangesSummary.read(self.summary_path).calibrations if self.has_summary else {}
 
-    def _labelled_blocks(self) -> list[Block]:
-        return sorted({*self.plan.train_blocks} & {*self.labels.owner_blocks})
-
     def _is_held_out(self, labels: LabelFrame, feature_class: FeatureClass) -> np.ndarray:
         """Return which labels lie in a validation cell. A model used as it is has seen none."""
         if not self.plan.steps:
@@ -107,6 +104,6 @@ class FitChanges(Stage[Record]):
         """Return the shares of the labels that are chosen on held-out ground, and on the rest."""
         summary = self.labels.summary
         count = summary.training_counts.get(feature_class.name, 0) if summary else 0
-        sampled = max(count * len(self.blocks) / len(self._labelled_blocks()), 1)
+        sampled = max(count * len(self.blocks) / len(self.labels.train_blocks), 1)
         held_out = sampled * (HELD_OUT_SHARE if self.plan.steps else 1)
         return min(MOST_LABELS / held_out, 1), max(FEWEST_LABELS - held_out, 0) / sampled

@@ -99,6 +99,11 @@ class TileLabels(Stage[LabelSummary]):
         stored = summary.column_types if (summary := self.summary) else {}
         return {kind: read_types(text) for kind, text in stored.items()}
 
+    @property
+    def train_blocks(self) -> list[Block]:
+        """The blocks of the training area that have imagery and own a label."""
+        return sorted({*self.plan.train_blocks} & {*self.owner_blocks})
+
     def frames(self) -> Iterator[LabelFrame]:
         """Yield every label in the area once, block by block."""
         for block in self.owner_blocks:
