@@ -81,7 +81,7 @@ class DistributedStrategy(Strategy):
         self.group.traffic.clear()
         self.rule = RULES[self.name](self.group, self.learner)
         self.began = time.monotonic()
-        self.lr_scale = self.rule.lr_scale
+        self.lr_scale, self.fade = self.rule.lr_scale, self.rule.fade
         for iteration in self.rule.iterations(start, steps):
             self.rule.begin()
             if iteration.has_batch:

@@ -10,7 +10,7 @@ from ..device import Device
 from .summary import GroupSummary
 
 MAX_LR_SCALE = 3.0
-"""The most that the learning rate is raised, however many ranks there are or large a batch is."""
+"""The most that the learning rate is raised for a large batch, or for ranks in lockstep."""
 Step = Callable[[], object]
 """Lets the optimiser move the weights by the gradient."""
 
@@ -35,7 +35,9 @@ class Strategy:
 
     rank, size = 0, 1
     lr_scale = 1.0
-    """A factor on the learning rate. Moments decay faster by its square, as steps are fewer."""
+    """A factor on the learning rate."""
+    fade = 1.0
+    """How many times as fast momentum decays, as each rank takes fewer steps."""
 
     @property
     def leads(self) -> bool:

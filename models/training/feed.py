@@ -64,6 +64,11 @@ class Feed:
         own = self.strategy.lr_scale
         return max(own, min(own * math.sqrt(self.shape.steps), MAX_LR_SCALE))
 
+    @property
+    def fade(self) -> float:
+        """The strategy's factor on momentum's decay, raised with the learning rate of a batch."""
+        return self.strategy.fade * (self.lr_scale / self.strategy.lr_scale) ** 2
+
     def iterations(self, start: int, steps: int) -> Iterator[Iteration]:
         """Yield this rank's iterations over the minibatches from `start` up to `steps`."""
         size = self.shape.steps

@@ -93,7 +93,7 @@ def train(
             if device.name == "cpu" and strategy.size == 1:  # ranks may have to round alike
                 cores.follow()
             share = lr_schedule(iteration.first, steps)
-            _set_rates(adam, muon, network, share, feed.lr_scale, summary.lr_scale)
+            _set_rates(adam, muon, network, share, feed, summary.lr_scale)
             network.zero_grad(set_to_none=False)
             mean_loss = summary.loss
             if iteration.has_batch:
@@ -140,14 +140,16 @@ def _set_rates(
     muon: Muon,
     network: UNet,
     share: float,
-    lr_scale: float,
+    feed: Feed,
     last_lr_scale: float,
 ) -> None:
     """Set both optimisers' learning rate, at `share` of its peak, and their moments' decay.
 
-    Moments decay by the square of `lr_scale`, so Adam's count of steps follows a change in it.
+    The second moment decays by the square of `lr_scale`, so Adam's count of steps follows a change
+    in it.
     """
-    betas = tuple(beta ** (lr_scale**2) for beta in (network.momentum, 0.999))
+    lr_scale = feed.lr_scale
+    betas = network.momentum**feed.fade, 0.999 ** (lr_scale**2)
     for optimiser, rate in (adam, network.learning_rate), (muon, MUON_LEARNING_RATE):
         optimiser.param_groups[0].update(lr=rate * lr_scale * share, betas=betas)
     if lr_scale != last_lr_scale:

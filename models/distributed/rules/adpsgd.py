@@ -19,6 +19,8 @@ from .rule import UpdateRule
 
 OFFER, MEAN = 3, 4
 """MPI tags: for a rank's weights, and for the mean that answers them."""
+MOST_SCALED = 8
+"""More ranks take the learning rate of so many, as no higher one has been measured to help."""
 
 
 class Gossip(UpdateRule):
@@ -26,6 +28,9 @@ class Gossip(UpdateRule):
 
     def __init__(self, group: ProcessGroup, learner: Learner) -> None:
         super().__init__(group, learner)
+        # Averaging spreads a step thinly over the ring, so steps are longer than in lockstep.
+        learners = min(group.size, MOST_SCALED)
+        self.lr_scale, self.fade = learners**0.75, learners**0.4
         self.offers = group.rank % 2 == 0 and group.size > 1
         self.answers = group.rank % 2 == 1 or (group.rank == 0 and group.size % 2 == 1)
         self.weights.fetch()

@@ -27,6 +27,7 @@ class UpdateRule:
     def __init__(self, group: ProcessGroup, learner: Learner) -> None:
         self.group, self.weights, self.gradients = group, learner.weights, learner.gradients
         self.lr_scale = lr_scale_for(group.size)
+        self.fade = self.lr_scale**2
 
     def iterations(self, start: int, steps: int) -> Iterator[Iteration]:
         """Yield this rank's iterations over the minibatches from `start` up to `steps`."""

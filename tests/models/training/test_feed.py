@@ -37,6 +37,12 @@ def test_steps_count_minibatches_whatever_a_batch_holds(sampler):
     assert [Feed(sampler, shape, CPU, Strategy()).lr_scale for shape in SHAPES[::2]] == [1, 2, 3]
 
 
+def test_a_large_batch_adds_to_the_fading_of_momentum_that_the_ranks_bring(sampler):
+    strategy = Strategy()
+    strategy.lr_scale, strategy.fade = 1.5, 1.25
+    assert [Feed(sampler, shape, CPU, strategy).fade for shape in SHAPES[::2]] == [1.25, 5, 5]
+
+
 def test_ranks_draw_other_large_batches_in_order_on_any_number_of_threads(sampler, monkeypatch):
     def drawn(rank, size, threads):
         monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
