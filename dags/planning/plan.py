@@ -19,6 +19,7 @@ from ...core.folder import RunFolder
 from ...core.lazy import cached_property
 from ...core.secrets import redact
 from ...models.bundle import WEIGHTS, Bundle
+from ...models.inference.views import AS_IT_IS, View
 from ...models.training.augmentation import Augmentation
 from ...pipeline.reviewed import Reviewed
 from ...tiling.areas import merge
@@ -79,6 +80,8 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
     steps: int = 0
     """A round's minibatches; 0 when the `init` model is used as it is."""
     augmentation: Augmentation = Field(Augmentation.NONE, alias="variety")
+    view: View = AS_IT_IS
+    """How a model that is used as it is gets to see the imagery."""
     mapped_wkt: dict[str, str] = {}
     """By class name, the ground that its labels cover, if that is only a part of the imagery."""
     validation_cell_m: int = VALIDATION_CELL_M
@@ -271,9 +274,11 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
         """
         if not earlier.surveyed or self._training_inputs() != earlier._training_inputs():
             return None
-        recipe = "bundle", "steps", "augmentation", "surveyed", "mapped_wkt", "validation_cell_m"
+        recipe = "bundle", "steps", "augmentation", "view"
+        survey = "surveyed", "mapped_wkt", "validation_cell_m"
         streaming = ("streams", "sample_size", "sample") if self.job.has_labels else ()
-        return self.replace(**{name: getattr(earlier, name) for name in (*recipe, *streaming)})
+        kept = *recipe, *survey, *streaming
+        return self.replace(**{name: getattr(earlier, name) for name in kept})
 
     def _training_inputs(self) -> tuple[Any, ...]:
         """Return all that the user gave and that the network and the schedule follow from."""

@@ -13,6 +13,8 @@ from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...models.bundle import Bundle
+from ...models.inference.engines import load_engine
+from ...models.inference.views import AS_IT_IS, View, choose_view
 from ...pipeline.review import Review
 from ...pipeline.reviewed import Reviewed, reviewed_features
 from ...pipeline.survey.forms import choose_resolution, fitted
@@ -133,10 +135,14 @@ def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample |
     mapped = _mapped_ground(plan, bundle.trained_classes, sample) if sample and plan.scenes else {}
     areas = {name: (ground & plan.train_area).area for name, ground in mapped.items()}
     largest = max(areas.get(name, plan.train_ground.area) for name in classes)
+    if plan.sample and not mapped:  # it trains as long as the ground that it stands for would
+        whole = (plan.told_area & plan.imaged).area / resolution**2
+        job = job.replace(steps=schedule.schedule(job, whole)[0]) if trains else job
     steps, augmentation = schedule.schedule(job, largest / resolution**2, bool(mapped))
     return plan.replace(
         steps=steps if trains else 0,
         augmentation=augmentation,
+        view=AS_IT_IS if trains or amounts is None else _view(plan, bundle),
         bundle=bundle,
         surveyed=amounts is not None,
         mapped_wkt={name: steady_wkt(ground, 2) for name, ground in mapped.items()},
@@ -144,12 +150,23 @@ def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample |
     )
 
 
+def _photo(plan: Plan) -> Photo:
+    return Photo(plan.scenes, plan.grid, plan.ground, plan.job, plan.as_of)
+
+
+def _view(plan: Plan, bundle: Bundle) -> View:
+    """Return how to show a plan's imagery to its `init` model. Two photos need not suit one way."""
+    if not (plan.scenes and bundle.decisiveness) or plan.job.later:
+        return AS_IT_IS
+    engine = load_engine(Path(str(plan.job.init)), "cpu", "auto")
+    return choose_view(engine, bundle, _photo(plan).scattered(bundle.bands))
+
+
 def _mapped_ground(
     plan: Plan, classes: Sequence[FeatureClass], sample: Sample
 ) -> dict[str, shapely.Geometry]:
     """Return, by class name, the ground of the labels that cover only a part of the imagery."""
-    photo = Photo(plan.scenes, plan.grid, plan.ground, plan.job, plan.as_of)
-    told = plan.told_area if plan.train_area_wkt else None
+    photo, told = _photo(plan), plan.told_area if plan.train_area_wkt else None
     grounds = {
         one.name: mapped_ground(one, sample.members(one), photo, told)
         for one in classes

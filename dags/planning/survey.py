@@ -1,4 +1,4 @@
-"""A sample of a job's labels, and the ground that they have mapped."""
+"""Samples of a job's labels and imagery, and the ground that the labels have mapped."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ import shapely
 
 from ...core.classes import FeatureClass
 from ...pipeline.survey.ground import covers, goes_on, labelled_ground
-from ...tiling.grid import WINDOW, Box, Grid
+from ...tiling.grid import WINDOW, Block, Box, Grid
 from ...tiling.imagery.mosaic import mosaic
 from ...tiling.imagery.scenes import Scene, newest_first
 from ...tiling.rasterise import VALIDATION_CELL_M, surfaces
@@ -20,7 +20,7 @@ from ...tiling.stores import join, meets, shapes
 MOST_LABELS = 30_000
 """Of a class. The edge of so large a map matters little beside what lies within it."""
 WINDOWS = 16
-"""At most so many windows of the imagery are read along the edge of a class's labels."""
+"""At most so many windows of the imagery are read for one look at it."""
 VALIDATION_CELLS, SMALLEST_CELL_M = 100, 32
 """Small ground is parted into at least so many cells, of which a tenth is held out."""
 
@@ -83,10 +83,26 @@ class Photo:
 
     def along(self, line: shapely.Geometry) -> Iterator[tuple[Box, np.ndarray]]:
         """Yield at most `WINDOWS` boxes spread along a line, each with its red, green and blue."""
-        grid, scenes = replace(self.grid, block_size=WINDOW), newest_first(self.scenes)
-        blocks = grid.blocks(line & self.ground)
+        return self._read(self._windows.blocks(line & self.ground), 3)
+
+    def scattered(self, bands: int) -> list[np.ndarray]:
+        """Return at most `WINDOWS` images from all over the ground."""
+        side = np.sqrt(self.ground.area / WINDOWS) / self.grid.resolution
+        coarse = replace(self.grid, block_size=max(int(side / WINDOW), 1) * WINDOW)
+        cells = [coarse.polygon(coarse.box(cell)) for cell in coarse.blocks(self.ground)]
+        parts = shapely.intersection(cells[:: len(cells) // WINDOWS + 1], self.ground)
+        windows = self._windows.owners(parts[shapely.area(parts) > 0]).tolist()
+        return [image for _, image in self._read([Block(*one) for one in windows], bands)]
+
+    @property
+    def _windows(self) -> Grid:
+        return replace(self.grid, block_size=WINDOW)
+
+    def _read(self, blocks: Sequence[Block], bands: int) -> Iterator[tuple[Box, np.ndarray]]:
+        """Yield at most `WINDOWS` of some windows, evenly taken, each with its image."""
+        grid, scenes = self._windows, newest_first(self.scenes)
         for block in blocks[:: len(blocks) // WINDOWS + 1]:
-            image, _ = mosaic(scenes, 3, grid, block, self.ground, self.services, self.as_of)
+            image, _ = mosaic(scenes, bands, grid, block, self.ground, self.services, self.as_of)
             yield grid.box(block), image
 
 

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from ...core.classes import FeatureClass
 from ...core.secrets import redact
 from ...core.status import Change
+from ...models.inference.views import AS_IT_IS
 from ...pipeline.changes.calibration import Calibration
 from ...pipeline.metrics import (
     ClassChanges,
@@ -39,8 +40,9 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
     grid = GridMetrics(crs=plan.grid.crs, resolution=plan.grid.resolution, blocks=len(plan.blocks))
     comparison = _comparison(run, digest)
     warnings = [_learned_nothing(result)] if result.mapping.assess.unlearned else []
-    if not (warnings or comparison) and (unfamiliar := result.mapping.predict.unfamiliar()):
-        warnings.append(_unfamiliar(run, unfamiliar))
+    if not (warnings or comparison):
+        unfamiliar = result.mapping.predict.unfamiliar()
+        warnings = [_unfamiliar(run, unfamiliar)] if unfamiliar or plan.view != AS_IT_IS else []
     return Metrics(
         version=version("mapmend"),
         result=result.export.key.name,
@@ -188,7 +190,7 @@ def _learned_nothing(result: Result) -> str:
 
 
 def _unfamiliar(run: Run, names: list[str]) -> str:
-    """Return that the model hesitates over some classes, and the command that adapts it."""
+    """Return that the model hesitates over some classes or needs a view, and how to adapt it."""
     job, classes = run.plan.job, run.plan.bundle.trained_classes
     command = ["mapmend", "run", "--init", str(job.init), "--steps", str(ADAPTING_STEPS)]
     command += [word for source in job.imagery for word in ("--imagery", redact(source))]
@@ -197,9 +199,10 @@ def _unfamiliar(run: Run, names: list[str]) -> str:
     command += [word for one in classes if one.is_own for word in ("--class", f"{one.name}=LABELS")]
     command += ["--rounds", "0", "--out", f"{run.folder.root}-adapted"]
     layers = " and ".join(one.layer for one in classes if one.name in names)
+    sign = f"is much less sure of {layers} here" if names else f"had to see it {run.plan.view}"
     return (
-        f"This imagery is unlike the model's own: it is much less sure of {layers} here, so expect "
-        f"a poor map. To adapt it with labels for a part of the ground: {shlex.join(command)}"
+        f"This imagery is unlike the model's own: it {sign}, so expect a worse map. "
+        f"To adapt it with labels for a part of the ground: {shlex.join(command)}"
     )
 
 

@@ -36,7 +36,7 @@ def pixel_iou(
     run, bundle = Run.open(folder), Bundle.read(folder.model)
     plan, grid, photo = run.plan, run.plan.grid, replace(run.imagery.source, has_gaps=False)
     run.imagery.require_unchanged()
-    engine = load_engine(folder.model, "auto", plan.job.precision)
+    engine = plan.view.of(load_engine(folder.model, "auto", plan.job.precision))
     ground = plan.area & project(area, WGS84, grid.crs) if area else plan.area
     truth = truth[truth.visible]
     polygons = {

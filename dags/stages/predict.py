@@ -8,8 +8,9 @@ from pydantic import Field
 
 from ...core.lazy import cached_property
 from ...core.records import Record
-from ...models.decisiveness import PixelCounts
+from ...models.decisiveness import PixelCounts, unfamiliar
 from ...models.inference.engines import Engine, load_engine
+from ...models.inference.views import AS_IT_IS
 from ...models.inference.windows import MARGIN, predict
 from ...pipeline.metrics import Overlap
 from ...pipeline.targets import agreement
@@ -44,7 +45,8 @@ class Predict(Stage[PredictRecord]):
     def __init__(self, scope: Scope, imagery: TileImagery | Register, train: Train) -> None:
         plan, self.is_later = scope.plan, isinstance(imagery, Register)
         action = "predict later" if self.is_later else "predict"
-        super().__init__(scope, action, train.key, imagery.key, plan.job.precision)
+        view = [] if plan.view == AS_IT_IS else [plan.view.model_dump()]
+        super().__init__(scope, action, train.key, imagery.key, plan.job.precision, *view)
         self.imagery, self.train = imagery, train
         self.store = RasterStore(self.folder, "seen", plan.grid, len(plan.bundle.outputs))
 
@@ -52,7 +54,8 @@ class Predict(Stage[PredictRecord]):
     def engine(self) -> Engine:
         """The model, ready to predict. A worker drops it with the stage, so no later job has it."""
         self.train.require_whole()
-        return load_engine(self.train.folder, self.plan.job.device, self.plan.job.precision)
+        job = self.plan.job
+        return self.plan.view.of(load_engine(self.train.folder, job.device, job.precision))
 
     def task(self, block: Block) -> PredictRecord:
         """Write a block's probabilities, and compare them with its validation targets."""
@@ -68,34 +71,17 @@ class Predict(Stage[PredictRecord]):
         if self.is_later:
             return PredictRecord(network_seconds=seconds)
         if not self.plan.steps:
-            counts = self._pixel_counts(probabilities)
+            counts = PixelCounts.by_class(probabilities, self.train.bundle)
             return PredictRecord(network_seconds=seconds, pixel_counts=counts)
         target, held_out = prepare.target.read(box), prepare.weights("validation").read(box)
         overlaps = agreement(probabilities, target, held_out, self.train.bundle)
         return PredictRecord(network_seconds=seconds, **overlaps)
 
-    def _pixel_counts(self, probabilities: np.ndarray) -> dict[str, PixelCounts]:
-        bundle, counts = self.train.bundle, {}
-        for one in bundle.trained_classes:
-            mask = probabilities[bundle.planes(one)[0]]
-            counts[one.name] = PixelCounts.of(mask, 255 * bundle.threshold(one))
-        return counts
-
     def unfamiliar(self) -> list[str]:
         """Return the classes of which a model from elsewhere is less sure than on its own photo."""
-        if self.plan.steps or not (at_home := self.plan.bundle.decisiveness):
+        if self.plan.steps or not self.plan.bundle.decisiveness:
             return []
-        possible: Counter[str] = Counter()
-        sure: Counter[str] = Counter()
-        for record in self.records():
-            for name, counts in record.pixel_counts.items():
-                possible[name] += counts.possible
-                sure[name] += counts.sure
-        return [
-            name
-            for name, decisiveness in at_home.items()
-            if PixelCounts(possible[name], sure[name]).is_unfamiliar(decisiveness)
-        ]
+        return unfamiliar([record.pixel_counts for record in self.records()], self.plan.bundle)
 
     def agreement_iou(self) -> dict[str, float]:
         """Return, by class, the IoU of the model and the labels on the validation cells."""

@@ -8,9 +8,13 @@ import pytest
 import rasterio
 from scipy.ndimage import gaussian_filter
 
+from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, evaluate, predict, run
 from mapmend.dags.demo.town import CRS
 from mapmend.dags.planning.planner import make_plan
+from mapmend.dags.reporting.estimate import describe_plan
+from mapmend.dags.workflow import Run
+from mapmend.models.inference.views import AS_IT_IS, View
 
 from support import mapmend
 
@@ -68,3 +72,19 @@ def test_predict_warns_of_unlike_imagery_with_a_command_that_adapts_the_model(
     mapmend(*command, "--steps", 40, "--block-size", 512, "--scheduler", scheduler)
     before, after = (evaluate(tmp_path / name, town.truth) for name in ("hazy", "hazy-adapted"))
     assert after["buildings"]["f1"] > before["buildings"]["f1"] + 0.05
+
+
+def test_a_turned_view_maps_the_same_ground_and_a_stored_run_keeps_it(
+    town, finished, scheduler, tmp_path, monkeypatch
+):
+    turned, out = View(quarter_turns=1, is_mirrored=True), tmp_path / "turned"
+    with monkeypatch.context() as patch:
+        patch.setattr("mapmend.dags.planning.planner.choose_view", lambda *_: turned)
+        metrics = predict(finished / "model", out, imagery=town.photo, scheduler=scheduler)
+    [warning] = metrics["warnings"]
+    assert warning.startswith("This imagery is unlike the model's own")
+    assert evaluate(out, town.truth)["buildings"]["f1"] > 0.7
+    stored = Run.open(RunFolder(out))
+    assert "mirrored, turned by 90°" in "".join(describe_plan(stored))
+    assert make_plan(stored.plan.job, {}, stored.plan).view == turned
+    assert make_plan(stored.plan.job, {}).view == AS_IT_IS
