@@ -20,9 +20,10 @@ from mapmend.dags import Job, run
 from mapmend.dags.planning.plan import Plan
 from mapmend.models.training.validation import OUTLINE_RATIO
 
+from answers import Answers
 from changes import score
-from harness import Bench, labels, main, show
-from mending import fates, model_on_check, third
+from harness import Bench, labels, main, scores, show
+from mending import model_on_check, ruined, third
 
 ROUNDS, STEPS = 2, 300
 THRESHOLDS = 0.2, 0.35, 0.5
@@ -33,7 +34,7 @@ NO_DOUBTING |= {"mend.polygons.GONE_ABOVE": 2, "mend.polygons.SUSPECT": 2}
 
 
 def _run(bench: Bench, name: str, changes: dict[str, Any], **settings: int) -> Path:
-    given = labels(bench.data / "boston" / "damaged")[1::2]
+    given = labels(ruined(bench))[1::2]
     job = Job(imagery=third(bench)[0], labels=given, **settings)
     patches = {f"pipeline.{target}": value for target, value in changes.items()}
     return _patched_run(job, bench.out / name, patches)
@@ -57,14 +58,14 @@ def _variant(bench: Bench, name: str, changes: dict[str, Any]) -> None:
                 shutil.copytree(first.parent, folder / "work" / first.parent.name)
     never_settled = {"mend.tally.SETTLED_SHARE": -1}
     folder = _run(bench, f"loop-{name}", changes | never_settled, rounds=ROUNDS, steps=STEPS)
-    scores = bench.score(folder, place, third(bench)[1])
-    show(name, scores | fates(folder, place / "damaged") | model_on_check(bench, folder))
+    figures = scores(folder, place, third(bench)[1])
+    show(name, figures | Answers(folder, ruined(bench)).fates() | model_on_check(bench, folder))
 
 
 def as_given(bench: Bench) -> None:
     """One long training on the damaged labels, and what that model sees at each threshold."""
     place, (scenes, area) = bench.data / "boston", third(bench)
-    show("the labels as given", bench.score(place / "damaged", place, area))
+    show("the labels as given", scores(ruined(bench), place, area))
     trained = _run(bench, "as-given", {}, rounds=0, steps=ROUNDS * STEPS)
     for threshold in THRESHOLDS:
         folder = bench.out / f"as-given-{threshold}"
@@ -74,7 +75,7 @@ def as_given(bench: Bench) -> None:
         path.write_text(json.dumps(description))
         imagery = (x for scene in scenes for x in ("--imagery", scene))
         seen, _ = bench.mapmend(f"{folder.name}-seen", "predict", folder / "model", *imagery)
-        show(folder.name, bench.score(seen, place, area) | model_on_check(bench, folder))
+        show(folder.name, scores(seen, place, area) | model_on_check(bench, folder))
 
 
 def adding_alone(bench: Bench) -> None:
@@ -97,7 +98,7 @@ def aged_no_doubting(bench: Bench) -> None:
     patches = {"dags.stages.prepare.disputed": lambda *_: np.False_}
     patches |= {"pipeline.targets.Status": SimpleNamespace(UNSEEN=None)}
     _patched_run(Plan.read(RunFolder(folder)).job.replace(rounds=2), folder, patches)
-    score(bench, folder, bench.out / "glendale-aged", [])
+    score(Answers(folder, bench.out / "glendale-aged"))
 
 
 def whole_loop(bench: Bench) -> None:

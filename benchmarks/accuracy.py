@@ -13,7 +13,7 @@ from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.topology import clusters
 from mapmend.tiling.imagery.scenes import describe
 
-from harness import Bench, headline, imagery, labels, main, show
+from harness import Bench, imagery, labels, main, scores, show
 from mending import third
 
 
@@ -24,18 +24,12 @@ def train(bench: Bench, name: str, *options: str) -> Path:
         *("run", "--imagery", place / "naip_2022.tif", *labels(place, "osm_")),
         *("--train-area", place / "train.geojson", "--rounds", 0, *options, *bench.options),
     )
-    show(name, bench.score(folder, place, place / "check.geojson") | cost)
+    show(name, scores(folder, place, place / "check.geojson") | cost)
     return folder
 
 
 def glendale(bench: Bench) -> None:
-    """Default settings, with `mapmend evaluate` beside the reference scorer."""
-    place, folder = bench.data / "glendale", train(bench, "glendale")
-    buildings, roads = (
-        evaluate(folder, place / f"osm_{kind}.gpkg", area=place / "check.geojson")[kind]
-        for kind in ("buildings", "roads")
-    )
-    show("  by mapmend evaluate", headline(buildings, roads))
+    train(bench, "glendale")
 
 
 def quick(bench: Bench) -> None:
@@ -53,7 +47,7 @@ def boston(bench: Bench) -> None:
     sources = *imagery([scenes / "suburbs", scenes / "rest"]), "--labels", truth
     model = bench.trained(name, *sources, *bench.options)
     seen, _ = bench.mapmend(f"{name}-check", "predict", model, *imagery([scenes / "check"]))
-    show(name, bench.buildings(seen, truth, place / "check.geojson"))
+    show(name, evaluate(seen, truth, area=place / "check.geojson", pixels=True)["buildings"])
     show("  training", json.loads((model / SUMMARY).read_text()))
 
 
@@ -72,7 +66,7 @@ def places(bench: Bench) -> None:
         tuned, _ = bench.mapmend(f"{place.name}-tuned", "run", *job, "--init", model)
         for name, bundle in ("as-it-is", model), ("tuned", tuned / "model"):
             seen, _ = bench.mapmend(f"{place.name}-{name}-check", "predict", bundle, *imagery(held))
-            show(f"{place.name}, {name}", bench.score(seen, place, area))
+            show(f"{place.name}, {name}", scores(seen, place, area))
 
 
 def scratch(bench: Bench) -> None:

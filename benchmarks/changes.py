@@ -1,9 +1,5 @@
-"""The list of changes to a map that is mostly right.
+"""The list of changes to a good map that is made out of date."""
 
-`age.py` makes a good map out of date, and `changes.py` beside it scores what a run proposes.
-"""
-
-import json
 from pathlib import Path
 
 import geopandas as gpd
@@ -11,38 +7,13 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
-
+from answers import Answers, read
+from faults import AGED, damaged
 from harness import Bench, labels, main, show, tenths
 from mending import mend
 
-CRS = "EPSG:5070"
 THIRD = 13
 """Of the suburbs' blocks."""
-
-
-def _read(path: Path, **options: object) -> gpd.GeoDataFrame:
-    frame = gpd.read_file(path, **options).to_crs(CRS)
-    return frame.set_geometry(frame.make_valid(method="structure"))
-
-
-def _covered(shapes: np.ndarray, by: gpd.GeoDataFrame) -> np.ndarray:
-    """Return whether a third of each shape lies under some polygons."""
-    ours, theirs = by.sindex.query(shapes, "intersects")
-    common = shapely.area(shapely.intersection(shapes[ours], by.geometry.array[theirs]))
-    return np.bincount(ours, common, len(shapes)) > shapely.area(shapes) / 3
-
-
-def confidence(folder: Path, aged: Path, second: list[Path]) -> None:
-    """Show the additions' confidence beside their hit rate, by tenths and by the scorer's rules."""
-    key = _read(aged / "key.gpkg")
-    added = _read(folder / "buildings.geojson").query("status == 'added'")
-    shapes, missing = added.geometry.to_numpy(), key[key.fate == "missing"].geometry.to_numpy()
-    added["hit"] = np.isin(range(len(added)), match(shapes, missing, 0.3)[:, 0])
-    is_judged = added.area >= SMALLEST_M2
-    for path in second:
-        is_judged &= added.hit | ~_covered(shapes, _read(path)) | _covered(shapes, key)
-    show("  tenths", tenths(added[is_judged]))
 
 
 def roads(folder: Path, true: Path, area: Path) -> None:
@@ -50,8 +21,8 @@ def roads(folder: Path, true: Path, area: Path) -> None:
 
     Service roads and tracks are not taught, so length on them is neither right nor wrong.
     """
-    ground = _read(area).union_all()
-    mended, true_roads = _read(folder / "roads.geojson"), _read(true).clip(ground)
+    ground = read(area).union_all()
+    mended, true_roads = read(folder / "roads.geojson"), read(true).clip(ground)
 
     def points(lines: pd.DataFrame) -> np.ndarray:
         return shapely.points(lines.segmentize(2).get_coordinates().to_numpy())
@@ -73,25 +44,24 @@ def roads(folder: Path, true: Path, area: Path) -> None:
     show("  added roads", figures | {"km": added.length.sum() / 1000})
 
 
-def _aged(bench: Bench, name: str, area: Path, second: list[Path], *options: object) -> None:
-    aged, true = bench.out / f"{area.parent.name}-aged", labels(area.parent, "osm_")[1::2]
-    if not aged.exists():
-        bench.tool("age.py", *true, area, aged)
+def _aged(bench: Bench, name: str, area: Path, second: Path | None, *options: object) -> None:
+    place = area.parent
+    aged = damaged(place, area, AGED, bench.out / f"{place.name}-aged")
     folder = mend(bench, f"{name}-changes", *labels(aged), *options)
-    score(bench, folder, aged, second)
-    roads(folder, true[1], area)
+    score(Answers(folder, aged, second))
+    roads(folder, place / "osm_roads.gpkg", area)
 
 
-def score(bench: Bench, folder: Path, aged: Path, second: list[Path]) -> None:
-    for kind, figures in json.loads(bench.tool("changes.py", folder, aged, *second)).items():
+def score(answers: Answers) -> None:
+    for kind, figures in answers.changes().items():
         show(f"  {kind}", figures)
-    confidence(folder, aged, second)
+    show("  the additions by tenths", tenths(answers.added))
 
 
 def suburbs(bench: Bench, name: str = "suburbs", *options: object) -> None:
     place = bench.data / "boston"
     second, scenes = place / "mnih_buildings.gpkg", place / "imagery" / "suburbs"
-    _aged(bench, name, place / "suburbs.geojson", [second], "--imagery", scenes, *options)
+    _aged(bench, name, place / "suburbs.geojson", second, "--imagery", scenes, *options)
 
 
 def streamed(bench: Bench) -> None:
@@ -102,7 +72,7 @@ def streamed(bench: Bench) -> None:
 def glendale(bench: Bench) -> None:
     place = bench.data / "glendale"
     area = place / "train.geojson"
-    _aged(bench, "glendale", area, [], "--imagery", place / "naip_2022.tif", "--area", area)
+    _aged(bench, "glendale", area, None, "--imagery", place / "naip_2022.tif", "--area", area)
 
 
 if __name__ == "__main__":

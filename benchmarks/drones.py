@@ -9,7 +9,7 @@ import geopandas as gpd
 
 from mapmend.dags import evaluate
 
-from harness import Bench, imagery, main, show
+from harness import Bench, building_scores, imagery, main, show
 
 CAMBRIDGE = {"parking": "parking_lots", "water": "water", "sidewalks": "sidewalk_centerlines"}
 
@@ -26,7 +26,7 @@ def _banepa(bench: Bench, name: str, labels: gpd.GeoDataFrame) -> None:
         labels.to_file(path)
     job = "--imagery", place / "drone.tif", "--labels", path, *bench.options
     folder, cost = bench.mapmend(name, "run", *job)
-    scores = bench.buildings(folder, place / "osm_buildings.gpkg", place / "check.geojson")
+    scores = building_scores(folder, place / "osm_buildings.gpkg", place / "check.geojson")
     show(name, scores | cost | {"labels": len(labels)})
 
 
@@ -60,11 +60,6 @@ def cambridge(bench: Bench) -> None:
     for name, file in CAMBRIDGE.items():
         scores = evaluate(folder, place / f"{file}.gpkg", area=place / "check.geojson", own=name)
         show(f"  {name}", scores[name])
-    truth = place / "parking_lots.gpkg", place / "check.geojson"
-    print(
-        "  parking, by the reference:",
-        bench.tool("score.py", "buildings", folder / "parking.geojson", *truth),
-    )
 
 
 if __name__ == "__main__":

@@ -7,8 +7,9 @@ import numpy as np
 
 from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
 
-from harness import Bench, imagery, labels, main, show
-from mending import fates, mend, third
+from answers import Answers
+from harness import Bench, imagery, labels, main, scores, show
+from mending import mend, ruined, third
 
 CHANCE_M = 30
 FAMILIES = "unet", "cyclegan"
@@ -25,10 +26,10 @@ def _glendale(bench: Bench, name: str, given: list[Path], *options: str) -> None
     job = *scene, *given, "--area", place / "train.geojson"
     model, check = bench.trained(name, *job, *options, *bench.options), place / "check.geojson"
     seen, _ = bench.mapmend(f"{name}-check", "predict", model, *scene, "--area", check)
-    show(name, bench.score(seen, place, check))
+    show(name, scores(seen, place, check))
     for kind in "buildings", "roads":
         _moved(seen / f"{kind}.geojson", bench.out / f"{name}-chance" / f"{kind}.gpkg", CHANCE_M)
-    show(f"  moved {CHANCE_M} m", bench.score(bench.out / f"{name}-chance", place, check))
+    show(f"  moved {CHANCE_M} m", scores(bench.out / f"{name}-chance", place, check))
 
 
 def paired(bench: Bench) -> None:
@@ -43,9 +44,9 @@ def unpaired(bench: Bench) -> None:
 def _mended(bench: Bench, family: str) -> Path:
     place, (scenes, area) = bench.data / "boston", third(bench)
     folder = mend(
-        bench, f"mended-{family}", *imagery(scenes), *labels(place / "damaged"), "--model", family
+        bench, f"mended-{family}", *imagery(scenes), *labels(ruined(bench)), "--model", family
     )
-    show("  mended", bench.score(folder, place, area) | fates(folder, place / "damaged"))
+    show("  mended", scores(folder, place, area) | Answers(folder, ruined(bench)).fates())
     return folder
 
 
@@ -55,7 +56,7 @@ def mending(bench: Bench) -> None:
     The additions that both make are set beside as many of the U-Net's surest.
     """
     place = bench.data / "boston"
-    show("as given", bench.score(place / "damaged", place, third(bench)[1]))
+    show("as given", scores(ruined(bench), place, third(bench)[1]))
     ours, theirs = (
         gpd.read_file(_mended(bench, family) / "buildings.geojson")
         .query(f"status == 'added' and area_m2 >= {SMALLEST_M2}")

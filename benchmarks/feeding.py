@@ -18,20 +18,10 @@ from mapmend.models.training.augmentation import Augmentation
 from mapmend.models.training.feed import SHAPES
 from mapmend.models.training.sampler import Sample, Sampler
 
-from harness import Bench, labels, main, show
+from harness import Bench, main, scores, show
 
 SECONDS = 1
 COPIES = 40
-
-
-def _tiled(bench: Bench) -> Path:
-    if not (folder := bench.out / "feeding").exists():
-        place = bench.data / "glendale"
-        sources = "--imagery", place / "naip_2022.tif", *labels(place, "osm_")
-        area = "--area", place / "train.geojson"
-        bench.mapmend(folder.name, "plan", *sources, *area, "--rounds", 0)
-        bench.stage("tile", folder)
-    return folder
 
 
 def _rate(draw: Callable[[int], object], steps: int) -> int:
@@ -55,7 +45,7 @@ def _linked(sample: Sample, folder: Path) -> Sample:
 def crops(bench: Bench) -> None:
     """What one core cuts for a GPU, at three batch shapes, and what it augments for itself."""
     keep_freed_memory()  # as training does
-    own = Round(Run.open(RunFolder(_tiled(bench)))).prepare.sampler("weight")
+    own = Round(Run.open(RunFolder(bench.tiled_glendale("feeding")))).prepare.sampler("weight")
     with TemporaryDirectory(dir=bench.out) as links:
         many = [_linked(s, Path(links, str(n))) for n in range(COPIES) for s in own.samples]
         for samples in own.samples, many:
@@ -76,13 +66,15 @@ def shapes(bench: Bench) -> None:
     place = bench.data / "glendale"
     check = "--imagery", place / "naip_2022.tif", "--area", place / "check.geojson"
     for name in bench.options or ("16x96", "64x96", "16x192"):
-        folder = shutil.copytree(_tiled(bench), bench.out / f"shape-{name}", dirs_exist_ok=True)
+        folder = shutil.copytree(
+            bench.tiled_glendale("feeding"), bench.out / f"shape-{name}", dirs_exist_ok=True
+        )
         shape = BatchShape(*map(int, name.split("x")))
         with patch("mapmend.models.training.loop.choose_shape", return_value=shape):
             commands.train(folder)
         [model] = folder.glob("work/1-model-*")
         seen, _ = bench.mapmend(f"{folder.name}-check", "predict", model, *check, "--workers", 1)
-        show(name, bench.score(seen, place, place / "check.geojson"))
+        show(name, scores(seen, place, place / "check.geojson"))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import os
 import shlex
 import subprocess
@@ -16,6 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import psutil
+
+from mapmend.dags import evaluate
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))  # its services and variants are shared
 MAPMEND = Path(sys.executable).with_name("mapmend")
@@ -39,7 +40,6 @@ def cost(*command: Any) -> dict[str, float]:
 @dataclass(frozen=True)
 class Bench:
     data: Path
-    tools: Path
     out: Path
     options: list[str]
     run: Path | None = None
@@ -54,6 +54,15 @@ class Bench:
     def stage(self, *arguments: Any) -> dict[str, float]:
         return cost(MAPMEND, *arguments)
 
+    def tiled_glendale(self, name: str, *options: Any) -> Path:
+        """A run on Glendale's training area that is ready to train, and does not mend."""
+        place = self.data / "glendale"
+        if not (self.out / name).exists():
+            job = *imagery([place / "naip_2022.tif"]), *labels(place, "osm_"), "--rounds", 0
+            self.mapmend(name, "plan", *job, "--area", place / "train.geojson", *options)
+        self.stage("tile", self.out / name)
+        return self.out / name
+
     def trained(self, name: str, *job: Any) -> Path:
         """A job's bundle, without the mapping of the ground that it learned on."""
         folder, _ = self.mapmend(name, "plan", *job, "--rounds", 0)
@@ -62,29 +71,20 @@ class Bench:
         [model] = folder.glob("work/1-model-*")
         return model
 
-    def tool(self, name: str, *arguments: Any) -> str:
-        command = [sys.executable, self.tools / name, *map(str, arguments)]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
-    def buildings(self, folder: Path, truth: Path, area: Path) -> dict[str, float]:
-        ours = next(folder.glob("buildings.g*"))
-        return json.loads(self.tool("score.py", "buildings", ours, truth, area))
-
-    def score(self, folder: Path, place: Path, area: Path) -> dict[str, float]:
-        """The reference scorer's figures for a folder's map against a place's OpenStreetMap."""
-
-        def figures(kind: str) -> dict[str, float]:
-            ours = next(folder.glob(f"{kind}.g*"))
-            return json.loads(self.tool("score.py", kind, ours, place / f"osm_{kind}.gpkg", area))
-
-        return headline(figures("buildings"), figures("roads"))
+def building_scores(folder: Path, truth: Path, area: Path) -> dict[str, float]:
+    return evaluate(next(folder.glob("buildings.g*")), truth, area=area)["buildings"]
 
 
-def headline(buildings: dict[str, float], roads: dict[str, float]) -> dict[str, float]:
+def scores(folder: Path, place: Path, area: Path) -> dict[str, float]:
+    """The chief scores of a folder's map against a place's OpenStreetMap."""
+    buildings = building_scores(folder, place / "osm_buildings.gpkg", area)
+    roads = evaluate(next(folder.glob("roads.g*")), place / "osm_roads.gpkg", area=area)["roads"]
     return {
         "building_f1": buildings["f1"],
         "area_iou": buildings["area_iou"],
         "road_f1": roads["f1"],
+        "apls": roads["apls"],
     }
 
 
@@ -115,12 +115,11 @@ def main(doc: str | None, *cases: Callable[[Bench], None]) -> None:
     named = {case.__name__: case for case in cases}
     parser = argparse.ArgumentParser(description=doc)
     parser.add_argument("cases", nargs="+", choices=named)
-    parser.add_argument("--data", type=Path, required=True, help="the real data, beside bench/")
+    parser.add_argument("--data", type=Path, required=True, help="what fetch.py fetched")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--options", type=shlex.split, default=[], help="for runs; or strategies")
     parser.add_argument("--run", type=Path, help="a finished run, for the cases that show one")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
     for name in given.cases:
-        tools = given.data.parent / "bench"
-        named[name](Bench(given.data, tools, given.out, given.options, given.run))
+        named[name](Bench(given.data, given.out, given.options, given.run))

@@ -5,34 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
-import numpy as np
-import pandas as pd
 import rasterio
 import shapely
 
-from harness import Bench, imagery, labels, main, show
-
-
-def fates(folder: Path, damaged: Path) -> dict[str, float]:
-    """What became of the given buildings, by the answer key."""
-    key = pd.read_csv(damaged / "key.csv", dtype={"osm_id": str})
-    mended = gpd.read_file(folder / "buildings.geojson")
-    both = mended.merge(key, left_on="id", right_on="osm_id", suffixes=("", "_damage"))
-    kept, large = both[both.fate == "kept"], both[both.area_m2 >= 40]
-    left = np.hypot(kept.dx_m + kept.dx_m_damage, kept.dy_m + kept.dy_m_damage)
-    unseen = (large.status == "unseen").groupby(large.fate).mean()
-    return {
-        "offset_left_m": left.median(),
-        "phantoms_unseen": unseen["phantom"],
-        "real_unseen": unseen["kept"],
-    }
+from answers import Answers
+from faults import RUINED, damaged
+from harness import Bench, imagery, labels, main, scores, show
 
 
 def model_on_check(bench: Bench, folder: Path) -> dict[str, float]:
     place = bench.data / "boston"
     predict = "predict", folder / "model", "--imagery", place / "imagery" / "check"
     seen, _ = bench.mapmend(f"{folder.name}-check", *predict)
-    return {"model_f1": bench.score(seen, place, place / "check.geojson")["building_f1"]}
+    return {"model_f1": scores(seen, place, place / "check.geojson")["building_f1"]}
 
 
 def third(bench: Bench) -> tuple[list[Path], Path]:
@@ -54,12 +39,18 @@ def mend(bench: Bench, name: str, *arguments: Any) -> Path:
     return folder
 
 
-def suburbs(bench: Bench) -> None:
+def ruined(bench: Bench) -> Path:
+    """The folder of the suburbs' badly damaged map."""
     place = bench.data / "boston"
-    damaged, area = place / "damaged", place / "suburbs.geojson"
-    folder = mend(bench, "suburbs", "--imagery", place / "imagery" / "suburbs", *labels(damaged))
-    show("  as given", bench.score(damaged, place, area))
-    show("  mended", bench.score(folder, place, area) | fates(folder, damaged))
+    return damaged(place, place / "suburbs.geojson", RUINED, bench.out / "boston-ruined")
+
+
+def suburbs(bench: Bench) -> None:
+    place, given = bench.data / "boston", ruined(bench)
+    area = place / "suburbs.geojson"
+    folder = mend(bench, "suburbs", "--imagery", place / "imagery" / "suburbs", *labels(given))
+    show("  as given", scores(given, place, area))
+    show("  mended", scores(folder, place, area) | Answers(folder, given).fates())
     show("  on the check area", model_on_check(bench, folder))
 
 
@@ -67,7 +58,7 @@ def no_harm(bench: Bench) -> None:
     """The undamaged labels, on a third of the suburbs."""
     place, (scenes, area) = bench.data / "boston", third(bench)
     folder = mend(bench, "no-harm", *imagery(scenes), *labels(place, "osm_"))
-    show("  mended", bench.score(folder, place, area))
+    show("  mended", scores(folder, place, area))
 
 
 def _glendale(bench: Bench, name: str, given: list[Any]) -> Path:
@@ -96,13 +87,12 @@ def common_shift(bench: Bench) -> None:
 
 
 def glendale(bench: Bench) -> None:
-    place, damaged = bench.data / "glendale", bench.out / "glendale-damage"
+    place = bench.data / "glendale"
     area = place / "train.geojson"
-    if not damaged.exists():
-        bench.tool("damage.py", *labels(place, "osm_")[1::2], area, damaged, "--seed", 26)
-    folder = _glendale(bench, "glendale-mended", labels(damaged))
-    show("  as given", bench.score(damaged, place, area))
-    show("  mended", bench.score(folder, place, area) | fates(folder, damaged))
+    given = damaged(place, area, RUINED, bench.out / "glendale-ruined")
+    folder = _glendale(bench, "glendale-mended", labels(given))
+    show("  as given", scores(given, place, area))
+    show("  mended", scores(folder, place, area) | Answers(folder, given).fates())
 
 
 def california(bench: Bench) -> None:

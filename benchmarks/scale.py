@@ -33,7 +33,7 @@ from mapmend.dags.stages.inputs.labels import TileLabels
 from mapmend.tiling.grid import Block
 
 from harness import Bench, imagery, labels, main, show
-from mending import third
+from mending import ruined, third
 from services import Services
 
 APART_M = 20_480
@@ -62,7 +62,7 @@ def _copies(bench: Bench, count: int, is_strip: bool = False) -> Path:
             with rasterio.open(copy, "r+", IGNORE_COG_LAYOUT_BREAK="YES") as scene:
                 scene.transform = Affine.translation(-number * apart, 0) @ scene.transform
     for kind in "buildings", "roads":
-        given = gpd.read_file(bench.data / "boston" / "damaged" / f"{kind}.gpkg").to_crs(crs)
+        given = gpd.read_file(ruined(bench) / f"{kind}.gpkg").to_crs(crs)
         given = given.geometry[given.centroid.within(ground)]
         moved = (given.translate(-number * apart) for number in range(count))
         pd.concat(moved, ignore_index=True).to_file(folder / f"{kind}.gpkg")

@@ -1,7 +1,7 @@
 """mapmend beside geoai and beside a plain training loop. It needs an idle machine.
 
-`--options` names the Python of an environment with geoai-py 0.43. The bundle is the one that
-`mending.py suburbs` left.
+`--options` names the Python of an environment with geoai-py 0.40.1. The bundle is that of `--run`,
+a finished run on the suburbs.
 """
 
 import json
@@ -28,7 +28,7 @@ from mapmend.models.networks.unet import segmentation_loss
 from mapmend.models.training.loop import train
 from mapmend.models.training.sampler import BATCH
 
-from harness import Bench, imagery, labels, main, show
+from harness import Bench, building_scores, imagery, labels, main, show
 
 PEER = Path(__file__).with_name("peer.py")
 STEPS = 30
@@ -48,7 +48,7 @@ def _compare(ours: dict[str, float], theirs: dict[str, float]) -> None:
 
 def predict(bench: Bench) -> None:
     """Imagery to vectors, whole processes. geoai maps buildings; we also map roads."""
-    place, scenes, model = bench.data / "boston", _scenes(bench), bench.out / "suburbs" / "model"
+    place, scenes, model = bench.data / "boston", _scenes(bench), bench.run / "model"
     runs = {
         precision: bench.mapmend(
             f"speed-{precision}", "predict", model, *imagery([scenes]), "--precision", precision
@@ -58,7 +58,7 @@ def predict(bench: Bench) -> None:
     peer, _ = runs["geoai"] = bench.measure("geoai", *bench.options, PEER, "predict", scenes, model)
     pd.concat(map(gpd.read_file, peer.glob("*.geojson"))).to_file(peer / "buildings.gpkg")
     for name, (folder, cost) in runs.items():
-        scores = bench.buildings(folder, place / "osm_buildings.gpkg", place / "suburbs.geojson")
+        scores = building_scores(folder, place / "osm_buildings.gpkg", place / "suburbs.geojson")
         show(name, cost | {"building_f1": scores["f1"]})
     _compare(runs["auto"][1], runs["geoai"][1])
 
@@ -120,11 +120,7 @@ def training(bench: Bench) -> None:
 
 def busy(bench: Bench) -> None:
     """A step on two threads, while another program spins, against one on an idle core."""
-    place = bench.data / "glendale"
-    job = *imagery([place / "naip_2022.tif"]), *labels(place, "osm_"), "--rounds", 0
-    job += "--area", place / "train.geojson", "--steps", STEPS
-    folder, _ = bench.mapmend("speed-busy", "plan", *job)
-    bench.stage("tile", folder)
+    folder = bench.tiled_glendale("speed-busy", "--steps", STEPS)
 
     def step(threads: int) -> float:
         with patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):

@@ -17,7 +17,7 @@ from mapmend.dags.executor.mpi import mpiexec
 from mapmend.dags.planning.job import StrategyName
 from mapmend.dags.planning.schedule import PRESETS
 
-from harness import Bench, labels, main, show
+from harness import Bench, main, scores, show
 
 STRATEGIES = get_args(StrategyName)
 COMPARED = "one-rank", "adpsgd:8", "bmuf:4", "two-tier:4"
@@ -36,16 +36,8 @@ def _on_ranks(count: int, *arguments: Any) -> dict[str, dict[str, float]]:
     return {case: row.dropna().to_dict() for case, row in medians.iterrows()}
 
 
-def _glendale(bench: Bench) -> list[Any]:
-    place = bench.data / "glendale"
-    sources = "--imagery", place / "naip_2022.tif", *labels(place, "osm_")
-    return [*sources, "--area", place / "train.geojson", "--rounds", 0]
-
-
 def _tiled(bench: Bench, name: str, steps: int = SHORT_STEPS) -> Path:
-    if not (first := bench.out / f"tiled-{steps}").exists():
-        bench.mapmend(first.name, "plan", *_glendale(bench), "--steps", steps)
-        bench.stage("tile", first)
+    first = bench.tiled_glendale(f"tiled-{steps}", "--steps", steps)
     return shutil.copytree(first, bench.out / f"{name}-{steps}", dirs_exist_ok=True)
 
 
@@ -88,7 +80,7 @@ def _scored(bench: Bench, name: str, steps: int) -> None:
     training = json.loads(summary.read_text())
     sent = sum(rank["bytes"] for rank in training.get("ranks", [])) / 1e6
     figures = {"sent_mb": round(sent), "distance": f"{training.get('distance', 0):.0e}"}
-    show(name, bench.score(seen, place, place / "check.geojson") | figures | cost)
+    show(name, scores(seen, place, place / "check.geojson") | figures | cost)
 
 
 def accuracy(bench: Bench) -> None:
