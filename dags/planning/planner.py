@@ -134,14 +134,14 @@ def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample |
         bundle = bundle.with_classes([tuned.get(one, one) for one in known])
     mapped = _mapped_ground(plan, bundle.trained_classes, sample) if sample and plan.scenes else {}
     areas = {name: (ground & plan.train_area).area for name, ground in mapped.items()}
-    largest = max(areas.get(name, plan.train_ground.area) for name in classes)
-    if plan.sample and not mapped:  # it trains as long as the ground that it stands for would
-        whole = (plan.told_area & plan.imaged).area / resolution**2
-        job = job.replace(steps=schedule.schedule(job, whole)[0]) if trains else job
-    steps, augmentation = schedule.schedule(job, largest / resolution**2, bool(mapped))
+    pixels = max(areas.get(name, plan.train_ground.area) for name in classes) / resolution**2
+    stands_for = pixels
+    if plan.sample and trains and not mapped:
+        stands_for = (plan.told_area & plan.imaged).area / resolution**2
+    steps = schedule.choose_steps(job, stands_for, bool(mapped))
     return plan.replace(
         steps=steps if trains else 0,
-        augmentation=augmentation,
+        augmentation=schedule.choose_augmentation(job, steps, pixels, bool(mapped)),
         view=AS_IT_IS if trains or amounts is None else _view(plan, bundle),
         bundle=bundle,
         surveyed=amounts is not None,
@@ -151,7 +151,7 @@ def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample |
 
 
 def _photo(plan: Plan) -> Photo:
-    return Photo(plan.scenes, plan.grid, plan.ground, plan.job, plan.as_of)
+    return Photo(plan.scenes, plan.scene_trees[0], plan.grid, plan.ground, plan.job, plan.as_of)
 
 
 def _view(plan: Plan, bundle: Bundle) -> View:

@@ -59,35 +59,51 @@ PRESETS = {
 }
 
 
-def schedule(job: Job, pixels: float, is_partial: bool = False) -> tuple[int, Augmentation]:
-    """Return a round's steps and its augmentation.
-
-    A model that sees flawed labels too often memorises their flaws, and then mends nothing. But
-    ground that nobody has mapped needs as good a model as a job without mending gets.
+def choose_steps(job: Job, pixels: float, is_partial: bool) -> int:
+    """Return a round's steps.
 
     Args:
         job: The settings.
         pixels: Of the ground that is trained on.
         is_partial: Whether some class's labels leave much of the imagery unmapped.
     """
-    preset, epoch = PRESETS[job.preset], pixels / (BATCH * CROP**2)
-    if job.rounds:
-        enough, (fewest, most) = epoch * MENDING_EPOCHS, (FEWEST_STEPS, preset.mending_steps)
-    else:
-        enough, (fewest, most) = epoch * PLAIN_EPOCHS, preset.plain_steps
-    if job.rounds and is_partial:
-        enough = max(enough, min(epoch * PARTIAL_EPOCHS, preset.plain_steps[0]) / job.rounds)
+    preset, enough = PRESETS[job.preset], _enough_steps(job, pixels, is_partial)
+    fewest, most = (FEWEST_STEPS, preset.mending_steps) if job.rounds else preset.plain_steps
     steps = min(max(int(round(enough, -1)), fewest), most)
-    if job.later:
-        steps, enough, epoch = int(TWO_DATES * steps), TWO_DATES * enough, TWO_DATES * epoch
-    steps = job.steps or steps
+    return job.steps or int(steps * (TWO_DATES if job.later else 1))
+
+
+def choose_augmentation(job: Job, steps: int, pixels: float, is_partial: bool) -> Augmentation:
+    """Return how crops are moved in a round of so many steps. The rest is as for `choose_steps`."""
+    longer = TWO_DATES if job.later else 1
+    epoch, enough = longer * _epoch(pixels), longer * _enough_steps(job, pixels, is_partial)
     if job.rounds and not is_partial and steps > 1.5 * enough:
-        return steps, Augmentation.DIHEDRAL
+        return Augmentation.DIHEDRAL
     if is_partial and steps * max(job.rounds, 1) > BOTH_EPOCHS * epoch:
-        return steps, Augmentation.BOTH
+        return Augmentation.BOTH
     if steps <= AFFINE_EPOCHS * epoch:
-        return steps, Augmentation.NONE
-    return steps, Augmentation.AFFINE if job.labels else Augmentation.BOTH
+        return Augmentation.NONE
+    return Augmentation.AFFINE if job.labels else Augmentation.BOTH
+
+
+def _enough_steps(job: Job, pixels: float, is_partial: bool) -> float:
+    """Return the steps that a round on one photo needs, before its preset's limits.
+
+    A model that sees flawed labels too often memorises their flaws, and then mends nothing. But
+    ground that nobody has mapped needs as good a model as a job without mending gets.
+    """
+    epoch = _epoch(pixels)
+    if not job.rounds:
+        return epoch * PLAIN_EPOCHS
+    if not is_partial:
+        return epoch * MENDING_EPOCHS
+    in_all = min(epoch * PARTIAL_EPOCHS, PRESETS[job.preset].plain_steps[0])
+    return max(epoch * MENDING_EPOCHS, in_all / job.rounds)
+
+
+def _epoch(pixels: float) -> float:
+    """Return the steps in which a model sees so many pixels once."""
+    return pixels / (BATCH * CROP**2)
 
 
 def fewest_labels(classes: Sequence[FeatureClass]) -> Amounts:

@@ -69,6 +69,7 @@ class Photo:
 
     Attributes:
         scenes: The job's.
+        outlines: Theirs, in the same order and in the grid's CRS.
         grid: The job's.
         ground: The part of its area that has imagery.
         services: For signed scenes.
@@ -76,6 +77,7 @@ class Photo:
     """
 
     scenes: Sequence[Scene]
+    outlines: shapely.STRtree
     grid: Grid
     ground: shapely.Geometry
     services: Services
@@ -100,8 +102,10 @@ class Photo:
 
     def _read(self, blocks: Sequence[Block], bands: int) -> Iterator[tuple[Box, np.ndarray]]:
         """Yield at most `WINDOWS` of some windows, evenly taken, each with its image."""
-        grid, scenes = self._windows, newest_first(self.scenes)
+        grid = self._windows
         for block in blocks[:: len(blocks) // WINDOWS + 1]:
+            near = self.outlines.query(grid.polygon(grid.box(block).pad(WINDOW)))
+            scenes = newest_first([self.scenes[index] for index in sorted(near)])
             image, _ = mosaic(scenes, bands, grid, block, self.ground, self.services, self.as_of)
             yield grid.box(block), image
 
