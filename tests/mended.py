@@ -5,6 +5,7 @@ import shapely
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.pipeline.align.offsets import OffsetField
+from mapmend.pipeline.align.shift import CommonShift
 from mapmend.pipeline.exports.finished import FinishedMap
 from mapmend.pipeline.exports.formats import ExportOptions
 from mapmend.pipeline.exports.geojson import write_parts, write_proposals
@@ -18,7 +19,7 @@ from mapmend.tiling.grid import WGS84, Block, project
 from mapmend.tiling.labels.osm import is_osm
 from mapmend.tiling.labels.partition import partition
 from mapmend.tiling.schema import FEATURES, LABELS
-from mapmend.tiling.stores import RasterStore, VectorStore, join, shifted
+from mapmend.tiling.stores import RasterStore, VectorStore, join
 from mapmend.tiling.vectors import find_layers
 
 from support import GRID
@@ -54,9 +55,13 @@ class Mended:
         labels = VectorStore(folder / "labels", GRID, LABELS)
         partition(paths, classes, AREA, AREA, labels, id_column=id_column)
         given = labels.read(BLOCK).query("is_owner")
-        offsets = OffsetField(folder, GRID, SHIFT, classes)
+        offsets = OffsetField(folder, GRID, CommonShift(shift=SHIFT), classes)
         is_kept = given.id.isin(kept)
-        near = shifted(given[is_kept], SHIFT / 10).assign(dx=0.3, dy=0.4, max_offset_m=0.5)
+        near = (
+            CommonShift(shift=SHIFT / 10)
+            .applied(given[is_kept])
+            .assign(dx=0.3, dy=0.4, max_offset_m=0.5)
+        )
         placed = join([move(given[~is_kept], offsets), near])
         if not moves:
             placed = placed.set_geometry(join([given[~is_kept], given[is_kept]]).geometry)

@@ -175,11 +175,6 @@ def shapes(frame: gpd.GeoDataFrame) -> np.ndarray:
     return frame.geometry.to_numpy().copy()
 
 
-def shifted(frame: gpd.GeoDataFrame, offset: np.ndarray) -> gpd.GeoDataFrame:
-    """Return a frame with every geometry moved by one `offset`: (dx, dy) in its CRS."""
-    return frame.set_geometry(shapely.transform(shapes(frame), lambda xy: xy + offset))
-
-
 def meets(geometries: np.ndarray, area: shapely.Geometry) -> np.ndarray:
     """Return whether each geometry intersects an area in the same CRS."""
     shapely.prepare(area)

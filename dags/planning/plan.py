@@ -6,11 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import shapely
 from dask.system import cpu_count
 from pydantic import BaseModel, Field
-from shapely.affinity import translate
 
 from ...core.classes import FeatureClass, split_tag
 from ...core.errors import InputError
@@ -21,6 +19,7 @@ from ...core.secrets import redact
 from ...models.bundle import WEIGHTS, Bundle
 from ...models.inference.views import AS_IT_IS, View
 from ...models.training.augmentation import Augmentation
+from ...pipeline.align.shift import CommonShift
 from ...pipeline.reviewed import Reviewed
 from ...tiling.areas import merge
 from ...tiling.grid import WGS84, Block, Grid, project
@@ -209,9 +208,9 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
         """`mapped_wkt` as geometries."""
         return {name: shapely.from_wkt(wkt) for name, wkt in self.mapped_wkt.items()}
 
-    def mapped_at(self, shift: np.ndarray) -> dict[str, shapely.Geometry]:
+    def mapped_at(self, shift: CommonShift) -> dict[str, shapely.Geometry]:
         """Return `mapped`, moved with the labels by their common shift."""
-        return {name: translate(ground, *shift) for name, ground in self.mapped.items()}
+        return {name: shift.moved(ground) for name, ground in self.mapped.items()}
 
     @property
     def classes(self) -> list[FeatureClass]:

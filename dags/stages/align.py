@@ -12,7 +12,6 @@ from ...pipeline.align.shift import REACH_M
 from ...pipeline.changes.inputs import Evidence
 from ...tiling.grid import Block
 from ...tiling.margins import with_margin
-from ...tiling.stores import shifted
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .assess import Assess
@@ -32,7 +31,7 @@ class Correlate(Stage[Record]):
 
     def __init__(self, scope: Scope, assess: Assess, vectorise: Vectorise) -> None:
         self.labels, self.shift = assess.labels, assess.shift
-        inputs = vectorise.key, self.labels.key, self.shift.tolist(), *scope.plan.ground_settings
+        inputs = vectorise.key, self.labels.key, self.shift.key, *scope.plan.ground_settings
         if sample := scope.plan.sample:  # it calibrates, even if it trains nothing
             inputs += sample.blocks
         super().__init__(scope, "match", *inputs, follows=[assess.key] if assess.blocks else [])
@@ -45,7 +44,7 @@ class Correlate(Stage[Record]):
         """Write a block's correlation volume."""
         plan, predict = self.plan, self.predict
         labels = self.labels.store.around(block, plan.grid.pixels(REACH_M))
-        labels = shifted(labels[labels.in_train_area | self.scope.is_whole_area], self.shift)
+        labels = self.shift.applied(labels[labels.in_train_area | self.scope.is_whole_area])
         image, bundle, mapped = (
             predict.imagery.store,
             self.assess.bundle,

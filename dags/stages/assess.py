@@ -7,9 +7,9 @@ import numpy as np
 
 from ...core.records import Record
 from ...models.bundle import Bundle
+from ...pipeline.align.shift import CommonShift
 from ...pipeline.skill import LEAST_SKILL, pixel_counts, skill
 from ...pipeline.targets import MAPPED_WITHIN_M, make_targets
-from ...tiling.stores import shifted
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .inputs.labels import TileLabels
@@ -40,10 +40,10 @@ class Assess(Stage[SkillRecord]):
     name, version, record_type = "skill", 2, SkillRecord  # version 1 is not to assess at all
 
     def __init__(
-        self, scope: Scope, labels: TileLabels, shift: np.ndarray, predict: Predict
+        self, scope: Scope, labels: TileLabels, shift: CommonShift, predict: Predict
     ) -> None:
         super().__init__(
-            scope, "assess", predict.key, labels.key, shift.tolist(), *scope.plan.ground_settings
+            scope, "assess", predict.key, labels.key, shift.key, *scope.plan.ground_settings
         )
         self.labels, self.shift, self.predict = labels, shift, predict
 
@@ -59,7 +59,7 @@ class Assess(Stage[SkillRecord]):
         counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
         for sampled in blocks[:: len(blocks) // ASSESSED_BLOCKS + 1]:
             labels = self.labels.store.around(sampled, plan.grid.pixels(MAPPED_WITHIN_M))
-            labels = shifted(labels[labels.in_train_area], self.shift)
+            labels = self.shift.applied(labels[labels.in_train_area])
             target, weight = make_targets(
                 labels, bundle, image, sampled, plan.train_area, plan.mapped_at(self.shift)
             )

@@ -11,12 +11,13 @@ from ...core.records import Record
 from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import Sample, Sampler, centres
 from ...pipeline.align.offsets import OffsetField
+from ...pipeline.align.shift import CommonShift
 from ...pipeline.reviewed import reviewed_ground, with_reviewed
 from ...pipeline.targets import MAPPED_WITHIN_M, disputed, hold_out, make_targets, packed, uncertain
 from ...tiling.grid import Block
 from ...tiling.rasterise import burn
 from ...tiling.schema import LabelFrame
-from ...tiling.stores import RasterStore, VectorStore, shifted
+from ...tiling.stores import RasterStore, VectorStore
 from ..executor.keys import Key
 from ..executor.stage import Stage
 from ..planning.scope import Scope
@@ -135,7 +136,7 @@ class Prepare(Stage[TargetsRecord]):
         scope: Scope,
         imagery: TileImagery,
         labels: TileLabels,
-        shift: np.ndarray,
+        shift: CommonShift,
         feedback: Feedback | None,
         *more: Key,
     ) -> None:
@@ -143,7 +144,7 @@ class Prepare(Stage[TargetsRecord]):
             super().__init__(scope, "prepare", feedback.key)
         else:
             bundle = scope.plan.bundle
-            inputs = imagery.key, labels.key, shift.tolist(), bundle.classes
+            inputs = imagery.key, labels.key, shift.key, bundle.classes
             scales = [one.scale for one in bundle.definitions]
             settings = *scales, *scope.plan.ground_settings, *scope.plan.reviewed
             super().__init__(scope, "prepare", *inputs, *settings, *more)
@@ -174,7 +175,7 @@ class Prepare(Stage[TargetsRecord]):
         if feedback:
             labels = feedback.mended.around(block, halo)
         else:
-            labels = shifted(self.labels.store.around(block, halo), self.shift)
+            labels = self.shift.applied(self.labels.store.around(block, halo))
         return labels[labels.in_train_area]
 
     def _draw(

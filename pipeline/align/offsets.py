@@ -20,6 +20,7 @@ from ...tiling.rasterise import burn, draw
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
 from .correlate import correlate, peaks
+from .shift import CommonShift
 
 CELL = 32
 """Pixels of the coarse grid between nodes. A node lies in the middle of its cell."""
@@ -47,13 +48,13 @@ class OffsetField:
     Attributes:
         folder: Where the nodes lie.
         grid: The job's.
-        shift: (x, y) in metres: the offset that all labels have in common.
+        shift: The offset that all labels have in common.
         classes: The bundle's feature classes, in order.
     """
 
     folder: Path
     grid: Grid
-    shift: np.ndarray
+    shift: CommonShift
     classes: Sequence[FeatureClass]
 
     @property
@@ -64,7 +65,7 @@ class OffsetField:
 
     def at(self, xy: np.ndarray) -> np.ndarray:
         """Return (points, 2) offsets in metres on the grid. Each depends only on its point."""
-        return self._interpolate(xy)[:, :2] + self.shift
+        return self._interpolate(xy)[:, :2] + self.shift.at(xy)
 
     def missing_at(self, feature_class: FeatureClass, xy: np.ndarray) -> np.ndarray:
         """Return a class's missing share at each of (points, 2)."""

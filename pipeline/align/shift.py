@@ -1,12 +1,15 @@
 """The shift that all labels share. A model trained on them learns it, so the photo must tell."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import shapely
+from pydantic import Field
 from scipy import ndimage
 
 from ...core.classes import BUILDING
-from ...tiling.grid import WINDOW, Block
+from ...core.records import JsonModel
+from ...tiling.grid import WINDOW, Block, steady_wkt
 from ...tiling.rasterise import burn
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore, shapes
@@ -22,6 +25,62 @@ FEWEST_CELLS = 5
 """With fewer estimates than this, no shift is applied."""
 SMALLEST_M = 1.0
 """Shadows and leaning walls move edges this much, so a smaller shift is no evidence."""
+APART_M = 10_000
+"""Ground with a gap this wide is several places, whose labels may have unlike shifts."""
+Move = tuple[float, float]
+"""(x, y) in metres along the grid's axes."""
+
+
+class CommonShift(JsonModel, frozen=True):
+    """The move that all labels of a place have in common.
+
+    Attributes:
+        shift: That of a job's only place, or what its places suggest together.
+        places: If there are several, each one's own, by its outline as WKT.
+    """
+
+    shift: Move = (0.0, 0.0)
+    places: dict[str, Move] = Field({})
+
+    @classmethod
+    def of(cls, moves: np.ndarray, xy: np.ndarray, ground: shapely.Geometry) -> "CommonShift":
+        """Return the shift of each place on some ground, from `edge_peaks` and where they are."""
+        pooled = common_shift(moves)
+        margins = shapely.envelope(shapely.get_parts(ground))
+        margins = shapely.buffer(margins, APART_M / 2, join_style="mitre")
+        if len(places := shapely.get_parts(shapely.union_all(margins))) == 1:
+            return cls(shift=pooled.tolist())
+        owners = shapely.STRtree(places).nearest(shapely.points(xy))
+        own = {
+            steady_wkt(place, 0): _own_shift(moves[owners == number], pooled).tolist()
+            for number, place in enumerate(places)
+        }
+        return cls(shift=pooled.tolist(), places=dict(sorted(own.items())))
+
+    @property
+    def key(self) -> list[Any]:
+        """What a stage that uses it depends on."""
+        return [*self.shift, *self.places.items()]
+
+    @property
+    def outlines(self) -> np.ndarray:
+        """Those of `places`."""
+        return shapely.from_wkt(list(self.places))
+
+    def at(self, xy: np.ndarray) -> np.ndarray:
+        """Return the move at each of (points, 2)."""
+        moves = np.tile(self.shift, (len(xy), 1))
+        for outline, move in zip(self.outlines, self.places.values()):
+            moves[shapely.contains_xy(outline, xy)] = move
+        return moves
+
+    def moved(self, geometry: Any) -> Any:
+        """Return a geometry, or an array of them, moved by it."""
+        return shapely.transform(geometry, lambda xy: xy + self.at(xy))
+
+    def applied(self, labels: LabelFrame) -> LabelFrame:
+        """Return labels moved by it."""
+        return labels.set_geometry(self.moved(shapes(labels)))
 
 
 def edge_peaks(labels: LabelFrame, image: RasterStore, block: Block) -> np.ndarray:
@@ -46,10 +105,18 @@ def edge_peaks(labels: LabelFrame, image: RasterStore, block: Block) -> np.ndarr
     return grid.from_pixels(offsets[np.isfinite(offsets).all(1)]).round(2)
 
 
-def common_shift(offsets: Sequence[Sequence[float]]) -> np.ndarray:
-    """Return the median (x, y) of all blocks' `edge_peaks`; zeros if it is small or unsure."""
+def common_shift(offsets: np.ndarray) -> np.ndarray:
+    """Return the median (x, y) of some `edge_peaks`; zeros if it is small or unsure."""
     if len(offsets) < FEWEST_CELLS:
         return np.zeros(2)
     shift = np.median(offsets, axis=0)
     error = 2 * np.median(np.hypot(*(offsets - shift).T)) / np.sqrt(len(offsets))
     return shift.round(2) if np.hypot(*shift) > max(SMALLEST_M, 2 * error) else np.zeros(2)
+
+
+def _own_shift(offsets: np.ndarray, pooled: np.ndarray) -> np.ndarray:
+    """Return a place's shift. Too few `edge_peaks` for that choose between `pooled` and none."""
+    if len(offsets) >= FEWEST_CELLS:
+        return common_shift(offsets)
+    misses = (np.hypot(*(offsets - shift).T).sum() for shift in (pooled, 0))
+    return pooled if np.less_equal(*misses) else np.zeros(2)

@@ -10,6 +10,7 @@ from mapmend.pipeline.align.offsets import (
     correlation_volume,
     smooth,
 )
+from mapmend.pipeline.align.shift import CommonShift
 from mapmend.pipeline.changes.calibration import calibrate_class
 from mapmend.pipeline.changes.examples import draw_lots, polygon_examples
 from mapmend.pipeline.changes.inputs import Evidence
@@ -55,7 +56,7 @@ class World:
         rasters = self.image, self.probabilities
         folder, classes = self.image.folder, bundle.feature_classes
         volumes = correlation_store(folder, grid, classes)
-        self.offsets = OffsetField(folder, grid, np.zeros(2), classes)
+        self.offsets = OffsetField(folder, grid, CommonShift(), classes)
         detections = VectorStore(folder / "detections", grid, FEATURES)
         mended = VectorStore(folder / "mended", grid, FEATURES)
         for block in blocks:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ....core.status import Change
 from ....models.training.sampler import Sample
+from ....pipeline.align.shift import CommonShift
 from ....pipeline.dates.carry import carried, is_alike, is_sure
 from ....pipeline.reviewed import with_reviewed
 from ....tiling.grid import Block
@@ -22,7 +23,7 @@ class PrepareDates(Prepare):
         scope: Scope,
         imagery: TileImagery,
         labels: TileLabels,
-        shift: np.ndarray,
+        shift: CommonShift,
         feedback: Feedback | None,
         similarity: MeasureSimilarity,
     ) -> None:

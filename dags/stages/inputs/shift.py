@@ -6,10 +6,10 @@ import numpy as np
 import shapely
 
 from ....core.classes import BUILDING
-from ....core.records import JsonModel, Record
-from ....pipeline.align.shift import FEWEST_CELLS, common_shift, edge_peaks
+from ....core.records import Record
+from ....pipeline.align.shift import FEWEST_CELLS, CommonShift, edge_peaks
 from ....pipeline.metrics import Shift
-from ....tiling.grid import Block, ground_axes
+from ....tiling.grid import WGS84, Block, ground_axes, project
 from ...executor.keys import SUMMARY
 from ...executor.stage import Stage
 from ...planning.scope import Scope
@@ -23,12 +23,6 @@ class EdgesRecord(Record, frozen=True):
     """For each built-up cell of a block, the move on the grid, in metres, that fits it best."""
 
     peaks: list[tuple[float, float]]
-
-
-class EdgesSummary(JsonModel, frozen=True):
-    """The common shift, in metres along the grid's axes."""
-
-    shift: tuple[float, float]
 
 
 class MatchEdges(Stage[EdgesRecord]):
@@ -55,21 +49,31 @@ class MatchEdges(Stage[EdgesRecord]):
         return EdgesRecord(peaks=peaks.tolist())
 
     def summarise(self) -> None:
-        """Write and log the shift that the cells agree on."""
-        if not self.plan.job.rounds:
+        """Write and log the shift that the cells of each place agree on."""
+        plan = self.plan
+        if not plan.job.rounds:
             return
-        peaks = [peak for record in self.records() for peak in record.peaks]
-        EdgesSummary(shift=common_shift(peaks).tolist()).write(self.summary_path)
-        if BUILDING.name not in self.plan.bundle.output_classes:
+        peaks = [record.peaks for record in self.records()]
+        moves = np.reshape([move for some in peaks for move in some], (-1, 2))
+        middles = [plan.grid.polygon(plan.grid.box(block)).centroid for block in self.blocks]
+        xy = shapely.get_coordinates(middles).repeat([len(some) for some in peaks], 0)
+        (shift := CommonShift.of(moves, xy, plan.ground)).write(self.summary_path)
+        if BUILDING.name not in plan.bundle.output_classes:
             return
-        if len(peaks) < FEWEST_CELLS:
+        words = "By the image edges, %s belong %+.1f m east and %+.1f m north."
+        if len(moves) < FEWEST_CELLS:
             log.info("There are too few buildings to tell whether all labels share a shift.")
-        elif not self.shift.any():
-            log.info("Image edges show no shift that is common to all labels.")
-        else:
+        elif shift.places:
+            for place in shift.outlines:
+                middle = project(place.point_on_surface(), plan.grid.crs, WGS84)
+                move = self._on_ground(place.point_on_surface())
+                near = f"the labels near {middle.x:.2f},{middle.y:.2f}"
+                log.info(words, near, move.dx_m, move.dy_m)
+        elif any(shift.shift):
             move = self.shift_on_ground()
-            words = "By the image edges, all labels belong %+.1f m east and %+.1f m north."
-            log.info(words, move.dx_m, move.dy_m)
+            log.info(words, "all labels", move.dx_m, move.dy_m)
+        else:
+            log.info("Image edges show no shift that is common to all labels.")
 
     @property
     def is_finished(self) -> bool:
@@ -77,14 +81,20 @@ class MatchEdges(Stage[EdgesRecord]):
         return not self.plan.job.rounds or self.has_summary
 
     @property
-    def shift(self) -> np.ndarray:
-        """(x, y) in metres along the grid's axes. It is 0 until it is known, or if none is used."""
+    def shift(self) -> CommonShift:
+        """It is 0 until it is known, or if none is used."""
         if self.plan.job.rounds and self.has_summary:
-            return np.array(EdgesSummary.read(self.summary_path).shift)
-        return np.zeros(2)
+            return CommonShift.read(self.summary_path)
+        return CommonShift()
 
     def shift_on_ground(self) -> Shift:
-        """Return the shift in metres true east and north, in the middle of the training area."""
-        middle = shapely.get_coordinates(self.plan.train_area.centroid)
-        east, north = (ground_axes(middle, self.plan.grid.crs)[0] @ self.shift).tolist()
+        """Return the shift in the middle of the training area, or of the largest place."""
+        if len(places := self.shift.outlines):
+            return self._on_ground(max(places, key=shapely.area).point_on_surface())
+        return self._on_ground(self.plan.train_area.centroid)
+
+    def _on_ground(self, point: shapely.Point) -> Shift:
+        """Return the shift at a point, in metres true east and north."""
+        xy = shapely.get_coordinates(point)
+        east, north = (ground_axes(xy, self.plan.grid.crs)[0] @ self.shift.at(xy)[0]).tolist()
         return Shift(dx_m=round(east, 2), dy_m=round(north, 2))
