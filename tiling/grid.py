@@ -21,6 +21,8 @@ CONUS = shapely.Polygon(
 """A loose outline of the contiguous US, in degrees."""
 MOST_DISTORTION = 0.05
 """The share by which a length on the grid may differ from that on the ground."""
+MOST_TURN = 20
+"""Degrees by which north may be turned on the grid. Conus Albers turns the west coast by 17."""
 WINDOW = 512
 """Pixels a side. Warping and inference work by window, so neither depends on the block size."""
 
@@ -160,27 +162,47 @@ def crs_for(area: shapely.Geometry) -> str:
     """Return the grid's CRS for an area in degrees.
 
     It is Conus Albers in the contiguous US, and the UTM zone elsewhere. Places too far apart for
-    that get a Lambert conformal conic, which is true at the northernmost and the southernmost.
+    that get a Mercator, which keeps north up, if their latitudes are alike. The last resort is a
+    Lambert conformal conic, which is true at the northernmost and the southernmost.
 
     Raises:
-        InputError: If that too distorts one of the places.
+        InputError: If each of these distorts one of the places.
     """
     centre = area.point_on_surface()
     usual = "EPSG:5070" if CONUS.contains(centre) else utm(centre.x, centre.y)
-    places = shapely.get_coordinates(shapely.point_on_surface(shapely.get_parts(area)))
-    if _is_true_to_scale(usual, places):
+    places = _places(area)
+    if _is_true_to_scale(usual, places) and _turn(usual, places) <= MOST_TURN:
         return usual
     (west, south), (east, north) = places.min(0), places.max(0)
+    rest = f"+lon_0={(west + east) / 2:.0f} +datum=WGS84 +type=crs"
+    scales = np.cos(np.radians(places[:, 1]))
+    mercator = f"+proj=merc +k_0={(scales.min() + scales.max()) / 2:.3f} {rest}"
     # The two parallels are rounded unlike, as a cone has no apex if they mirror each other.
     parallels = f"+lat_1={south:.1f} +lat_2={round(north, 1) + 0.05:.2f}"
-    conic = f"+proj=lcc {parallels} +lon_0={(west + east) / 2:.0f} +datum=WGS84 +type=crs"
-    if not _is_true_to_scale(conic, places):
+    choices = usual, mercator, f"+proj=lcc {parallels} {rest}"
+    if not (true := [crs for crs in choices if _is_true_to_scale(crs, places)]):
         raise InputError(
             f"The places lie from {south:.0f}° to {north:.0f}° of latitude, and no one grid is "
             f"within {MOST_DISTORTION:.0%} of true scale in all of them. Run the northern or the "
             "southern ones first, and give their model to the others with `--init`."
         )
-    return conic
+    return min(true, key=lambda crs: _turn(crs, places))
+
+
+def turn(crs: str, area: shapely.Geometry) -> float:
+    """Return the most degrees by which a CRS turns north in a part of an area on it."""
+    east, north = ground_axes(_places(area), crs)[:, :, 1].T
+    return float(np.degrees(abs(np.arctan2(east, north))).max())
+
+
+def _turn(crs: str, places: np.ndarray) -> float:
+    """Return the `turn` at (places, 2) in degrees."""
+    return turn(crs, project(shapely.multipoints(places), WGS84, crs))
+
+
+def _places(area: shapely.Geometry) -> np.ndarray:
+    """Return (parts, 2): a point in each part of an area."""
+    return shapely.get_coordinates(shapely.point_on_surface(shapely.get_parts(area)))
 
 
 def _is_true_to_scale(crs: str, places: np.ndarray) -> bool:

@@ -19,6 +19,7 @@ from ...pipeline.metrics import (
     SceneMetrics,
 )
 from ...preview.report.digest import Digest
+from ...tiling.grid import MOST_TURN, turn
 from ...tiling.imagery.scenes import Scene
 from ..planning.plan import Plan
 from ..planning.schedule import FEWEST_STEPS
@@ -43,6 +44,11 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
     if not (warnings or comparison):
         unfamiliar = result.mapping.predict.unfamiliar()
         warnings = [_unfamiliar(run, unfamiliar)] if unfamiliar or plan.view != AS_IT_IS else []
+    if not plan.steps and (degrees := turn(plan.grid.crs, plan.ground)) > MOST_TURN:
+        warnings.append(
+            f"The one grid of these distant places turns north by up to {degrees:.0f}°, and the "
+            "model knows shadows from one side, so expect a worse map. Give each place its own job."
+        )
     return Metrics(
         version=version("mapmend"),
         result=result.export.key.name,
@@ -195,14 +201,19 @@ def _unfamiliar(run: Run, names: list[str]) -> str:
     command = ["mapmend", "run", "--init", str(job.init), "--steps", str(ADAPTING_STEPS)]
     command += [word for source in job.imagery for word in ("--imagery", redact(source))]
     command += ["--area", redact(job.area)] if job.area else []
+    command += ["--year", str(job.year)] if job.year else []
+    command += ["--bands", ",".join(map(str, job.bands))] if job.bands else []
+    command += ["--nodata", str(job.nodata)] if job.nodata is not None else []
     command += ["--labels", "LABELS"] if any(one.is_base for one in classes) else []
     command += [word for one in classes if one.is_own for word in ("--class", f"{one.name}=LABELS")]
     command += ["--rounds", "0", "--out", f"{run.folder.root}-adapted"]
     layers = " and ".join(one.layer for one in classes if one.name in names)
-    sign = f"is much less sure of {layers} here" if names else f"had to see it {run.plan.view}"
+    sign = (
+        f"is much less sure of {layers} here" if names else f"had to see the pixels {run.plan.view}"
+    )
     return (
-        f"This imagery is unlike the model's own: it {sign}, so expect a worse map. "
-        f"To adapt it with labels for a part of the ground: {shlex.join(command)}"
+        f"This imagery is unlike the model's own: the model {sign}, so expect a worse map. "
+        f"To adapt it, with labels of each class for a part of the ground: {shlex.join(command)}"
     )
 
 

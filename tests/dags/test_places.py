@@ -6,6 +6,7 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import rasterio
+import shapely
 from scipy.ndimage import gaussian_filter
 
 from mapmend.core.folder import RunFolder
@@ -15,6 +16,7 @@ from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.estimate import describe_plan
 from mapmend.dags.workflow import Run
 from mapmend.models.inference.views import AS_IT_IS, View
+from mapmend.tiling.grid import project
 
 from support import mapmend
 
@@ -48,6 +50,29 @@ def test_one_job_mends_places_on_two_continents(town, brief, scheduler, tmp_path
         assert ours == pytest.approx(houses.to_crs(houses.estimate_utm_crs()).area.median(), 0.1)
 
 
+def test_one_places_shift_is_not_given_to_another(town, finished, scheduler, tmp_path):
+    photo, _, far_off = moved(town, tmp_path, CRS, 50_000)
+    labels = gpd.read_file(far_off).to_crs(CRS)
+    labels.set_geometry(labels.translate(13, 0)).to_crs(4326).to_file(far_off)
+    job = {"imagery": [town.photo, photo], "labels": [town.truth, far_off], "scheduler": scheduler}
+    run(Job(init=finished / "model", steps=0, **job), out := tmp_path / "run")
+    places = shapely.points([labels.total_bounds[:2] - [0, north] for north in (50_000, 0)])
+    xy = shapely.get_coordinates(project(places, CRS, "EPSG:5070"))
+    assert np.hypot(*Run.open(RunFolder(out)).edges.shift.at(xy).T) == pytest.approx([0, 13], abs=1)
+    given = gpd.read_file(town.truth).dropna(subset="building").to_crs(CRS)
+    mended = gpd.read_file(out / "buildings.geojson").query("status != 'added'").to_crs(CRS)
+    for north in 0, 50_000:
+        true = shapely.STRtree(given.translate(0, north).centroid)
+        misses = true.query_nearest(mended.centroid, 100, return_distance=True)[1]
+        assert len(misses) >= len(given) and np.median(misses) < 1
+
+
+def test_a_model_on_a_turned_grid_is_warned_of(town, finished, scheduler, tmp_path):
+    photos = [town.photo, moved(town, tmp_path, "EPSG:32645", 1_000_000)[0]]
+    metrics = predict(finished / "model", tmp_path / "run", imagery=photos, scheduler=scheduler)
+    assert "turns north" in metrics["warnings"][-1]
+
+
 def test_a_stored_plan_keeps_its_grid(town, tmp_path, monkeypatch):
     photos, labels, _ = zip(*(moved(town, tmp_path, *place) for place in (NEPAL, KENYA)))
     stored = make_plan(job := Job(imagery=photos, labels=labels), {})
@@ -65,9 +90,10 @@ def test_predict_warns_of_unlike_imagery_with_a_command_that_adapts_the_model(
             copy.write(hazy.astype(np.uint8))
     model, where = finished / "model", {"scheduler": scheduler, "block_size": 512}
     assert not predict(model, tmp_path / "home", imagery=town.photo, **where)["warnings"]
-    [warning] = predict(model, tmp_path / "hazy", imagery=path, **where)["warnings"]
+    [warning] = predict(model, tmp_path / "hazy", imagery=path, nodata=0, **where)["warnings"]
     assert warning.startswith("This imagery is unlike the model's own")
     command = shlex.split(warning.partition(": mapmend ")[2])
+    assert "--nodata" in command
     command[command.index("LABELS")] = town.truth
     mapmend(*command, "--steps", 40, "--block-size", 512, "--scheduler", scheduler)
     before, after = (evaluate(tmp_path / name, town.truth) for name in ("hazy", "hazy-adapted"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mapmend.core.errors import InputError
-from mapmend.tiling.grid import GEOD, WGS84, Block, Box, Grid, crs_for, project
+from mapmend.tiling.grid import GEOD, WGS84, Block, Box, Grid, crs_for, project, turn
 
 edges, sides = st.integers(-1200, 1200), st.integers(1, 700)
 boxes = st.builds(lambda x, y, w, h: Box(x, y, x + w, y + h), edges, edges, sides, sides)
@@ -44,6 +44,12 @@ def test_one_grid_is_true_to_scale_in_any_two_places(one, other):
     for x, y in one, other:
         step = shapely.LineString([(x, y), GEOD.fwd(x, y, 90, 100)[:2]])
         assert project(step, WGS84, crs).length == pytest.approx(100, 0.053)
+
+
+@pytest.mark.parametrize("other", [(85.5, 39), (2, 44), (-122, 47)])
+def test_north_stays_up_in_places_of_like_latitude(other):
+    crs = crs_for(area := shapely.multipoints([(-71, 42), other]).buffer(0.01))
+    assert turn(crs, project(area, WGS84, crs)) < 20
 
 
 def test_places_that_no_grid_fits_are_refused():
