@@ -11,11 +11,12 @@ from ...core.folder import RunFolder
 from ...pipeline.evaluate.maps import read_class, read_map
 from ...pipeline.evaluate.scores import compare_files
 from ...tiling.areas import read_area
+from ...tiling.grid import WGS84, project
 from ...tiling.layers.own import geometry_of, own_layers
 from ...tiling.services.places import find_place
 from ...tiling.services.web import Cache, Services
 from ..planning.plan import Plan
-from .pixels import pixel_iou
+from .pixels import pixel_iou, scored_run
 
 
 def evaluate(
@@ -34,19 +35,22 @@ def evaluate(
         area: A place name, a vector file or `W,S,E,N`, to score only inside it.
         own: The name of a class of the user's own, to score alone. A file then holds nothing else.
         pixels: Whether to add `pixel_iou`, the score of a run's model before it is vectorised.
+            Without `area`, all scores are then of the ground that the run mapped.
     """
     services = Services()
     cache = Cache(services.cache_folder, time.time())
     find = partial(find_place, url=services.nominatim_url, cache=cache, in_the_us=False)
     within = read_area(str(area), find) if area else None
+    if run := pixels and scored_run(predicted):
+        within = within or project(run.plan.ground, run.plan.grid.crs, WGS84)
     name = own or _own_name(predicted)
     layers = [name] if name else [feature_class.layer for feature_class in CLASSES.values()]
     ours, theirs = _map_files(predicted, layers), _map_files(truth, layers)
     only = own_class(name, geometry_of(name, own_layers(name, theirs)), 0) if name else None
     scores = compare_files(ours, theirs, within, only)
-    if pixels:
+    if run:
         labels = read_class(theirs, only) if only else read_map(theirs)
-        for layer, iou in pixel_iou(predicted, labels, within).items():
+        for layer, iou in pixel_iou(run, labels, within).items():
             scores[layer]["pixel_iou"] = iou
     return scores
 

@@ -18,32 +18,39 @@ from ...tiling.stores import meets, shapes
 from ..workflow import Run
 
 
-def pixel_iou(
-    out: str | Path, truth: LabelFrame, area: shapely.Geometry | None
-) -> dict[str, float]:
+def scored_run(out: str | Path) -> Run:
+    """Return the run in a folder, if it has a model and one photo to score it on."""
+    folder = RunFolder(out)
+    if not folder.model.is_dir():
+        raise InputError(f"`--pixels` scores a model, and {out} has none. Name a run's folder.")
+    if (run := Run.open(folder)).plan.job.later:
+        raise InputError(f"`--pixels` scores one photo, and {out} has two. Run `predict` on one.")
+    return run
+
+
+def pixel_iou(run: Run, truth: LabelFrame, area: shapely.Geometry) -> dict[str, float]:
     """Return, by layer, the IoU of a model's mask and the truth over all pixels with imagery.
 
     The mask is predicted anew from the scenes, as a run may have dropped its pixels.
 
     Args:
-        out: The folder of a finished run.
+        run: A finished one.
         truth: In degrees. Each class of polygons that both it and the model have is scored.
-        area: In degrees, to score only inside it. By default, the run's.
+        area: In degrees, to score only inside it.
     """
-    folder = RunFolder(out)
-    if not folder.model.is_dir():
-        raise InputError(f"`--pixels` scores a model, and {out} has none. Name a run's folder.")
-    run, bundle = Run.open(folder), Bundle.read(folder.model)
+    bundle = Bundle.read(run.folder.model)
     plan, grid, photo = run.plan, run.plan.grid, replace(run.imagery.source, has_gaps=False)
     run.imagery.require_unchanged()
-    engine = plan.view.of(load_engine(folder.model, "auto", plan.job.precision))
-    ground = plan.area & project(area, WGS84, grid.crs) if area else plan.area
+    engine = plan.view.of(load_engine(run.folder.model, "auto", plan.job.precision))
+    ground = plan.area & project(area, WGS84, grid.crs)
     truth = truth[truth.visible]
     polygons = {
         one: shapely.make_valid(project(shapes(members), WGS84, grid.crs), method="structure")
         for one in bundle.trained_classes
         if one.is_polygon and len(members := truth[truth.kind == one.name])
     }
+    if not polygons:
+        raise InputError("`--pixels` scores polygons, and the truth has none that the model maps.")
     overlaps = {feature_class: np.zeros(2) for feature_class in polygons}
     for box in map(grid.box, grid.blocks(ground)):
         image = photo.read(box.pad(MARGIN))

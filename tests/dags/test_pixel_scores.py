@@ -35,6 +35,19 @@ def test_a_file_has_no_model_to_score(town):
         evaluate(town.damaged, town.truth, pixels=True)
 
 
+def test_a_truth_without_polygons_has_no_pixels_to_score(town, finished):
+    with pytest.raises(InputError, match="scores polygons"):
+        evaluate(finished, finished / "roads.geojson", pixels=True)
+
+
+def test_pixels_and_vectors_are_scored_on_the_same_ground(town, finished, scheduler, tmp_path):
+    west, south, east, north = gpd.read_file(town.truth).total_bounds
+    half = f"{west},{south},{(west + east) / 2},{north}"
+    predict(finished / "model", tmp_path, imagery=town.photo, area=half, scheduler=scheduler)
+    scores = evaluate(tmp_path, town.truth, pixels=True)["buildings"]
+    assert scores["pixel_iou"] == pytest.approx(scores["area_iou"], abs=0.1)
+
+
 def test_dropped_pixels_are_read_again_and_lost_imagery_is_refused(
     town, finished, scheduler, tmp_path
 ):
