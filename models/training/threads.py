@@ -35,5 +35,8 @@ class FreeCores(AbstractContextManager):
 
 
 def _clocks() -> tuple[float, float]:
-    """Return the time, and the core seconds that this process used or that nobody did."""
-    return time.monotonic(), time.process_time() + psutil.cpu_times().idle
+    """Return the time, and the core seconds that this process used or could have used."""
+    cores, process = psutil.cpu_times(percpu=True), psutil.Process()
+    allowed = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(len(cores))
+    idle = sum(core.idle for number, core in enumerate(cores) if number in allowed)
+    return time.monotonic(), time.process_time() + idle
