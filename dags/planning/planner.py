@@ -158,7 +158,7 @@ def _view(plan: Plan, bundle: Bundle) -> View:
     """Return how to show a plan's imagery to its `init` model. Two photos need not suit one way."""
     if not (plan.scenes and bundle.decisiveness) or plan.job.later:
         return AS_IT_IS
-    engine = load_engine(Path(str(plan.job.init)), "cpu", "auto")
+    engine = load_engine(Path(str(plan.job.init)), "cpu", plan.job.precision)
     return choose_view(engine, bundle, _photo(plan).scattered(bundle.bands))
 
 

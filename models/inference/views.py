@@ -3,6 +3,7 @@
 A model learns on which side of a roof the shadow falls. Another flight has the sun elsewhere.
 """
 
+import logging
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from ..bundle import Bundle
 from ..decisiveness import PixelCounts, unfamiliar
 from .engines import Engine
+from .windows import trimmed
 
 GAINS = 1.15, 1.3
 """The factors by which dark imagery is brightened, one after the other while each helps."""
@@ -22,6 +24,7 @@ KEPT = 0.8
 """A view must keep this share of the sure pixels: a model that sees little hesitates little."""
 PLANE = -2, -1
 """The axes of rows and columns."""
+log = logging.getLogger("mapmend")
 
 
 class View(BaseModel, frozen=True):
@@ -65,6 +68,7 @@ def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) ->
         bundle: Describes it.
         images: Each uint8 (bands, rows, columns), with 0 for no data.
     """
+    images = [trimmed(image) for image in images if image[0].any()]
 
     @cache
     def counts(view: View) -> list[dict[str, PixelCounts]]:
@@ -74,6 +78,7 @@ def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) ->
 
     if not (names := unfamiliar(counts(AS_IT_IS), bundle)):
         return AS_IT_IS
+    log.info("The model is unsure of this imagery. Trying it turned, mirrored and brighter.")
 
     def decisiveness(view: View) -> float:
         """Return that over the unfamiliar classes. A class of which it loses much counts 0."""

@@ -37,6 +37,12 @@ def predict(engine: Engine, image: np.ndarray, window: int) -> np.ndarray:
     return probabilities * valid
 
 
+def trimmed(image: np.ndarray) -> np.ndarray:
+    """Return a window (bands, rows, columns) that has data, without the empty rim around that."""
+    (top, height), (left, width) = _span(image[0].any(1)), _span(image[0].any(0))
+    return image[:, top : top + height, left : left + width]
+
+
 def _windows(valid: np.ndarray, window: int) -> dict[Pair, list[Pair]]:
     """Return the (top, left) of the windows with data, each trimmed to it, by (height, width)."""
     corners = defaultdict(list)
