@@ -17,7 +17,7 @@ dependencies:
   - ijson>=3.3
   - jinja2>=3.1
   - mpi4py>=4.1
-  - mpich
+  - mpich  # delete this line on Windows
   - numpy>=2.0.1
   - pandas>=2.2
   - pillow>=11

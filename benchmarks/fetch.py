@@ -108,7 +108,7 @@ class Fetcher:
 
     def glendale(self) -> None:
         place, grid, services = self.data / "glendale", Grid("EPSG:32611", 1, WINDOW), Services()
-        _write_areas(place, train=GLENDALE - GLENDALE_CHECK, check=GLENDALE_CHECK)
+        _write_areas(place, area=GLENDALE, train=GLENDALE - GLENDALE_CHECK, check=GLENDALE_CHECK)
         self.osm(place, GLENDALE)
         if (path := place / "naip_2022.tif").exists():
             return

@@ -56,15 +56,15 @@ def test_spacenet_scores_are_reproduced(data):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["buildings", "roads"])
 def test_scores_agree_with_the_reference_scorer(data, kind):
+    if not (scorer := data.parent / "bench/score.py").exists():
+        pytest.skip("The data comes without a reference scorer.")
     place = data / "boston"
     files = (
         place / "damaged" / f"{kind}.gpkg",
         place / f"osm_{kind}.gpkg",
         place / "suburbs.geojson",
     )
-    reference = subprocess.check_output(
-        [sys.executable, data.parent / "bench/score.py", kind, *files]
-    )
+    reference = subprocess.check_output([sys.executable, scorer, kind, *files])
     ours = evaluate(*files[:2], area=files[2])[kind]
     for name, value in json.loads(reference).items():
         assert name == "f1_iou30" or ours[name] == pytest.approx(value, abs=0.005)
