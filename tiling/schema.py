@@ -64,6 +64,7 @@ LABELS = Schema(
         Column("in_train_area", "bool", stored_as="inside"),
         Column("is_owner", "bool", stored_as="home"),  # of all blocks' copies, the one in the map
         Column("heights", "str", default=""),  # of its vertices; see `heights.py`
+        Column("since", "str", default=""),  # the earliest day it may date from, as YYYY-MM-DD
     )
 )
 """The user's features, as they were given."""

@@ -46,6 +46,8 @@ class Batch:
         keys: The layer's own key of each, if it has one, as a GeoPackage does.
         schema: The types of the columns, if the file declares them.
         own_class: That of the layer.
+        created: The day on which each was first mapped, as YYYY-MM-DD, or "". Given by a format
+            that records it.
     """
 
     geometries: np.ndarray
@@ -55,6 +57,7 @@ class Batch:
     keys: list[int] | None = None
     schema: pa.Schema | None = None
     own_class: str = ""
+    created: list[str] | None = None
 
     def is_near(self, area: shapely.Geometry) -> np.ndarray:
         """Return whether each feature's bounds meet an area's, in degrees, or it lies nowhere."""
@@ -65,7 +68,8 @@ class Batch:
     def where(self, wanted: np.ndarray) -> "Batch":
         """Return the features for which a boolean array is true."""
         kept = np.flatnonzero(wanted).tolist()
-        lists = {name: getattr(self, name) for name in ("rows", "ids", "problems", "keys")}
+        names = "rows", "ids", "problems", "keys", "created"
+        lists = {name: getattr(self, name) for name in names}
         taken: dict[str, Any] = {
             name: values and [values[i] for i in kept] for name, values in lists.items()
         }

@@ -44,6 +44,7 @@ class _Feature(NamedTuple):
     wkb: str | bytes | None
     """With a problem, just enough to tell where it lies."""
     problem: str = ""
+    created: str = ""
 
 
 class Node(NamedTuple):
@@ -79,8 +80,9 @@ def read_osm(path: Path, classes: Sequence[FeatureClass]) -> Iterator[Batch]:
     with _explained(path), tempfile.TemporaryDirectory() as folder:
         features = _features(_readable(path, Path(folder)), classes, _deleted(path))
         while batch := list(islice(features, BATCH)):
-            ids, tags, wkb, problems = map(list, zip(*batch))
-            yield Batch(shapely.from_wkb(np.array(wkb, object)), tags, ids, problems)
+            ids, tags, wkb, problems, created = map(list, zip(*batch))
+            geometries = shapely.from_wkb(np.array(wkb, object))
+            yield Batch(geometries, tags, ids, problems, created=created)
 
 
 def read_ways(path: Path, ids: Collection[int]) -> list[Way]:
@@ -183,11 +185,11 @@ def _features(
     line_classes = [feature_class for feature_class in classes if not feature_class.is_polygon]
     keyed = osmium.filter.KeyFilter(*(feature_class.tag[0] for feature_class in polygon_classes))
     relations = [
-        (relation.id, dict(relation.tags), _member_ways(relation))
+        (relation.id, dict(relation.tags), _member_ways(relation), _created(relation))
         for relation in objects(RELATION, keyed)
         if _is_wanted(relation.tags, polygon_classes)
     ]
-    members: dict[int, Any] = {way: None for _, _, ways in relations for way in ways}
+    members: dict[int, Any] = {way: None for _, _, ways, _ in relations for way in ways}
     locations = osmium.NodeLocationsForWays(osmium.index.create_map("sparse_file_array"))
     locations.ignore_errors()
     factory = osmium.geom.WKBFactory()
@@ -205,8 +207,18 @@ def _features(
                 members[way.id] = wkb
             if wanted:
                 yield _way(way, wkb, whole, _is_wanted(way.tags, line_classes))
-    for number, tags, ways in relations:
-        yield _relation(f"relation/{number}", tags, [members[way] for way in ways])
+    for number, tags, ways, created in relations:
+        relation = _relation(f"relation/{number}", tags, [members[way] for way in ways])
+        yield relation._replace(created=created)
+
+
+def _created(item: Any) -> str:
+    """Return the day on which an object was first mapped, or "" if its file cannot tell.
+
+    A file holds the time of the last edit alone, so only that of version 1 tells.
+    """
+    is_first = item.version == 1 and item.timestamp.year > 1970  # osmium's time for none
+    return item.timestamp.date().isoformat() if is_first else ""
 
 
 def _is_wanted(tags: Any, classes: Sequence[FeatureClass]) -> bool:
@@ -272,7 +284,7 @@ def _way(way: Any, wkb: str | bytes | None, whole: bool, is_line: bool) -> _Feat
         problem = CUT
     elif not (wkb and (way.is_closed() or shapely.from_wkb(wkb).is_closed)):
         problem = NOT_CLOSED
-    return _Feature(f"way/{way.id}", dict(way.tags), wkb, problem)
+    return _Feature(f"way/{way.id}", dict(way.tags), wkb, problem, _created(way))
 
 
 def _relation(name: str, tags: dict[str, str], members: list[str | bytes | None]) -> _Feature:

@@ -66,7 +66,7 @@ def to_pbf(path: Path, target: Path) -> None:
 
 
 def _about(element: dict[str, Any]) -> dict[str, Any]:
-    return {name: element.get(name) for name in ("tags", "version")}
+    return {name: element.get(name) for name in ("tags", "version", "timestamp")}
 
 
 def _location(point: dict[str, float]) -> tuple[float, float]:

@@ -18,6 +18,7 @@ from ..formats.layer import Layer
 from ..grid import WGS84, project
 from ..heights import project_with_heights, split_heights
 from . import osm
+from .since import first_day
 from .tags import Classification, as_class, classify, is_outline
 
 OUR_PROPERTIES = {"id", "status", "confidence", "dx_m", "dy_m", "scene", "imagery_date"}
@@ -79,9 +80,9 @@ def to_labels(
     """Return a batch's features classified, repaired and in a CRS.
 
     Returns:
-        A frame of `kind`, `visible`, `width_m`, `id` (not yet unique), `tags` and `heights`, as in
-        `schema.LABELS`, and `problem`. That is empty, or says why a feature cannot be used; such a
-        feature has no geometry.
+        A frame of `kind`, `visible`, `width_m`, `id` (not yet unique), `tags`, `heights` and
+        `since`, as in `schema.LABELS`, and `problem`. That is empty, or says why a feature cannot
+        be used; such a feature has no geometry.
     """
     rows = [_user_columns(row) for row in batch.rows]
     in_degrees = _fill_outlines(batch.geometries, rows, classes)
@@ -106,6 +107,7 @@ def to_labels(
         id=label_ids(batch, id_column),
         tags=[json.dumps(plain(row), ensure_ascii=False) for row in rows],
         heights=heights,
+        since=[*map(first_day, rows, batch.created or [""] * len(rows))],
         problem=problems,
     )
 

@@ -59,7 +59,7 @@ class TileLabels(Stage[Record]):
         store: The same, but in a streamed job only the sample's are in the training area.
     """
 
-    name, version, record_type = "labels", 2, LabelSummary
+    name, version, record_type = "labels", 3, LabelSummary
 
     def __init__(self, scope: Scope) -> None:
         plan = scope.plan

@@ -24,6 +24,7 @@ def spool(source: Layer | Path, classes: Sequence[FeatureClass]) -> Iterator[tup
         for batch in osm.read_osm(source, tagged(classes)):
             wkb, tags = shapely.to_wkb(batch.geometries), [*map(json.dumps, batch.rows)]
             columns = {"tags": tags, "id": batch.ids, "problem": batch.problems}
+            columns["created"] = batch.created
             yield pa.table(columns | {"wkb": pa.array(wkb, pa.binary())}), None
         return
     for table in vectors.read_tables(source, vectors.BATCH):
@@ -36,8 +37,8 @@ def spool(source: Layer | Path, classes: Sequence[FeatureClass]) -> Iterator[tup
 def unspool(source: Layer | Path, table: pa.Table, about: Any) -> vectors.Batch:
     """Return the batch for which `spool` gave a table and a value."""
     if isinstance(source, Path):
-        tags, ids, problems, wkb = (column.to_pylist() for column in table.columns)
+        tags, ids, problems, created, wkb = (column.to_pylist() for column in table.columns)
         geometries = shapely.from_wkb(np.array(wkb, object))
-        return vectors.Batch(geometries, [*map(json.loads, tags)], ids, problems)
+        return vectors.Batch(geometries, [*map(json.loads, tags)], ids, problems, created=created)
     columns = table.remove_column(0).remove_column(0)
     return vectors.to_batch(Table(table[0], columns, fids=table[1].to_numpy(), **about), source)
