@@ -61,6 +61,9 @@ def choose_bands(
         sample: (bands, pixels) from all over it.
         given: The user's `bands`.
     """
+    if colour_table(file) is not None:
+        alpha = 2 if file.colorinterp[1:2] == (ColorInterp.alpha,) else None
+        return Bands((1, 2, 3), alpha, False, "it is read through its colour table")
     colours = band_colours(file)
     masks = [
         band
@@ -83,6 +86,20 @@ def choose_bands(
             note = SUSPECT
     alpha = next((band for band in reversed(masks) if band not in numbers), None)
     return Bands(tuple(numbers), alpha, bool(false_order and not given), note)
+
+
+def colour_table(file: rasterio.DatasetReader) -> np.ndarray | None:
+    """Return uint8 (4, values): the red, green, blue and alpha of each value, if band 1 has them.
+
+    The nodata value and any that the table leaves out are transparent black.
+    """
+    if file.colorinterp[0] != ColorInterp.palette or file.dtypes[0] not in ("uint8", "uint16"):
+        return None
+    table = np.zeros((4, np.iinfo(file.dtypes[0]).max + 1), np.uint8)
+    for value, colour in file.colormap(1).items():
+        if value != file.nodata and colour[3]:
+            table[:, value] = colour
+    return table
 
 
 def _false_colour_bands(

@@ -18,7 +18,7 @@ from ...core.files import key
 from ...core.nfs import fresh_stat
 from ..services.ranges import remote_version
 from ..services.web import is_url
-from .bands import band_colours
+from .bands import band_colours, colour_table
 from .rasters import georeferencing, reading
 
 SIDECARS = ".xml", ".aux", ".ovr", ".rrd"
@@ -34,7 +34,9 @@ def digest(path: str, file: rasterio.DatasetReader) -> str:
     """Return a digest of an open raster. It survives moving and mounting its files elsewhere."""
     masks = [[flag.name for flag in flags] for flags in file.mask_flag_enums]
     transform = georeferencing(path, file).transform.to_gdal()
-    header = file.shape, transform, file.dtypes, str(file.nodatavals), masks, band_colours(file)
+    header = [file.shape, transform, file.dtypes, str(file.nodatavals), masks, band_colours(file)]
+    if (table := colour_table(file)) is not None:  # a sidecar may hold it
+        header.append(hashlib.sha256(table.tobytes()).hexdigest())
     members = [path] if is_url(path) else list(dict.fromkeys(_members(file)))
     share = max(WHOLE_BYTES // len(members), 2 * PIECE_BYTES)
     contents = [_file_digest(Path(member), share) for member in members if not is_url(member)]

@@ -18,6 +18,7 @@ from ..grid import WGS84, WINDOW, Block, Box, Grid, project, transformer
 from ..rasterise import burn
 from ..services.ranges import Signing
 from ..services.web import Services, is_url
+from .bands import colour_table
 from .collars import COLLAR, WhiteCollar, black_collar, is_absurd
 from .rasters import Georeferencing, georeferencing, reading
 from .resample import MESH, resample
@@ -60,7 +61,7 @@ def mosaic(
     windows = [window for _, window in box.squares(WINDOW) if area.intersects(grid.polygon(window))]
 
     def fill(scene: Scene, holes: list[Box], file: rasterio.DatasetReader) -> None:
-        source = _Source(file, scene, bands)
+        source = OpenScene(file, scene, bands)
         while holes:  # a second attempt goes on where the first one failed
             view = image[holes[-1].within(box)]
             np.copyto(view, source.warp(grid, holes[-1], area), where=view[0] == 0)
@@ -105,13 +106,13 @@ def _overview(
     return scene, {}
 
 
-class _Source:
+class OpenScene:
     """An open scene, of which the first `bands` are read."""
 
     def __init__(self, file: rasterio.DatasetReader, scene: Scene, bands: int) -> None:
-        if file.count < max(scene.bands[:bands]) or not (
-            scene.stretch or file.dtypes[0] == "uint8"
-        ):
+        self.table = colour_table(file)
+        has_8_bits = scene.stretch or file.dtypes[0] == "uint8"
+        if self.table is None and (file.count < max(scene.bands[:bands]) or not has_8_bits):
             raise InputError(
                 f"{scene.path} lacks the {bands} bands of 8 bits that its catalogue gave it. "
                 "Name the file itself as `--imagery`."
@@ -142,13 +143,17 @@ class _Source:
         The mask is our own, as GDAL's would take near-infrared for alpha.
         """
         file, scene, bands = self.file, self.scene, self.bands
-        values = file.read(scene.bands[:bands], window=window, out_shape=(bands, *shape))
-        valid = np.isfinite(values).all(0)
+        if self.table is None:
+            values = file.read(scene.bands[:bands], window=window, out_shape=(bands, *shape))
+            valid, declared = np.isfinite(values).all(0), file.nodata
+        else:
+            colours = self.table[:, file.read(1, window=window, out_shape=shape)]
+            values, valid, declared = colours[:3], colours[3] > 0, None
         if scene.alpha:
             valid &= file.read(scene.alpha, window=window, out_shape=shape) > 0
         if file.mask_flag_enums[0] == [MaskFlags.per_dataset]:
             valid &= file.read_masks(1, window=window, out_shape=shape) > 0
-        if (nodata := file.nodata if scene.nodata is None else scene.nodata) is not None:
+        if (nodata := declared if scene.nodata is None else scene.nodata) is not None:
             valid &= (values[:3] != nodata).any(0)
         if scene.stretch:
             valid &= ~is_absurd(values[:3], scene.stretch)

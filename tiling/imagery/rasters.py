@@ -1,6 +1,7 @@
 """Opening a raster, and finding where it lies."""
 
 import os
+import shlex
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,8 @@ PROPRIETARY = {".sid": "MrSID", ".ecw": "ECW"}
 """By suffix, the formats that only their vendors' libraries decode."""
 LOCAL_SETTINGS = {**UNCACHED, "GTIFF_IMPLICIT_JPEG_OVR": False}
 """For GDAL. A VRT may name addresses. The other is rasterio's default outside an `Env`."""
+MOST_MISFIT = 1
+"""Pixels by which a control point may miss the affine transform that is fitted to all."""
 T = TypeVar("T")
 
 
@@ -31,7 +34,7 @@ class ProprietaryError(InputError):
 
 
 class NoPositionError(InputError):
-    """A file is a mere picture: nothing says where it lies."""
+    """A file has no transform that says where its pixels lie, and may be a mere picture."""
 
 
 class Georeferencing(NamedTuple):
@@ -108,27 +111,64 @@ def _has_stale_overviews(path: Path) -> bool:
 
 
 def georeferencing(path: str, file: rasterio.DatasetReader) -> Georeferencing:
-    """Return where an open raster lies, by its own account or else by a world file and a `.prj`."""
+    """Return where an open raster lies: by its header, a world file, control points or a `.prj`."""
     crs, transform = file.crs, file.transform
     if transform.is_identity and not is_url(path):
         # An `.aux.xml` that holds no position still hides the world file from GDAL.
         with rasterio.Env(GDAL_PAM_ENABLED=False), _open(path) as bare:
             transform = bare.transform
-    if not crs and (prj := prj_file(path)):
+    if transform.is_identity:
+        transform, crs = _fitted_transform(path, file), file.gcps[1] or crs
+    if not is_on_earth(crs) and (prj := prj_file(path)):
         try:
             crs = pyproj.CRS(prj.read_text("utf-8-sig", "replace").strip())
         except pyproj.exceptions.CRSError:
             raise InputError(
                 f"{prj} holds no CRS as WKT. Assign that of {path} with `gdal_edit -a_srs`."
             ) from None
-    if not crs or transform.is_identity or pyproj.CRS(crs).is_engineering:
-        if not transform.is_identity:
-            _require_proj_database(path)
-        raise (NoPositionError if transform.is_identity else InputError)(
-            f"{redact(path)} has no coordinate reference system (CRS) or no position. Assign them, "
-            "for instance with `gdal_edit -a_srs`, or put its world file and `.prj` beside it."
+    if not is_on_earth(crs):
+        _require_proj_database(path)
+        local = f", only the local one {pyproj.CRS(crs).name!r}" if crs else ""
+        raise InputError(
+            f"{redact(path)} has no coordinate reference system (CRS){local}. Assign the one that "
+            f"its coordinates are in: {_gdalwarp(path, '-s_srs EPSG:CODE')}."
         )
     return Georeferencing(crs.to_wkt(), transform)
+
+
+def is_on_earth(crs: Any) -> bool:
+    """Return whether a CRS is given, and is not a local one such as a site's own grid."""
+    return bool(crs) and not pyproj.CRS(crs).is_engineering
+
+
+def _fitted_transform(path: str, file: rasterio.DatasetReader) -> Affine:
+    """Return the affine transform through a raster's control points. Refuse one that has none."""
+    pixels = np.array([(point.col, point.row, 1) for point in file.gcps[0]])
+    places = np.array([(point.x, point.y) for point in file.gcps[0]])
+    if len(pixels) >= 3 and np.linalg.matrix_rank(pixels) == 3:
+        transform = Affine(*np.linalg.lstsq(pixels, places, rcond=None)[0].T.ravel().tolist())
+        misfit = np.hypot(*(places - np.transpose(transform @ pixels.T[:2])).T).max()
+        if misfit < MOST_MISFIT * np.sqrt(abs(transform.determinant)):
+            return transform
+        raise NoPositionError(
+            f"{redact(path)} is not rectified, as no affine transform fits its control points. "
+            f"Warp it first: {_gdalwarp(path, '-tps')}."
+        )
+    if file.rpcs:
+        raise NoPositionError(
+            f"{redact(path)} is not rectified: it has only a sensor model (RPC). Warp it with a "
+            f"terrain model first: {_gdalwarp(path, '-rpc -to RPC_DEM=TERRAIN.tif')}."
+        )
+    raise NoPositionError(
+        f"{redact(path)} has no coordinate reference system (CRS) or no position. Put its world "
+        "file and `.prj` beside it, or georeference it with three or more control points."
+    )
+
+
+def _gdalwarp(path: str, options: str) -> str:
+    """Return, for a message, the command that warps a raster to a new GeoTIFF."""
+    files = shlex.join([redact(path), f"{plain_name(path).stem}_warped.tif"])
+    return f"`gdalwarp {options} -r cubic -dstalpha {files}`"
 
 
 def prj_file(path: str) -> Path | None:

@@ -20,7 +20,7 @@ from ...core.files import expand, key, stamp
 from ...core.secrets import redact
 from ..grid import GEOD, steady_wkt
 from ..services.web import is_url
-from .bands import choose_bands
+from .bands import choose_bands, colour_table
 from .collars import WHITE, is_absurd
 from .dates import date_in, years_in
 from .digests import digest
@@ -28,6 +28,7 @@ from .rasters import (
     PROPRIETARY,
     NoPositionError,
     ProprietaryError,
+    is_on_earth,
     outline_of,
     plain_name,
     prj_file,
@@ -228,7 +229,8 @@ def _survey(
     path: str, bands: Sequence[int] | None, nodata: float | None, file: rasterio.DatasetReader
 ) -> _Survey:
     outline = outline_of(path, file)
-    if file.count < 3:
+    table = colour_table(file)
+    if file.count < 3 and table is None:
         raise InputError(f"{path} has {file.count} band(s). Use red, green and blue imagery.")
     area = abs(GEOD.geometry_area_perimeter(outline)[0])
     pixel_m = round(float(np.sqrt(area / (file.width * file.height))), 3)
@@ -243,10 +245,12 @@ def _survey(
         key(hashlib.sha256(sample.tobytes()).hexdigest()),
     )
     notes = [chosen.note]
+    if table is not None:
+        sample = table[:3, sample[0]]
     if nodata is not None and not in_dtype_range(nodata, sample.dtype.name):
         nodata = None
         notes.append(f"`--nodata` does not apply, as {sample.dtype} cannot hold it")
-    if not file.crs and (prj := prj_file(path)):
+    if not is_on_earth(file.crs or file.gcps[1]) and (prj := prj_file(path)):
         notes.append(f"its CRS is that in its {prj.suffix} file")
     if years_in(name) and not date_in(name):
         notes.append("no date, as its name leaves the year open; any dated scene covers it")

@@ -104,6 +104,8 @@ def test_of_one_year_the_finer_scene_wins(tmp_path):
         ("grid_number_like_a_year", 1, 0.1),
         ("world_file_and_prj", 1, 4),
         ("delivery_with_thumbnail", 1, 0.1),
+        ("control_points", 1, 0.1),
+        ("local_crs_with_prj", 1, 4),
     ],
 )
 def test_real_deliveries_give_the_plain_photo(data, case, share, error):

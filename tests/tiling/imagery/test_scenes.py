@@ -1,9 +1,15 @@
 import os
+import re
+import shlex
+import shutil
+import subprocess
 
 import numpy as np
 import pyproj
 import pytest
+import rasterio
 from affine import Affine
+from rasterio.control import GroundControlPoint
 
 from mapmend.core.errors import InputError
 from mapmend.tiling.imagery.scenes import describe, find_scenes
@@ -11,6 +17,8 @@ from mapmend.tiling.imagery.scenes import describe, find_scenes
 from geodata import NORTH_UP, PHOTO, write_scene
 from support import mapmend
 from variants import on_grid, picture
+
+LOCAL_CRS = 'LOCAL_CS["site",UNIT["metre",1]]'
 
 
 @pytest.mark.parametrize(
@@ -96,3 +104,57 @@ def test_a_foreign_proj_database_is_named(town, tmp_path):
     sources = "--imagery", photo, "--labels", town.damaged, "--out", tmp_path / "out"
     done = mapmend("plan", *sources, code=2, env=ours | {variable: str(tmp_path)})
     assert f"unset {variable}" in done.stderr and len(done.stderr.splitlines()) == 1
+
+
+def with_control_points(path, bend=0):
+    """The photo, placed by nine control points. The middle one is `bend` metres off."""
+    points = [
+        GroundControlPoint(row, col, *NORTH_UP @ (col + bend * (row == col == 150), row))
+        for row in (0, 150, 300)
+        for col in (0, 150, 300)
+    ]
+    return write_scene(path, transform=None, gcps=points)
+
+
+def run_the_remedy(error, folder, code=""):
+    """Run the `gdalwarp` line in a message, and return the file that it made."""
+    words = shlex.split(re.search("`(gdalwarp .*)`", str(error))[1].replace("CODE", code))
+    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    return folder / words[-1]
+
+
+def test_control_points_place_a_scan(tmp_path):
+    assert np.array_equal(on_grid(with_control_points(tmp_path / "scan.tif")), PHOTO[:3])
+
+
+def test_a_prj_overrules_a_local_crs(tmp_path):
+    path = write_scene(tmp_path / "a.tif", crs=LOCAL_CRS)
+    path.with_suffix(".prj").write_text(pyproj.CRS(5070).to_wkt("WKT1_ESRI"))
+    assert np.array_equal(on_grid(path), PHOTO[:3]) and ".prj" in describe(path).notes[0]
+
+
+@pytest.mark.skipif(not shutil.which("gdalwarp"), reason="needs GDAL's tools")
+def test_a_bent_scan_and_a_local_crs_are_refused_with_the_line_that_mends_them(tmp_path):
+    footprint = describe(write_scene(tmp_path / "a.tif")).footprint
+    bent = with_control_points(tmp_path / "it's bent.tif", bend=5)
+    for path, cause in (
+        (bent, "control points"),
+        (write_scene(tmp_path / "b.tif", crs=LOCAL_CRS), "local one 'site'"),
+    ):
+        with pytest.raises(InputError, match=cause) as error:
+            describe(path)
+        mended = describe(run_the_remedy(error.value, tmp_path, "5070"))
+        assert mended.footprint.hausdorff_distance(footprint) < 5e-5
+
+
+@pytest.mark.parametrize("nodata", [None, 7])
+def test_one_band_is_read_through_its_colour_table(tmp_path, nodata):
+    table = np.random.default_rng(0).integers(1, 250, (256, 3), np.uint8)
+    table[128] = 7  # the nodata value is an index, and not this colour
+    values = np.where(np.arange(300) < 50, 7, PHOTO[:1].clip(8))
+    with rasterio.open(
+        path := write_scene(tmp_path / "a.tif", values, nodata=nodata), "r+"
+    ) as file:
+        file.write_colormap(1, dict(enumerate(map(tuple, table))))
+    expected = table.T[:, values[0]] * (values != nodata)
+    assert np.array_equal(on_grid(path), expected)
