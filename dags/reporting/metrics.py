@@ -19,7 +19,6 @@ from ...pipeline.metrics import (
     SceneMetrics,
 )
 from ...preview.report.digest import Digest
-from ...tiling.grid import MOST_TURN, turn
 from ...tiling.imagery.scenes import Scene
 from ..planning.plan import Plan
 from ..planning.schedule import FEWEST_STEPS
@@ -44,11 +43,6 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
     if not (warnings or comparison):
         unfamiliar = result.mapping.predict.unfamiliar()
         warnings = [_unfamiliar(run, unfamiliar)] if unfamiliar or plan.view != AS_IT_IS else []
-    if not plan.steps and (degrees := turn(plan.grid.crs, plan.ground)) > MOST_TURN:
-        warnings.append(
-            f"The one grid of these distant places turns north by up to {degrees:.0f}°, and the "
-            "model knows shadows from one side, so expect a worse map. Give each place its own job."
-        )
     return Metrics(
         version=version("mapmend"),
         result=result.export.key.name,
