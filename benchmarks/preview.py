@@ -32,7 +32,7 @@ from harness import MAPMEND, Bench, main, show
 
 # isort: split
 import chromium  # `harness` has put the tests' helpers on the path
-from support import Reviewer, read_metrics, serving, tile_of
+from support import Reviewer, at, read_metrics, serving, tile_of
 
 LAYERS = "imagery", "confidence", "given", "map", "changes"
 TILES_A_ZOOM = 20
@@ -77,7 +77,7 @@ def _tiles(folder: Path) -> list[Tile]:
 
 
 def _fetch(url: str, layer: str, tile: Tile) -> bytes:
-    reply = requests.get(f"{url}tiles/{layer}/{'/'.join(map(str, tile))}")
+    reply = requests.get(at(url, f"tiles/{layer}/{'/'.join(map(str, tile))}"))
     reply.raise_for_status()
     return reply.content
 
@@ -128,7 +128,7 @@ def load(bench: Bench) -> None:
         started, wrong, memory = time.monotonic(), 0, []
         for fifth in range(5):
             drawn = Random(fifth).choices(addresses, k=REQUESTS // 5)
-            wrong += sum(clients.map(lambda at: _fetch(url, *at) != alone[at], drawn))
+            wrong += sum(clients.map(lambda one: _fetch(url, *one) != alone[one], drawn))
             memory.append(round(server.memory_info().rss / 1e6))
     rate = REQUESTS / (time.monotonic() - started)
     show(f"{CLIENTS} clients", {"wrong": wrong, "a_second": rate, "mb_by_thousand": memory})

@@ -75,7 +75,7 @@ def serve(out: str | Path, host: str, port: int, ready: Callable[[str], None]) -
         out: The run folder.
         host: The address to listen on.
         port: The port, or 0 for any free one.
-        ready: Told the page's URL once the server listens.
+        ready: Told the page's URL, which holds the secret, once the server listens.
     """
     from ..preview.server import app
     from ..preview.server.routes import Routes

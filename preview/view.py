@@ -7,6 +7,7 @@ from typing import NamedTuple
 import shapely
 
 from ..core.classes import FeatureClass
+from ..core.files import key
 from ..core.folder import RunFolder
 from ..core.lazy import cached_property
 from ..pipeline.exports.finished import CANDIDATES, RESHAPES
@@ -93,6 +94,11 @@ class View:
     def grid(self) -> Grid:
         """The job's grid."""
         return self.image.grid
+
+    @property
+    def folder_digest(self) -> str:
+        """A digest of the run folder's path, which tells one served run from another."""
+        return key(str(self.folder.root))
 
     @property
     def photos(self) -> Photos:

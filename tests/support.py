@@ -49,7 +49,7 @@ def start(arguments, until):
 
 @contextmanager
 def serving(folder, port=0, command=("serve",)):
-    """The process of `mapmend serve`, or of another command that serves, and its address."""
+    """The process of `mapmend serve`, or of another command that serves, and its printed URL."""
     process = psutil.Popen([MAPMEND, *command, folder, "--port", str(port)], stdout=subprocess.PIPE)
     try:
         yield process, re.search(r"http://\S+", process.stdout.readline().decode())[0]
@@ -59,21 +59,26 @@ def serving(folder, port=0, command=("serve",)):
         process.communicate()
 
 
+def at(url, path):
+    """The address of a path, which may have a query, with the secret of a server's printed URL."""
+    root, secret = url.split("?")
+    return f"{root}{path}{'&' if '?' in path else '?'}{secret}"
+
+
 class Reviewer:
     """Asks and posts as the page does."""
 
     def __init__(self, url, name):
         self.url, self.name, self.session = url, name, requests.Session()
-        self.session.headers["X-Review-Token"] = self.get("page/state").json()["token"]
 
     def get(self, path, **query):
-        reply = self.session.get(self.url + path, params=query, timeout=120)
+        reply = self.session.get(at(self.url, path), params=query, timeout=120)
         reply.raise_for_status()
         return reply
 
     def post(self, **body):
         body["reviewer"] = self.name
-        reply = self.session.post(f"{self.url}page/review", json=body, timeout=120)
+        reply = self.session.post(at(self.url, "page/review"), json=body, timeout=120)
         reply.raise_for_status()
         return reply.json()
 

@@ -1,6 +1,5 @@
 """What each address answers while the user draws."""
 
-import secrets
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,8 +14,9 @@ from starlette.staticfiles import StaticFiles
 from ...core.files import key
 from ...core.records import JsonModel
 from ..server import replies
+from ..server.access import require_own_page
 from ..server.messages import Message
-from ..server.replies import RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
+from ..server.replies import NOT_STORED, RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
 from ..tiles import rasters
 from ..view import IMAGERY_LAYER
 from .examples import BadShapeError, Examples, Shape
@@ -31,8 +31,6 @@ class DrawingState(JsonModel, frozen=True):
     bounds: tuple[float, ...]
     outline: dict[str, Any]
     credit: str
-    token: str
-    """Must be sent with each edit."""
     shapes: list[Shape]
     counts: list[dict[str, Any]]
     """The `Count` of each class that may be drawn."""
@@ -55,7 +53,6 @@ class DrawingRoutes:
         photo: What is drawn on.
         examples: Where the shapes go.
         command: The one that maps the rest.
-        token: The secret that the page gets with its state, and sends with each edit.
         pool: The threads that draw tiles.
         files_thread: The one that reads and writes the shapes, and so waits for no tile.
     """
@@ -63,14 +60,13 @@ class DrawingRoutes:
     photo: Photo
     examples: Examples
     command: str
-    token: str = field(default_factory=secrets.token_urlsafe)
     pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(THREADS))
     files_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
 
     def table(self) -> list[BaseRoute]:
         """Return the routes, in the order in which they are tried."""
         return [
-            Route("/", lambda _: replies.page("draw/index.html")),
+            Route("/", lambda request: replies.page(request, "draw/index.html")),
             Route(f"/tiles/{IMAGERY_LAYER}.json", self.tile_json),
             Route(f"/tiles/{IMAGERY_LAYER}/{{address:path}}", self.tile),
             Route("/page/state", self.state),
@@ -103,7 +99,7 @@ class DrawingRoutes:
 
     async def edit(self, request: Request) -> Response:
         """Make an `Edit` on disk, if it comes from the page."""
-        replies.require_own_page(request, self.token, "Shapes")
+        require_own_page(request, self._digest)
         body = await request.body()
 
         def save() -> Response:
@@ -116,17 +112,20 @@ class DrawingRoutes:
 
         return await replies.in_pool(self.files_thread, save)
 
+    @property
+    def _digest(self) -> str:
+        return key(str(self.examples.labels))
+
     def _state(self) -> Response:
         folder, shapes = self.examples.labels.parent, self.examples.shapes()
         state = DrawingState(
             name=folder.name,
-            run=key(str(self.examples.labels)),
+            run=self._digest,
             bounds=self.photo.outline.bounds,
             outline=shapely.geometry.mapping(self.photo.outline),
             credit=self.photo.credit,
-            token=self.token,
             shapes=shapes,
             counts=[count._asdict() for count in self.examples.counts(shapes)],
             command=self.command,
         )
-        return JSONResponse(state.to_json(), headers={"Cache-Control": "no-store"})
+        return JSONResponse(state.to_json(), headers=NOT_STORED)

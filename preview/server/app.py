@@ -7,50 +7,35 @@ from collections.abc import Callable, Sequence
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.datastructures import URL
-from starlette.responses import PlainTextResponse
 from starlette.routing import BaseRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...core.errors import InputError
+from .access import Guard, choose_secret, secret_query
 
 
 def serve(routes: Sequence[BaseRoute], host: str, port: int, ready: Callable[[str], None]) -> None:
-    """Serve a page and its tiles until the process is interrupted.
+    """Serve a page and its tiles to whoever has the secret, until the process is interrupted.
 
     Args:
         routes: What each address answers.
         host: The name or address to listen on.
         port: The port to listen on, or 0 for any free one.
-        ready: Is called with the page's URL, once the socket listens.
+        ready: Is called with the page's URL, which holds the secret, once the socket listens.
 
     Raises:
         InputError: If it cannot listen there.
     """
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        app: ASGIApp = Starlette(routes=routes)
-        if ipaddress.ip_address(address).is_loopback:
-            app = _allow_hosts({"localhost", address, host}, app)
+        is_loopback = ipaddress.ip_address(address).is_loopback
+        hosts = {"localhost", address, host} if is_loopback else None
+        app = Guard(Starlette(routes=routes), choose_secret(), hosts)
         name = f"[{host}]" if ":" in host else host
-        ready(f"http://{name}:{port}/")
-        config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2)
+        ready(f"http://{name}:{port}/{secret_query(app.secret)}")
+        config = uvicorn.Config(
+            app, lifespan="off", ws="none", log_level="error", timeout_graceful_shutdown=2
+        )
         uvicorn.Server(config).run([listener])
-
-
-def _allow_hosts(names: set[str], app: ASGIApp) -> ASGIApp:
-    """Return the app, made to refuse requests for any other host name.
-
-    On loopback, such a request comes from a site that has pointed its name here (DNS rebinding).
-    """
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and URL(scope=scope).hostname not in names:
-            await PlainTextResponse("Unknown host name.", 400)(scope, receive, send)
-        else:
-            await app(scope, receive, send)
-
-    return guarded
 
 
 def _listen(host: str, port: int) -> socket.socket:

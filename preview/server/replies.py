@@ -1,4 +1,4 @@
-"""What the preview and the drawing page answer alike: the page, tiles, errors and refusals."""
+"""What the preview and the drawing page answer alike: the page, tiles and errors."""
 
 import asyncio
 import re
@@ -8,14 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, Response
+from starlette.responses import HTMLResponse, Response
 
 from ...core.errors import MapmendError, explain
 from ...tiling.grid import Grid
 from ..tiles.window import Window
+from .access import TOKEN, secret_query
 
 STATIC = Path(__file__).parents[1] / "static"
 THREADS = 3
@@ -26,24 +28,26 @@ RASTER_ZOOMS = 10
 """TileJSON offers so many zooms above a raster's lowest."""
 TILE_ADDRESS = re.compile(r"([0-9]{1,2})/([0-9]{1,8})/([0-9]{1,8})(\.(png|jpg|pbf|mvt))?")
 TILE_HEADERS = {"Access-Control-Allow-Origin": "*", "Cache-Control": "no-cache"}
-"""Open tiles to other sites, as editors such as iD fetch them from theirs. Nothing else is open."""
-CONTENT_SECURITY_POLICY = "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'"
+"""Let a site that was given the secret, such as the editor iD, read tiles and nothing else."""
+NOT_STORED = {"Cache-Control": "no-store"}
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; script-src 'self' 'nonce-{nonce}'; img-src 'self' data: blob:; "
+    "frame-ancestors 'none'"
+)
+PAGES = Environment(loader=FileSystemLoader(STATIC), autoescape=True, undefined=StrictUndefined)
 
 
-def page(name: str) -> Response:
-    """Return an HTML file of `STATIC`, which may load nothing from elsewhere."""
-    return FileResponse(STATIC / name, headers={"Content-Security-Policy": CONTENT_SECURITY_POLICY})
+def page(request: Request, name: str) -> Response:
+    """Return an HTML template of `STATIC`, which may load nothing from elsewhere.
 
-
-def require_own_page(request: Request, token: str, what: str) -> None:
-    """Refuse a post of `what`, such as `Decisions`, unless it comes from the server's own page.
-
-    The token shows that it does: another site can neither read nor send it.
+    Its import map adds the secret to the address of each module that a script imports.
     """
-    origin, sent = str(request.base_url).rstrip("/"), request.headers.get("X-Review-Token", "")
-    has_token = secrets.compare_digest(sent.encode(), token.encode())
-    if not has_token or request.headers.get("Origin", origin) != origin:
-        raise HTTPException(403, f"{what} are taken only from the preview's own page.")
+    query, nonce = secret_query(request.query_params[TOKEN]), secrets.token_hex()
+    modules = [f"./page/{path.relative_to(STATIC).as_posix()}" for path in STATIC.rglob("*.*js")]
+    imports = {module: module + query for module in modules}
+    html = PAGES.get_template(name).render(query=query, imports=imports, nonce=nonce)
+    policy = CONTENT_SECURITY_POLICY.format(nonce=nonce)
+    return HTMLResponse(html, headers={"Content-Security-Policy": policy} | NOT_STORED)
 
 
 async def in_pool(pool: ThreadPoolExecutor, answer: Callable[[], Response]) -> Response:
@@ -72,7 +76,8 @@ def describe_tiles(
     request: Request, layer: str, zooms: tuple[int, int], bounds: tuple[float, ...], credit: str
 ) -> dict[str, Any]:
     """Return the TileJSON of a layer with a lowest and a highest zoom, and bounds in degrees."""
-    query = "?routine" if "routine" in request.query_params else ""
+    query = secret_query(request.query_params[TOKEN])
+    query += "&routine" if "routine" in request.query_params else ""
     return {
         "tilejson": "3.0.0",
         "name": layer,

@@ -1,7 +1,6 @@
 """What each address answers."""
 
 import getpass
-import secrets
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -22,8 +21,9 @@ from ..progress import JobProgress
 from ..tiles import rasters, vectors
 from ..view import MAP_LAYER, PROPOSAL_LAYERS, View
 from . import features, replies
+from .access import TOKEN, require_own_page
 from .messages import POSTED, FeatureRequest, MovesRequest, Selection, SheetRequest
-from .replies import RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
+from .replies import NOT_STORED, RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
 from .reviewing import Desk
 from .state import page_state
 
@@ -40,7 +40,6 @@ class Routes:
     Attributes:
         current_view: Returns the run as it is now.
         progress: Returns how far the job has come.
-        token: The secret that the page gets with its state, and sends with each decision.
         pool: The threads that answer. They last, as each must set up its own projections.
         desk: Answers for the review.
         desk_thread: The one thread that does so. Decisions take turns, and wait for no tile.
@@ -48,7 +47,6 @@ class Routes:
 
     current_view: Callable[[], View]
     progress: Callable[[], JobProgress]
-    token: str = field(default_factory=secrets.token_urlsafe)
     pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(THREADS))
     desk: Desk = field(default_factory=Desk)
     desk_thread: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
@@ -75,7 +73,7 @@ class Routes:
 
     def page(self, request: Request) -> Response:
         """Return the page's HTML."""
-        return replies.page("index.html")
+        return replies.page(request, "index.html")
 
     def report(self, view: View, request: Request) -> Response:
         """Return the run's report, or 404 until it is written."""
@@ -86,7 +84,7 @@ class Routes:
     def tile(self, view: View, request: Request) -> Response:
         """Return a layer's tile at z/x/y. It is empty outside the area, and when zoomed far out.
 
-        With `?routine`, the changes include the routine moves.
+        With `routine` in the query, the changes include the routine moves.
         """
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
         z, window = replies.tile_window(request, view.grid)
@@ -113,8 +111,8 @@ class Routes:
     def state(self, view: View, request: Request) -> Response:
         """Return the `PageState`, with the decisions after the first `since`, if that is given."""
         since = SINCE.validate_python(request.query_params.get("since"))
-        state = page_state(view, self.progress(), self.token, _reviewer(request), since)
-        return JSONResponse(state.to_json(), headers={"Cache-Control": "no-store"})
+        state = page_state(view, self.progress(), _reviewer(request), since)
+        return JSONResponse(state.to_json(), headers=NOT_STORED)
 
     def feature(self, view: View, request: Request) -> Response:
         """Return the GeoJSON feature that the query names as a `FeatureRequest`, or null."""
@@ -127,7 +125,7 @@ class Routes:
         return JSONResponse(chip(view, feature["properties"]["class"], feature)._asdict())
 
     def queue(self, view: View, request: Request) -> Response:
-        """Return a `Selection`'s `QueuePage` from `start` on, or with `?back` up to there."""
+        """Return a `Selection`'s `QueuePage` from `start` on, or with `back` up to there."""
         start, back = request.path_params["start"], "back" in request.query_params
         return JSONResponse(self.desk.queue(view, _selection(request), start, back)._asdict())
 
@@ -137,10 +135,10 @@ class Routes:
 
     async def review(self, request: Request) -> Response:
         """Save one decision, several, or the choice about the moves, if it comes from the page."""
-        replies.require_own_page(request, self.token, "Decisions")
         body = await request.body()
 
         def save(view: View, _: Request) -> Response:
+            require_own_page(request, view.folder_digest)
             posted = POSTED.validate_json(body, context=view.classes)
             reviewer = posted.reviewer or _reviewer(request)
             if isinstance(posted, MovesRequest):
@@ -177,12 +175,17 @@ def _layer(request: Request, *known: str) -> str:
 
 
 def _find(view: View, request: Request, *layers: str) -> Feature | None:
-    query = FeatureRequest.model_validate(dict(request.query_params), context=view.classes)
+    query = FeatureRequest.model_validate(_arguments(request), context=view.classes)
     return features.find(view, _layer(request, *layers), query)
 
 
 def _selection(request: Request) -> Selection:
-    return Selection.model_validate({k: v for k, v in request.query_params.items() if k != "back"})
+    return Selection.model_validate(_arguments(request, "back"))
+
+
+def _arguments(request: Request, *ignored: str) -> dict[str, str]:
+    """Return a request's query, without the secret and the `ignored` names."""
+    return {k: v for k, v in request.query_params.items() if k not in (TOKEN, *ignored)}
 
 
 def _reviewer(request: Request) -> str:

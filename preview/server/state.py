@@ -65,8 +65,6 @@ class PageState(JsonModel, frozen=True):
     """The first that is not done."""
     revision: str
     """Changes whenever tiles may have."""
-    token: str
-    """Must be sent with each decision."""
     reviewer: str
     """The name on a decision that has none."""
     decided: int
@@ -76,7 +74,7 @@ class PageState(JsonModel, frozen=True):
 
 
 def page_state(
-    view: View, progress: JobProgress, token: str, reviewer: str = "", since: int | None = None
+    view: View, progress: JobProgress, reviewer: str = "", since: int | None = None
 ) -> PageState:
     """Return the page's state, with the counts and the review as they are on disk now."""
     folder, review = view.folder, current_review(view)
@@ -85,7 +83,7 @@ def page_state(
     metrics = read_whole_json(folder.metrics) or {}
     return PageState(
         name=folder.root.name,
-        run=key(str(folder.root)),
+        run=view.folder_digest,
         bounds=view.outline.bounds,
         outline=shapely.geometry.mapping(view.outline),
         credits=[_imagery_credit(view), view.labels_credit],
@@ -104,7 +102,6 @@ def page_state(
         command=progress.command,
         stage=next((stage for stage in progress.stages if stage.done < stage.total), None),
         revision=_revision(view, progress),
-        token=token,
         reviewer=reviewer,
         decided=len(review.entries),
         decisions=[dict(zip(("class", "change", "id"), one.name)) | verdict(one) for one in news],

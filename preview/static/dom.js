@@ -18,9 +18,16 @@ export function say(id, text) {
   $(id).hidden = !text;
 }
 
+// Return the whole URL of a path on the server, with the secret that every request needs.
+export function address(path) {
+  const url = new URL(path, location);
+  url.searchParams.set("token", new URLSearchParams(location.search).get("token"));
+  return url.href;
+}
+
 // Return a reply's JSON, or throw an error whose message is for the user.
 export async function ask(path, options) {
-  const reply = await fetch(path, options).catch(() => {
+  const reply = await fetch(address(path), options).catch(() => {
     throw new Error("The server does not answer. Is mapmend still running?");
   });
   if (!reply.ok) throw new Error(await reply.text());

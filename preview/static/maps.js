@@ -1,7 +1,7 @@
 // Two maps that move as one, the divider between them, and the switches of their layers.
 
-import { LngLatBounds, Map as MapView, NavigationControl, ScaleControl } from "./maplibre/maplibre-gl.mjs";
-import { $ } from "./dom.js";
+import { LngLatBounds, Map as MapView, NavigationControl, ScaleControl } from "./library.js";
+import { $, address } from "./dom.js";
 import { classOf, onState, state } from "./run.js";
 import { NOTHING, VECTORS, layers, mappedGround, style } from "./style.js";
 
@@ -43,7 +43,7 @@ export function goTo(feature, covered) {
 // Fetch the tiles of these sources again.
 export function redraw(names, map = maps.after) {
   revision += 1;
-  for (const name of new Set(names)) map.getSource(name).setTiles([`${new URL(`tiles/${name}`, location)}/{z}/{x}/{y}?v=${revision}`]);
+  for (const name of new Set(names)) map.getSource(name).setTiles([address(`tiles/${name}?v=${revision}`).replace("?", "/{z}/{x}/{y}?")]);
 }
 
 // Put the other map where this one is, unless it is hidden.

@@ -1,6 +1,6 @@
 // The properties of a clicked feature, in a popup that lies over both maps and the divider.
 
-import { Popup } from "./maplibre/maplibre-gl.mjs";
+import { Popup } from "./library.js";
 import { ask, table } from "./dom.js";
 import { maps } from "./maps.js";
 

@@ -28,14 +28,11 @@ export async function poll(onError) {
   }
 }
 
-// Post something to be saved, with the token that shows that it comes from this page.
+// Post something to be saved. A server that now shows another run refuses it.
 export async function post(path, message) {
-  const send = () => {
-    const headers = { "Content-Type": "application/json", "X-Review-Token": state.token };
-    return ask(path, { method: "POST", headers, body: JSON.stringify(message), priority: "high" });
-  };
+  const headers = { "Content-Type": "application/json" };
   try {
-    return await send().catch(() => refresh().then(send)); // a restarted server has a new token
+    return await ask(`${path}?run=${state.run}`, { method: "POST", headers, body: JSON.stringify(message), priority: "high" });
   } catch (error) {
     throw new Error(`That was not saved. ${error.message}`);
   }

@@ -1,5 +1,7 @@
 // How the layers look. The colours stay apart under colour blindness, and so do the strokes.
 
+import { address } from "./dom.js";
+
 // The legend's entries, from the bottom of the map up. All but `routine` are a `status` in the tiles, or name one.
 const LOOKS = {
   kept: { colour: "#ffffff", weight: 0.6 },
@@ -20,7 +22,7 @@ const is = (name, value) => ["==", ["get", name], value];
 const shaped = (type) => ["==", ["geometry-type"], type];
 const byZoom = (far, near) => ["interpolate", ["linear"], ["zoom"], 12, far, 18, near];
 
-const tiles = (name) => new URL(`tiles/${name}.json`, location).href;
+const tiles = (name) => address(`tiles/${name}.json`);
 export const raster = (name) => ({ type: "raster", url: tiles(name), tileSize: 256 });
 
 // What lies under the imagery. It needs the source `area`.

@@ -4,7 +4,7 @@ import geopandas as gpd
 import pytest
 import requests
 
-from support import serving
+from support import at, serving
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def fetch():
     """A function that returns the bytes of a layer's tile (z, x, y)."""
 
     def fetch(url, layer, tile):
-        reply = requests.get(f"{url}tiles/{layer}/{'/'.join(map(str, tile))}")
+        reply = requests.get(at(url, f"tiles/{layer}/{'/'.join(map(str, tile))}"))
         assert reply.status_code == 200, reply.text
         return reply.content
 

@@ -181,7 +181,7 @@ def test_a_trusted_map_has_no_moves(view):
     view = replace(view, trusts_map=True, moves=False, moved_over_m=math.inf)
     view.folder.review.write_text('{"moves": true}\n')
     state = page_state(
-        view, JobProgress(finished=True, stopped="", stages=[], state="finished", command=None), ""
+        view, JobProgress(finished=True, stopped="", stages=[], state="finished", command=None)
     )
     assert state.trusts_map and not state.moves
     metrics, text = report(view, [])

@@ -99,7 +99,6 @@ def test_the_page_is_told_of_it(view):
     state = page_state(
         replace(view, mapped={"parking": LOT}),
         JobProgress(finished=False, stopped=None, stages=[], state="running", command=None),
-        "",
     ).to_json()
     assert [entry["layer"] for entry in state["classes"]] == ["buildings", "roads", "parking_lots"]
     assert state["classes"][2]["geometry"] == "polygon"

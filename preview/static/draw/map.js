@@ -1,6 +1,6 @@
 // The imagery, the saved shapes over it, and the one in the making.
 
-import { Map as MapView, NavigationControl, ScaleControl } from "../maplibre/maplibre-gl.mjs";
+import { Map as MapView, NavigationControl, ScaleControl } from "../library.js";
 import { onState, state } from "../run.js";
 import { BACKDROP, LABELS_COLOUR, NOTHING, raster } from "../style.js";
 

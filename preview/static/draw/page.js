@@ -2,7 +2,7 @@
 
 import { act, bind } from "../actions.js";
 import { $, say } from "../dom.js";
-import { onState, post, refresh, state } from "../run.js";
+import { onState, poll, post, refresh, state } from "../run.js";
 import { isNear, rectangle, snapped } from "./corners.js";
 import { map, shapeAt, showDraft } from "./map.js";
 import "./panel.js";
@@ -142,5 +142,7 @@ map.on("mouseout", () => {
   show();
 });
 onState(show);
+onState(() => say("job", null));
+poll((error) => say("job", error.message));
 show();
 window.maps = { map };

@@ -10,25 +10,28 @@ import requests
 from mapmend.dags import commands
 from mapmend.pipeline.review import Review
 
-from support import GRID, Reviewer, read_map, read_metrics, serving, tile_of
+from support import GRID, Reviewer, at, read_map, read_metrics, serving, tile_of
 
 
 def test_decisions_come_only_from_the_page_and_outlive_a_kill(copy):
     with serving(copy) as (process, url):
-        state = requests.get(f"{url}page/state")
-        ours = {"X-Review-Token": state.json()["token"], "Origin": url.rstrip("/")}
+        state = requests.get(at(url, "page/state"))
+        ours = {"Origin": url.split("/?")[0]}
         assert "Access-Control-Allow-Origin" not in state.headers
         assert requests.get(state.url, headers={"Host": "rebound.example"}).status_code == 400
 
         def post(body, headers=ours):
-            return requests.post(f"{url}page/review", json=body, headers=headers).status_code
+            return requests.post(at(url, "page/review"), json=body, headers=headers).status_code
 
-        assert post({"moves": False}, {}) == 403
-        assert post({"moves": False}, ours | {"Origin": "http://127.0.0.1:9"}) == 403
+        assert (
+            requests.post(at(url, "page/review?run=other"), json={"moves": False}).status_code
+            == 409
+        )
+        assert post({"moves": False}, {"Origin": "http://127.0.0.1:9"}) == 403
         assert post({"moves": "no"}) == 400 and not (copy / "review.jsonl").exists()
         (copy / "review.jsonl").write_text('{"class": "buil')  # as a crash leaves it
         queue, block = [], -1
-        while (part := requests.get(f"{url}page/queue/{block + 1}").json())["features"]:
+        while (part := requests.get(at(url, f"page/queue/{block + 1}")).json())["features"]:
             queue, block = queue + part["features"], part["block"]
         for feature in queue[::4]:
             properties, (lon, lat) = feature["properties"], feature["at"]

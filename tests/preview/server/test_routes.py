@@ -10,19 +10,19 @@ import pytest
 import requests
 import shapely
 
-from support import serving, tile_of
+from support import at, serving, tile_of
 
 
 def test_tilejson_names_tiles_that_other_programs_can_fetch(url, fetch, middle):
     for layer in "imagery", "confidence", "given", "map", "changes", "reshapes", "candidates":
-        tilejson = requests.get(f"{url}tiles/{layer}.json").json()
+        tilejson = requests.get(at(url, f"tiles/{layer}.json")).json()
         assert shapely.box(*tilejson["bounds"]).contains(shapely.Point(middle))
         for z in tilejson["minzoom"], tilejson["maxzoom"]:
             reply = requests.get(
                 tilejson["tiles"][0].format(**dict(zip("zxy", tile_of(*middle, z))))
             )
             assert reply.ok and reply.headers["Access-Control-Allow-Origin"] == "*"
-    [address] = requests.get(f"{url}tiles/changes.json?routine").json()["tiles"]
+    [address] = requests.get(at(url, "tiles/changes.json?routine")).json()["tiles"]
     with_routine = requests.get(address.format(**dict(zip("zxy", tile := tile_of(*middle, 14)))))
     assert len(with_routine.content) > len(fetch(url, "changes", tile))
     assert fetch(url, "map", (19, 0, 0)) == b"" and fetch(url, "imagery", (0, 0, 0))[1:4] == b"PNG"
@@ -45,8 +45,10 @@ def test_tilejson_names_tiles_that_other_programs_can_fetch(url, fetch, middle):
     ],
 )
 def test_a_bad_address_gets_a_4xx(url, path):
-    (connection := HTTPConnection(urlsplit(url).netloc)).request("GET", f"/{path}")
-    assert 400 <= connection.getresponse().status < 500
+    (connection := HTTPConnection(urlsplit(url).netloc)).request(
+        "GET", at(url, path).replace(url.split("?")[0], "/")
+    )
+    assert connection.getresponse().status in (400, 404)
 
 
 def test_blocks_appear_as_a_job_finishes_them(copy, fetch, decoded, middle, tmp_path):
@@ -56,13 +58,13 @@ def test_blocks_appear_as_a_job_finishes_them(copy, fetch, decoded, middle, tmp_
     shutil.move(work, later := tmp_path / "later")
     (copy / "metrics.json").unlink()
     with serving(copy) as (_, url):
-        first = requests.get(f"{url}page/state").json()
+        first = requests.get(at(url, "page/state")).json()
         assert not first["finished"] and not fetch(url, "map", tile)
         empty = fetch(url, "imagery", tile)
         for stage in stages:
             shutil.copytree(later / stage.name, work / stage.name)
         time.sleep(2)
-        assert requests.get(f"{url}page/state").json()["revision"] != first["revision"]
+        assert requests.get(at(url, "page/state")).json()["revision"] != first["revision"]
         assert fetch(url, "imagery", tile) != empty
         counts = json.loads(next(work.glob("1-mended-*/summary.json")).read_text())
         shown = decoded(fetch(url, "map", tile), tile).query("status == 'added'")

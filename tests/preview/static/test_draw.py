@@ -15,7 +15,7 @@ from mapmend.core.folder import RunFolder
 from mapmend.dags.planning.plan import Plan
 
 import chromium
-from support import mapmend, serving
+from support import at, mapmend, serving
 
 pytestmark = pytest.mark.skipif(not chromium.PATH, reason="Chromium is not installed")
 expect.set_options(timeout=60_000)
@@ -68,7 +68,7 @@ def test_what_is_drawn_outlasts_a_restart_and_can_be_planned(town, tmp_path):
 
     with serving(out, command=draw) as (process, url):
         assert process.stdout.readline().decode().strip().endswith(command)
-        state = requests.get(f"{url}page/state").json()
+        state = requests.get(at(url, "page/state")).json()
         assert len(state["shapes"]) == 5
         ground = gpd.read_file(out / "ground.geojson").geometry[0]
         inside = houses.geometry[houses.within(ground)]
@@ -76,14 +76,11 @@ def test_what_is_drawn_outlasts_a_restart_and_can_be_planned(town, tmp_path):
             {"shape": {"id": str(n), "is_ground": False, "geometry": house.__geo_interface__}}
             for n, house in enumerate(inside)
         ]
-        token = {"X-Review-Token": state["token"]}
-        for headers in {}, token | {"Origin": "http://elsewhere.example"}:
-            assert (
-                requests.post(f"{url}page/edit", json=edits[0], headers=headers).status_code == 403
-            )
+        for path, origin in ("page/edit", "http://127.0.0.1:9"), ("page/edit?run=other", None):
+            assert not requests.post(at(url, path), json=edits[0], headers={"Origin": origin}).ok
         assert len(gpd.read_file(out / "labels.geojson")) == 4
         for edit in edits:
-            requests.post(f"{url}page/edit", json=edit, headers=token).raise_for_status()
+            requests.post(at(url, "page/edit"), json=edit).raise_for_status()
 
     assert "Mapped:  buildings on" in mapmend("plan", *shlex.split(command)[2:]).stdout
     plan, drawn = Plan.read(RunFolder(out / "run")), gpd.GeoSeries([ground], crs=4326).to_crs(5070)

@@ -100,7 +100,8 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         page.keyboard.press("p")
         expect(page.locator("#detail")).to_contain_text("rejected")  # the decided were skipped
         assert not errors and page.evaluate("window.ran") is None
-        assert len(requested) > 20 and all(a.startswith((url, "data:", "blob:")) for a in requested)
+        local = url.split("?")[0], "data:", "blob:"
+        assert len(requested) > 20 and all(address.startswith(local) for address in requested)
 
 
 def test_a_popup_at_the_divider_is_whole_also_on_a_phone(url, finished):
