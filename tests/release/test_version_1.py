@@ -25,7 +25,7 @@ from mapmend.dags.workflow import Result, Round, Run, stage_versions
 from mapmend.pipeline.exports.formats import ExportOptions
 
 from geodata import PARKING
-from support import read_map, read_metrics, serving, tile_of
+from support import at, read_map, read_metrics, serving, tile_of
 
 KEPT = "model/model.safetensors", "review.jsonl"
 LAYERS = "buildings.geojson", "roads.geojson", "changes.geojson"
@@ -69,13 +69,12 @@ def test_it_serves_its_map_and_its_review(folder):
     point = accepted.representative_point().iloc[0]
     named = {"kind": "building", "id": accepted.index[0], "lon": point.x, "lat": point.y}
     with serving(folder) as (_, url):
-        url = url.rstrip("/")
-        assert requests.get(f"{url}/page/state").json()["counts"] == read_metrics(folder)["map"]
-        feature = requests.get(f"{url}/page/feature/map", named).json()
+        assert requests.get(at(url, "page/state")).json()["counts"] == read_metrics(folder)["map"]
+        feature = requests.get(at(url, "page/feature/map"), named).json()
         assert feature["properties"]["review"] == "accepted"
         for layer in "imagery", "confidence", "given", "map", "changes":
             z, x, y = tile_of(point.x, point.y, 17)
-            assert len(requests.get(f"{url}/tiles/{layer}/{z}/{x}/{y}").content) > 1000, layer
+            assert len(requests.get(at(url, f"tiles/{layer}/{z}/{x}/{y}")).content) > 1000, layer
 
 
 def test_it_exports_the_same_map_without_its_sources(stored, folder):
