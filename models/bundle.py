@@ -49,6 +49,11 @@ class Bundle(BaseModel, frozen=True):
     """Whether its three bands are near-infrared, red and green instead."""
     resolution: float
     """Metres a pixel."""
+    north: float | None = None
+    """Where north points in the images that it knows, in degrees anticlockwise from up.
+
+    A model that is trained from scratch has 0. Bundles of earlier releases record none.
+    """
     classes: tuple[str, ...]
     """The names of the classes that it was trained on."""
     output_classes: tuple[str, ...] = tuple(feature_class.name for feature_class in BASE_CLASSES)
@@ -144,6 +149,6 @@ class Bundle(BaseModel, frozen=True):
         return self.thresholds.get(feature_class.outputs[1], OUTLINE_THRESHOLD)
 
 
-def copy_bundle(source: Path, target: Path, **changes: Odds) -> None:
+def copy_bundle(source: Path, target: Path, **changes: Odds | float | None) -> None:
     """Copy a bundle folder, with some fields of its description replaced."""
     Bundle.read(source).model_copy(update=changes).write(target, (source / WEIGHTS).read_bytes())

@@ -1,6 +1,6 @@
-"""One pixel grid for all imagery and labels, so that a block's address depends on no area."""
+"""The one pixel grid of a job's imagery and labels, and the choice of its CRS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -15,14 +15,9 @@ from ..core.errors import InputError
 
 WGS84 = "EPSG:4326"
 GEOD = Geod(ellps="WGS84")
-CONUS = shapely.Polygon(
-    [(-125.5, 49.5), (-125.5, 32), (-117, 31), (-97, 24), (-80, 24), (-66, 44), (-66, 49.5)]
-)
-"""A loose outline of the contiguous US, in degrees."""
-MOST_DISTORTION = 0.05
-"""The share by which a length on the grid may differ from that on the ground."""
-MOST_TURN = 20
-"""Degrees by which north may be turned on the grid. Conus Albers turns the west coast by 17."""
+SLIGHT_DISTORTION, MOST_DISTORTION = 0.01, 0.05
+"""The share by which a length on the grid may differ from that on the ground: for the sake of
+keeping north up, and at all."""
 WINDOW = 512
 """Pixels a side. Warping and inference work by window, so neither depends on the block size."""
 
@@ -89,7 +84,7 @@ class Grid:
     """Square pixels in blocks. Pixel (0, 0) has its upper left corner at the CRS's origin.
 
     Attributes:
-        crs: A projected CRS in metres, such as `EPSG:5070`.
+        crs: A projected CRS in metres, as a PROJ string or like `EPSG:32611`.
         resolution: Metres a pixel.
         block_size: Pixels a side of a block; a multiple of `WINDOW`.
     """
@@ -140,6 +135,10 @@ class Grid:
         xy = shapely.get_coordinates(shapely.point_on_surface(geometries))
         return (self.to_pixels(xy) // self.block_size).astype(int)
 
+    def north(self, boxes: Sequence[Box]) -> np.ndarray:
+        """Return the `north_angles` at the middles of some boxes."""
+        return north_angles(self.from_pixels(np.reshape(boxes, (-1, 2, 2)).mean(1)), self.crs)
+
     def blocks(self, geometry: shapely.Geometry) -> list[Block]:
         """Return the blocks that a geometry in the grid's CRS meets, sorted."""
         met: set[Block] = set()
@@ -158,58 +157,87 @@ def utm(longitude: float, latitude: float) -> str:
     return f"EPSG:{first_zone + int((longitude + 180) // 6) % 60}"
 
 
-def crs_for(area: shapely.Geometry) -> str:
-    """Return the grid's CRS for an area in degrees.
+def crs_for(area: shapely.Geometry, north: float = 0) -> str:
+    """Return a conformal CRS for the grid of an area in degrees.
 
-    It is Conus Albers in the contiguous US, and the UTM zone elsewhere. Places too far apart for
-    that get a Mercator, which keeps north up, if their latitudes are alike. The last resort is a
-    Lambert conformal conic, which is true at the northernmost and the southernmost.
+    Of the candidates within 1% of true scale, it is the one that keeps north nearest to the wanted
+    angle. For a town or a county that is a Mercator, on which north is up everywhere. If none is
+    within 1%, it is the truest: a Lambert conic for the contiguous US.
+
+    Args:
+        area: Polygons in degrees.
+        north: Where north should point, in degrees anticlockwise from up.
 
     Raises:
-        InputError: If each of these distorts one of the places.
+        InputError: If no candidate is within `MOST_DISTORTION` of true scale in all of the area.
     """
-    centre = area.point_on_surface()
-    usual = "EPSG:5070" if CONUS.contains(centre) else utm(centre.x, centre.y)
-    places = _places(area)
-    if _is_true_to_scale(usual, places) and _turn(usual, places) <= MOST_TURN:
-        return usual
-    (west, south), (east, north) = places.min(0), places.max(0)
-    rest = f"+lon_0={(west + east) / 2:.0f} +datum=WGS84 +type=crs"
-    scales = np.cos(np.radians(places[:, 1]))
-    mercator = f"+proj=merc +k_0={(scales.min() + scales.max()) / 2:.3f} {rest}"
-    # The two parallels are rounded unlike, as a cone has no apex if they mirror each other.
-    parallels = f"+lat_1={south:.1f} +lat_2={round(north, 1) + 0.05:.2f}"
-    choices = usual, mercator, f"+proj=lcc {parallels} {rest}"
-    if not (true := [crs for crs in choices if _is_true_to_scale(crs, places)]):
+    hulls = shapely.segmentize(shapely.convex_hull(shapely.get_parts(area)), 1)
+    places = shapely.get_coordinates(hulls)
+    places = places[:: len(places) // 10_000 + 1]
+    fits = {crs: _misfit(crs, places, north) for crs in _candidates(places, north)}
+    if slight := [crs for crs, fit in fits.items() if fit.distortion <= SLIGHT_DISTORTION]:
+        return min(slight, key=lambda crs: fits[crs].degrees)
+    truest = min(fits, key=lambda crs: fits[crs].distortion)
+    if fits[truest].distortion > MOST_DISTORTION:
         raise InputError(
-            f"The places lie from {south:.0f}° to {north:.0f}° of latitude, and no one grid is "
-            f"within {MOST_DISTORTION:.0%} of true scale in all of them. Run the northern or the "
-            "southern ones first, and give their model to the others with `--init`."
+            f"The places lie from {places[:, 1].min():.0f}° to {places[:, 1].max():.0f}° of "
+            f"latitude, and no one grid is within {MOST_DISTORTION:.0%} of true scale in all of "
+            "them. Run the northern or the southern ones first, and give their model to the "
+            "others with `--init`."
         )
-    return min(true, key=lambda crs: _turn(crs, places))
+    return truest
 
 
-def turn(crs: str, area: shapely.Geometry) -> float:
-    """Return the most degrees by which a CRS turns north in a part of an area on it."""
-    east, north = ground_axes(_places(area), crs)[:, :, 1].T
-    return float(np.degrees(abs(np.arctan2(east, north))).max())
+def _candidates(places: np.ndarray, north: float) -> list[str]:
+    """Return conformal CRSs that are centred on (places, 2) in degrees.
+
+    They are a Mercator, an oblique Mercator that is turned by `north`, and two Lambert conics: one
+    true at the northernmost and the southernmost place, and one for the ground between them.
+    """
+    south_edge, north_edge = places[:, 1].min(), places[:, 1].max()
+    latitude, longitude = (south_edge + north_edge) / 2, _middle_longitude(places[:, 0])
+    projections = [
+        f"merc +lat_ts={latitude:.2f} +lon_0={longitude:.0f}",
+        f"omerc +lat_0={latitude:.2f} +lonc={longitude:.2f} +alpha=0 +gamma={0 - north:g}",
+    ]
+    for inset in 0, (north_edge - south_edge) / 6:
+        # The two parallels are rounded unlike, as a cone has no apex if they mirror each other.
+        first, second = south_edge + inset, round(north_edge - inset, 1) + 0.05
+        projections.append(f"lcc +lat_1={first:.1f} +lat_2={second:.2f} +lon_0={longitude:.0f}")
+    return [f"+proj={projection} +datum=WGS84 +type=crs" for projection in projections]
 
 
-def _turn(crs: str, places: np.ndarray) -> float:
-    """Return the `turn` at (places, 2) in degrees."""
-    return turn(crs, project(shapely.multipoints(places), WGS84, crs))
+def _middle_longitude(longitudes: np.ndarray) -> float:
+    """Return the middle of the shortest arc that holds some longitudes. It may cross 180°."""
+    ordered = np.sort(longitudes)
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    return float((ordered[gaps.argmax()] + gaps.max() / 2) % 360 - 180)
 
 
-def _places(area: shapely.Geometry) -> np.ndarray:
-    """Return (parts, 2): a point in each part of an area."""
-    return shapely.get_coordinates(shapely.point_on_surface(shapely.get_parts(area)))
+class _Misfit(NamedTuple):
+    """A CRS's largest error of scale, as a share, and of north, in whole degrees."""
+
+    distortion: float
+    degrees: float
 
 
-def _is_true_to_scale(crs: str, places: np.ndarray) -> bool:
-    """Return whether a CRS distorts none of (places, 2) in degrees beyond `MOST_DISTORTION`."""
+def _misfit(crs: str, places: np.ndarray, north: float) -> _Misfit:
+    """Return how far a CRS is from true scale, and from the angle `north`, at (places, 2)."""
     xy = np.transpose(transformer(WGS84, crs).transform(*places.T))
-    metres = np.linalg.norm(ground_axes(xy, crs), axis=1) if np.isfinite(xy).all() else np.inf
-    return bool(np.all(abs(metres - 1) <= MOST_DISTORTION))
+    if not np.isfinite(xy).all():
+        return _Misfit(np.inf, np.inf)
+    errors = abs(np.linalg.norm(ground_axes(xy, crs), axis=1) - 1)
+    degrees = abs(north_angles(xy, crs) - north).max().round()
+    return _Misfit(float(np.nan_to_num(errors, nan=np.inf).max()), float(degrees))
+
+
+def north_angles(xy: np.ndarray, crs: str) -> np.ndarray:
+    """Return where north points at (points, 2) of a CRS, in degrees anticlockwise from up.
+
+    EPSG:5070 has -15.7 at Seattle and 15.2 at Boston.
+    """
+    east, north = ground_axes(xy, crs)[:, :, 1].T
+    return np.degrees(np.arctan2(east, north))
 
 
 @cache

@@ -37,6 +37,8 @@ CONTEXT_M = 128
 WAVE_BLOCKS, WORKER_BLOCKS = 2048, 16
 """About so many blocks of a streamed job are worked on at a time: on a cluster, and for each worker
 on one machine."""
+NAMED_VIEWS = 3
+"""A message names the views of at most so many flights."""
 RECIPE_SETTINGS = {"preset", "steps", "model", "paired", "encoder", "widths", "sample_blocks"}
 """The settings from which a release derives the network and its schedule."""
 
@@ -46,6 +48,16 @@ class SampledBlocks(BaseModel, frozen=True):
 
     blocks: tuple[Block, ...]
     counts: dict[str, int]
+
+
+class FlightView(BaseModel, frozen=True):
+    """How a model that is used as it is gets to see one flight."""
+
+    is_later: bool
+    """Whether the flight is of the later photo in a comparison."""
+    scenes: tuple[int, ...]
+    """The indexes of its scenes among that photo's."""
+    view: View
 
 
 class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_property,)):
@@ -80,7 +92,9 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
     """A round's minibatches; 0 when the `init` model is used as it is."""
     augmentation: Augmentation = Field(Augmentation.NONE, alias="variety")
     view: View = AS_IT_IS
-    """How a model that is used as it is gets to see the imagery."""
+    """That of the scenes outside `views`. Only a stored plan has another than the plain one."""
+    views: tuple[FlightView, ...] = ()
+    """Those of the flights that need one."""
     mapped_wkt: dict[str, str] = {}
     """By class name, the ground that its labels cover, if that is only a part of the imagery."""
     validation_cell_m: int = VALIDATION_CELL_M
@@ -266,6 +280,30 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
         near = with_margin(self.train_area, CONTEXT_M, self.exact_margins, quad_segs=2)
         return sorted(set(self.grid.blocks(near)) & set(self.blocks))
 
+    @property
+    def trained_north(self) -> float | None:
+        """The `Bundle.north` of the models that the job trains, or None if it trains none.
+
+        A stored plan that has none trains on its grid as that lies.
+        """
+        if not self.steps:
+            return None
+        if self.bundle.north is not None:
+            return self.bundle.north
+        boxes = [self.grid.box(block) for block in self.train_blocks]
+        return round(float(self.grid.north(boxes).mean()), 1) if boxes else None
+
+    def describe_views(self) -> str:
+        """Return the views in words, such as `a_2012 and 3 more scenes mirrored`, or nothing."""
+        words = [f"the imagery {self.view}"] if self.view != AS_IT_IS else []
+        for flight in self.views[:NAMED_VIEWS]:
+            first = (self.later_scenes if flight.is_later else self.scenes)[flight.scenes[0]]
+            more = f" and {len(flight.scenes) - 1:,} more scene(s)" if flight.scenes[1:] else ""
+            words.append(f"{first.name}{more} {flight.view}")
+        if others := len(self.views[NAMED_VIEWS:]):
+            words.append(f"{others} more flight(s) in views of their own")
+        return "; ".join(words)
+
     def with_recipe_of(self, earlier: "Plan") -> "Plan | None":
         """Return the plan with an earlier one's network and schedule, if both train the same job.
 
@@ -273,7 +311,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
         """
         if not earlier.surveyed or self._training_inputs() != earlier._training_inputs():
             return None
-        recipe = "bundle", "steps", "augmentation", "view"
+        recipe = "bundle", "steps", "augmentation", "view", "views"
         survey = "surveyed", "mapped_wkt", "validation_cell_m"
         streaming = ("streams", "sample_size", "sample") if self.job.has_labels else ()
         kept = *recipe, *survey, *streaming
@@ -283,7 +321,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
         """Return all that the user gave and that the network and the schedule follow from."""
         job = self.job
         settings = job.model_dump(include=RECIPE_SETTINGS), bool(job.rounds)
-        init = self.start, job.init and self.bundle.model_dump(exclude={"classes"})
+        init = self.start, job.init and self.bundle.model_dump(exclude={"classes", "north"})
         data = self.ground_key, self.train_area_wkt, self.label_stamps, self.photo_stamps
         return settings, init, data, self.bundle.bands, self.label_settings
 

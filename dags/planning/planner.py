@@ -13,13 +13,11 @@ from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...models.bundle import Bundle
-from ...models.inference.engines import load_engine
-from ...models.inference.views import AS_IT_IS, View, choose_view
 from ...pipeline.review import Review
 from ...pipeline.reviewed import Reviewed, reviewed_features
 from ...pipeline.survey.forms import choose_resolution, fitted
 from ...tiling.areas import merge, square_km
-from ...tiling.grid import Grid, crs_for, steady_wkt
+from ...tiling.grid import Grid, steady_wkt
 from ...tiling.imagery.scenes import Scene
 from ...tiling.labels.files import is_quick
 from ...tiling.labels.reader import read_labels
@@ -31,7 +29,8 @@ from .dates import later_scenes
 from .imagery import job_scenes, with_bands
 from .job import Job
 from .labels import LabelHistory, stamp_labels
-from .plan import Plan, first_weights_key, on_grid, scene_stamps
+from .orientation import choose_crs_and_north, with_views
+from .plan import Plan, first_weights_key, on_grid
 from .sources import Sources
 from .survey import Photo, Sample, mapped_ground, validation_cell_m
 
@@ -64,7 +63,8 @@ def make_plan(
     files, start = sources.label_files(), first_weights_key(job)
     scenes, area, train_area = find_ground(sources, earlier, find_all_scenes)
     ground = area & merge([scene.footprint for scene in scenes]) if scenes else area
-    grid = Grid(_stored_crs(job, scenes, earlier) or crs_for(ground), 1.0, job.block_size)
+    crs, north = choose_crs_and_north(job, scenes, area, ground, earlier)
+    grid = Grid(crs, 1.0, job.block_size)
     later = later_scenes(sources, scenes, ground, earlier) if job.later and scenes else []
     own, own_layers = own_classes(job, sources.class_files())
     bundle = with_bands(_bundle(job, init), job, scenes, later)
@@ -97,7 +97,7 @@ def make_plan(
     )
     sample = cache(partial(_sample, plan))
     resolution = job.resolution or (init and init.resolution) or _resolution(plan, earlier, sample)
-    bundle = bundle.model_copy(update={"resolution": resolution})
+    bundle = bundle.model_copy(update={"resolution": resolution, "north": north})
     plan = plan.replace(grid=replace(grid, resolution=resolution), bundle=bundle)
     if job.sample_blocks or plan.ground.area / resolution**2 > KEPT_PIXELS:
         size = job.sample_blocks or SAMPLE_BLOCKS
@@ -139,34 +139,22 @@ def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample |
     if plan.sample and trains and not mapped:
         stands_for = (plan.told_area & plan.imaged).area / resolution**2
     steps = schedule.choose_steps(job, stands_for, bool(mapped))
-    return plan.replace(
+    plan = plan.replace(
         steps=steps if trains else 0,
         augmentation=schedule.choose_augmentation(job, steps, pixels, bool(mapped)),
-        view=AS_IT_IS if trains or amounts is None else _view(plan, bundle),
         bundle=bundle,
         surveyed=amounts is not None,
         mapped_wkt={name: steady_wkt(ground, 2) for name, ground in mapped.items()},
         validation_cell_m=validation_cell_m(min(areas.values(), default=np.inf)),
     )
-
-
-def _photo(plan: Plan) -> Photo:
-    return Photo(plan.scenes, plan.scene_trees[0], plan.grid, plan.ground, plan.job, plan.as_of)
-
-
-def _view(plan: Plan, bundle: Bundle) -> View:
-    """Return how to show a plan's imagery to its `init` model. Two photos need not suit one way."""
-    if not (plan.scenes and bundle.decisiveness) or plan.job.later:
-        return AS_IT_IS
-    engine = load_engine(Path(str(plan.job.init)), "cpu", plan.job.precision)
-    return choose_view(engine, bundle, _photo(plan).scattered(bundle.bands))
+    return plan if trains or amounts is None else with_views(plan)
 
 
 def _mapped_ground(
     plan: Plan, classes: Sequence[FeatureClass], sample: Sample
 ) -> dict[str, shapely.Geometry]:
     """Return, by class name, the ground of the labels that cover only a part of the imagery."""
-    photo, told = _photo(plan), plan.told_area if plan.train_area_wkt else None
+    photo, told = Photo.of(plan), plan.told_area if plan.train_area_wkt else None
     grounds = {
         one.name: mapped_ground(one, sample.members(one), photo, told)
         for one in classes
@@ -267,13 +255,6 @@ def _overlap(
             "Check its CRS, and that longitude comes first."
         )
     return shared
-
-
-def _stored_crs(job: Job, scenes: Sequence[Scene], earlier: Plan | None) -> str | None:
-    """Return the CRS of a stored plan of the same ground, whose models another would lose."""
-    if not (earlier and scenes and earlier.job.area == job.area):
-        return None
-    return earlier.grid.crs if scene_stamps(earlier.scenes) == scene_stamps(scenes) else None
 
 
 def _bundle(job: Job, init: Bundle | None) -> Bundle:

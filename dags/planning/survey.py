@@ -16,6 +16,7 @@ from ...tiling.rasterise import VALIDATION_CELL_M, surfaces
 from ...tiling.schema import LABELS, LabelFrame
 from ...tiling.services.web import Services
 from ...tiling.stores import join, meets, shapes
+from .plan import Plan
 
 MOST_LABELS = 30_000
 """Of a class. The edge of so large a map matters little beside what lies within it."""
@@ -83,18 +84,32 @@ class Photo:
     services: Services
     as_of: float
 
+    @classmethod
+    def of(cls, plan: Plan, is_later: bool = False) -> "Photo":
+        """Return a plan's imagery, or the later photo of a comparison."""
+        scenes = plan.later_scenes if is_later else plan.scenes
+        return cls(scenes, plan.scene_trees[is_later], plan.grid, plan.ground, plan.job, plan.as_of)
+
+    def part(self, indexes: Sequence[int]) -> "Photo":
+        """Return the photo that some of its scenes make, without the others."""
+        if len(indexes) == len(self.scenes):
+            return self
+        scenes, outlines = [self.scenes[i] for i in indexes], self.outlines.geometries[[*indexes]]
+        ground = shapely.union_all(shapely.make_valid(outlines)) & self.ground
+        return replace(self, scenes=scenes, outlines=shapely.STRtree(outlines), ground=ground)
+
     def along(self, line: shapely.Geometry) -> Iterator[tuple[Box, np.ndarray]]:
         """Yield at most `WINDOWS` boxes spread along a line, each with its red, green and blue."""
         return self._read(self._windows.blocks(line & self.ground), 3)
 
-    def scattered(self, bands: int) -> list[np.ndarray]:
-        """Return at most `WINDOWS` images from all over the ground."""
+    def scattered(self, bands: int) -> Iterator[tuple[Box, np.ndarray]]:
+        """Yield at most `WINDOWS` boxes from all over the ground, each with its image."""
         side = np.sqrt(self.ground.area / WINDOWS) / self.grid.resolution
         coarse = replace(self.grid, block_size=max(int(side / WINDOW), 1) * WINDOW)
         cells = [coarse.polygon(coarse.box(cell)) for cell in coarse.blocks(self.ground)]
         parts = shapely.intersection(cells[:: len(cells) // WINDOWS + 1], self.ground)
         windows = self._windows.owners(parts[shapely.area(parts) > 0]).tolist()
-        return [image for _, image in self._read([Block(*one) for one in windows], bands)]
+        return self._read([Block(*one) for one in windows], bands)
 
     @property
     def _windows(self) -> Grid:

@@ -60,7 +60,7 @@ def describe_plan(run: Run) -> list[str]:
         "Fetch": _fetching(plan),
         "Grid": f"{plan.grid.crs} at {plan.grid.resolution:g} m, {_blocks(plan):,} block(s)",
         "Work": _work(plan),
-        "View": (view := str(plan.view)) and f"the model is surer of the imagery {view}",
+        "View": (views := plan.describe_views()) and f"the model is surer of {views}",
         "Disk": f"up to {_disk(plan)}; {_size(_free(run.folder.root))} is free",
         "Time": f"roughly {_time(plan)} on {cpu_count()} CPU core(s), downloads aside",
         "Warning": _shortage(run),

@@ -12,14 +12,17 @@ import numpy as np
 from pydantic import BaseModel
 
 from ..bundle import Bundle
-from ..decisiveness import PixelCounts, unfamiliar
+from ..decisiveness import FEWEST_PIXELS, PixelCounts, unfamiliar
+from ..turning import turned, turned_shape
 from .engines import Engine
-from .windows import trimmed
+from .windows import STRIDE, trimmed
 
 GAINS = 1.15, 1.3
 """The factors by which dark imagery is brightened, one after the other while each helps."""
 SURER = 1.05
 """A view replaces a plainer one if it makes the model so many times as decisive."""
+SURER_OF_NORTH = 1.03
+"""The same for another guess at a bundle's north. The resampling already counts against it."""
 KEPT = 0.8
 """A view must keep this share of the sure pixels: a model that sees little hesitates little."""
 PLANE = -2, -1
@@ -60,6 +63,45 @@ class View(BaseModel, frozen=True):
 AS_IT_IS = View()
 
 
+def turning(engine: Engine, degrees: float) -> Engine:
+    """Return an engine that sees its images turned anticlockwise, and turns its prediction back."""
+
+    def predict(images: np.ndarray) -> np.ndarray:
+        seen = engine.predict(np.array([turned_whole(image, degrees) for image in images]))
+        return np.array([turned(planes, -degrees, images.shape[-2:]) for planes in seen])
+
+    return engine._replace(predict=predict) if degrees else engine
+
+
+def turned_whole(image: np.ndarray, degrees: float) -> np.ndarray:
+    """Return (bands, rows, columns) turned anticlockwise, in a frame that a network can take."""
+    return turned(image, degrees, turned_shape(image.shape, degrees, STRIDE)) if degrees else image
+
+
+def choose_turn(
+    engine: Engine, bundle: Bundle, images: Sequence[np.ndarray], turns: Sequence[float]
+) -> float:
+    """Return the turn, in degrees anticlockwise, that makes a model clearly surer, or else 0.
+
+    Args:
+        engine: Runs the model.
+        bundle: Describes it.
+        images: Each uint8 (bands, rows, columns), with 0 for no data.
+        turns: Those to try.
+    """
+
+    def totals(degrees: float) -> list[PixelCounts]:
+        parts = _counts(turning(engine, degrees), bundle, images)
+        return [PixelCounts.total(parts, name) for name in bundle.classes]
+
+    plain = totals(0)
+    if sum(one.possible for one in plain) < FEWEST_PIXELS:
+        return 0
+    scores = {0.0: SURER_OF_NORTH * _decisiveness(plain, plain)}
+    scores |= {degrees: _decisiveness(totals(degrees), plain) for degrees in turns if degrees}
+    return max(scores, key=scores.__getitem__)
+
+
 def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) -> View:
     """Return the view in which a model is surest of some imagery, if that is unfamiliar to it.
 
@@ -68,25 +110,21 @@ def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) ->
         bundle: Describes it.
         images: Each uint8 (bands, rows, columns), with 0 for no data.
     """
-    images = [trimmed(image) for image in images if image[0].any()]
 
     @cache
     def counts(view: View) -> list[dict[str, PixelCounts]]:
-        predict = view.of(engine).predict
-        seen = (predict(image[None])[0] * (image[0] > 0) for image in images)
-        return [PixelCounts.by_class(probabilities, bundle) for probabilities in seen]
+        return _counts(view.of(engine), bundle, images)
 
     if not (names := unfamiliar(counts(AS_IT_IS), bundle)):
         return AS_IT_IS
     log.info("The model is unsure of this imagery. Trying it turned, mirrored and brighter.")
 
     def decisiveness(view: View) -> float:
-        """Return that over the unfamiliar classes. A class of which it loses much counts 0."""
-        totals = ([PixelCounts.total(counts(v), name) for v in (view, AS_IT_IS)] for name in names)
-        return sum(now.decisiveness for now, plain in totals if now.sure >= KEPT * plain.sure)
+        totals = ([PixelCounts.total(counts(v), name) for name in names] for v in (view, AS_IT_IS))
+        return _decisiveness(*totals)
 
-    turned = (View(quarter_turns=n, is_mirrored=m) for m, n in product((False, True), range(4)))
-    best = max(turned, key=decisiveness)
+    views = (View(quarter_turns=n, is_mirrored=m) for m, n in product((False, True), range(4)))
+    best = max(views, key=decisiveness)
     if decisiveness(best) < SURER * decisiveness(AS_IT_IS):
         best = AS_IT_IS
     for gain in GAINS:
@@ -95,3 +133,17 @@ def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) ->
             break
         best = brighter
     return best
+
+
+def _counts(
+    engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]
+) -> list[dict[str, PixelCounts]]:
+    """Return, for each image with data, each class's possible and sure pixels."""
+    filled = (trimmed(image) for image in images if image[0].any())
+    seen = (engine.predict(image[None])[0] * (image[0] > 0) for image in filled)
+    return [PixelCounts.by_class(probabilities, bundle) for probabilities in seen]
+
+
+def _decisiveness(counts: Sequence[PixelCounts], plain: Sequence[PixelCounts]) -> float:
+    """Return the sum over some classes. One that lost many of its `plain` sure pixels counts 0."""
+    return sum(now.decisiveness for now, then in zip(counts, plain) if now.sure >= KEPT * then.sure)

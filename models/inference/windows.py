@@ -14,18 +14,21 @@ STRIDE = 32
 Pair = tuple[int, int]
 
 
-def predict(engine: Engine, image: np.ndarray, window: int) -> np.ndarray:
+def predict(
+    engine: Engine, image: np.ndarray, window: int, where: np.ndarray | bool = True
+) -> np.ndarray:
     """Return the probabilities for an image less its `MARGIN`.
 
     Args:
         engine: Runs the network.
         image: uint8 (bands, rows + 2 * MARGIN, columns + 2 * MARGIN), with 0 for no data.
         window: The pixels on a side of the squares that are predicted one by one.
+        where: Boolean (rows, columns), the pixels to predict.
 
     Returns:
-        uint8 (outputs, rows, columns), from 0 to 255, and 0 where the image has no data.
+        uint8 (outputs, rows, columns), from 0 to 255, and 0 at other pixels and at no data.
     """
-    valid = image[0, MARGIN:-MARGIN, MARGIN:-MARGIN] > 0
+    valid = (image[0, MARGIN:-MARGIN, MARGIN:-MARGIN] > 0) & where
     probabilities = np.zeros((engine.outputs, *valid.shape), np.uint8)
     rim, inner = 2 * MARGIN, np.s_[:, MARGIN:-MARGIN, MARGIN:-MARGIN]
     for (height, width), corners in _windows(valid, window).items():

@@ -49,12 +49,27 @@ class Move(NamedTuple):
 
     @classmethod
     def draw(
-        cls, augmentation: Augmentation, side: int, centre: list[int], rng: np.random.Generator
+        cls,
+        augmentation: Augmentation,
+        side: int,
+        centre: list[int],
+        rng: np.random.Generator,
+        turn: float | None = None,
     ) -> "Move":
-        """Return a random move. A warp brings the window's `centre` (column, row) to the middle."""
-        affine, quarters, is_mirrored = None, 0, False
+        """Return a random move.
+
+        Args:
+            augmentation: Which kinds of move are drawn.
+            side: Of the crop, in pixels.
+            centre: The window's column and row that a warp brings to the middle.
+            rng: Draws the move.
+            turn: If given, the crop is always warped, by so many more degrees anticlockwise.
+        """
+        affine, quarters, is_mirrored, degrees, zoom = None, 0, False, turn or 0.0, 1.0
         if augmentation.is_affine:
-            degrees, zoom = rng.uniform(-MAX_DEGREES, MAX_DEGREES), MAX_ZOOM ** rng.uniform(-1, 1)
+            degrees += rng.uniform(-MAX_DEGREES, MAX_DEGREES)
+            zoom = MAX_ZOOM ** rng.uniform(-1, 1)
+        if augmentation.is_affine or turn is not None:
             affine = cv2.getRotationMatrix2D(centre, degrees, zoom)
             affine[:, 2] += side / 2 - np.array(centre)
         if augmentation.is_dihedral:

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from ..crops import BATCH, CROP, Batch, BatchShape
+from ..turning import turn_between
 from .augmentation import Augmentation, ColourJitter, Move
 
 CELL = 8
@@ -35,6 +36,8 @@ class Sample(NamedTuple):
     """Both arrays that `centres` returns, one after the other."""
     cells: tuple[int, int]
     """The lengths of those two arrays."""
+    north: float = 0
+    """Where north points in the block, in degrees anticlockwise from up."""
 
 
 def centres(target: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +73,7 @@ class Sampler:
         samples: The blocks. At least one must have a cell with weight.
         outputs: How many planes the targets and weights are unpacked to.
         augmentation: How each crop is moved.
+        north: Where north is to point in the crops, before that. With None, they are not turned.
     """
 
     def __init__(
@@ -77,9 +81,12 @@ class Sampler:
         samples: Sequence[Sample],
         outputs: int,
         augmentation: Augmentation = Augmentation.NONE,
+        north: float | None = None,
     ) -> None:
         self.samples, self.outputs, self.augmentation = samples, outputs, augmentation
         self.cumulative_cells = np.cumsum([sample.cells for sample in samples], axis=0).T.copy()
+        self.north = north
+        self.is_turned = any(turn_between(sample.north, north) for sample in samples)
         self._open = lru_cache(OPEN_FILES)(partial(_map, layouts={}))
 
     def batch(self, *seed: int) -> Batch:
@@ -89,7 +96,7 @@ class Sampler:
     def windows(self, shape: BatchShape, *seed: int) -> Windows:
         """Return the batch that a seed determines, for `augment` or for a GPU to augment."""
         rng = np.random.default_rng(seed)
-        side = 2 * shape.side if self.augmentation.is_affine else shape.side
+        side = 2 * shape.side if self.augmentation.is_affine or self.is_turned else shape.side
         bands = len(self._open(self.samples[0].image))
         planes, moves = np.empty((shape.crops, bands + 2, side, side), np.uint8), []
         for window in planes:
@@ -99,7 +106,9 @@ class Sampler:
             top = min(max(row - side // 2, 0), rows - side)
             left = min(max(column - side // 2, 0), columns - side)
             np.concatenate([a[:, top : top + side, left : left + side] for a in arrays], out=window)
-            moves.append(Move.draw(self.augmentation, shape.side, [column - left, row - top], rng))
+            centre = [column - left, row - top]
+            turn = turn_between(sample.north, self.north) if self.is_turned else None
+            moves.append(Move.draw(self.augmentation, shape.side, centre, rng, turn))
         return Windows(planes, moves, ColourJitter.draw(shape.crops, bands, rng))
 
     def augment(self, windows: Windows) -> Batch:

@@ -1,0 +1,119 @@
+"""Which way up a job's model sees the ground: the grid, the model's north, each flight's view."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from ...core.errors import MapmendError
+from ...core.folder import RunFolder
+from ...models.bundle import Bundle
+from ...models.inference.engines import Engine, load_engine
+from ...models.inference.views import AS_IT_IS, choose_turn, choose_view, turned_whole
+from ...models.turning import turn_between
+from ...pipeline.survey.flights import flights
+from ...tiling.grid import WGS84, crs_for, north_angles, project, steady_wkt
+from ...tiling.imagery.scenes import Scene
+from .job import Job
+from .plan import FlightView, Plan, on_grid, scene_stamps
+from .survey import Photo
+
+ALBERS = "EPSG:5070"
+CONUS = shapely.Polygon(
+    [(-125.5, 49.5), (-125.5, 32), (-117, 31), (-97, 24), (-80, 24), (-66, 44), (-66, 49.5)]
+)
+"""In degrees, where the bundles that record no north were trained on `ALBERS`."""
+ALBERS_NORTHS = -14, -7, 0, 7, 14
+"""Where north points on `ALBERS`, from the west coast to the east coast."""
+
+
+def choose_crs_and_north(
+    job: Job,
+    scenes: Sequence[Scene],
+    area: shapely.Geometry,
+    ground: shapely.Geometry,
+    earlier: Plan | None,
+) -> tuple[str, float | None]:
+    """Return the CRS of a job's grid, and its model's `Bundle.north`.
+
+    The grid is turned as the model is, so that the imagery is resampled only once.
+
+    Args:
+        job: The settings.
+        scenes: The job's, if they are found yet.
+        area: The job's, in degrees.
+        ground: The part of the area that has imagery.
+        earlier: The run folder's plan. The same ground keeps its grid, and with that its models.
+    """
+    north = _recorded_north(Path(job.init)) if job.init else 0
+    if north is None:
+        north = _albers_north(ground)
+    if not (earlier and _is_same_ground(scenes, area, earlier)):
+        return crs_for(ground, north), north
+    if earlier.bundle.north is None:
+        return earlier.grid.crs, Bundle.read(Path(job.init)).north if job.init else None
+    return earlier.grid.crs, north
+
+
+def _is_same_ground(scenes: Sequence[Scene], area: shapely.Geometry, earlier: Plan) -> bool:
+    """Return whether a plan has these scenes, or this area in degrees if either has no scenes."""
+    if scenes and earlier.scenes:
+        return scene_stamps(scenes) == scene_stamps(earlier.scenes)
+    if not np.isfinite(project(area, WGS84, earlier.grid.crs).bounds).all():
+        return False
+    return steady_wkt(on_grid(area, earlier.grid), 3) == earlier.area_wkt
+
+
+def _recorded_north(bundle: Path) -> float | None:
+    """Return the north that a bundle records, or else the run folder that it lies in."""
+    north, folder = Bundle.read(bundle).north, RunFolder(bundle.parent)
+    if north is None and bundle == folder.model:
+        with suppress(MapmendError, ValueError):  # it was copied to where no plan is
+            return Plan.read(folder).trained_north
+    return north
+
+
+def _albers_north(ground: shapely.Geometry) -> float:
+    """Return the north of a bundle that records none, if it was trained on some ground."""
+    if not CONUS.contains(middle := ground.point_on_surface()):
+        return 0
+    xy = shapely.get_coordinates(project(middle, WGS84, ALBERS))
+    return round(float(north_angles(xy, ALBERS)[0]), 1)
+
+
+def with_views(plan: Plan) -> Plan:
+    """Return a plan that uses its `init` model as it is, with the views that suit the imagery.
+
+    If nothing records the model's north, the one of which it is surest replaces the guess.
+    """
+    init, bundle = Path(str(plan.job.init)), plan.bundle
+    is_guessed = bundle.north is not None and _recorded_north(init) is None
+    if not (plan.scenes and (is_guessed or bundle.decisiveness)):
+        return plan
+    engine = load_engine(init, "cpu", plan.job.precision)
+    if bundle.north is not None and is_guessed:
+        turns = [turn_between(bundle.north, other) for other in ALBERS_NORTHS]
+        turn = choose_turn(engine, bundle, _images(Photo.of(plan), bundle), turns)
+        bundle = bundle.model_copy(update={"north": round(bundle.north + turn, 1)})
+    views = _flight_views(plan, engine, bundle) if bundle.decisiveness else ()
+    return plan.replace(bundle=bundle, views=tuple(views))
+
+
+def _flight_views(plan: Plan, engine: Engine, bundle: Bundle) -> Iterator[FlightView]:
+    """Yield the view of each flight that the model is surer of in another than the plain one."""
+    for is_later in (False, True) if plan.later_scenes else (False,):
+        photo = Photo.of(plan, is_later)
+        for members in flights(photo.scenes, photo.outlines.geometries):
+            view = choose_view(engine, bundle, _images(photo.part(members), bundle))
+            if view != AS_IT_IS:
+                yield FlightView(is_later=is_later, scenes=tuple(members), view=view)
+
+
+def _images(photo: Photo, bundle: Bundle) -> list[np.ndarray]:
+    """Return windows from all over a photo, each with north where a model has it."""
+    return [
+        turned_whole(image, turn_between(photo.grid.north([box])[0], bundle.north))
+        for box, image in photo.scattered(bundle.bands)
+    ]
