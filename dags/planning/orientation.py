@@ -89,16 +89,14 @@ def with_views(plan: Plan) -> Plan:
     If nothing records the model's north, the one of which it is surest replaces the guess.
     """
     init, bundle = Path(str(plan.job.init)), plan.bundle
-    is_guessed = bundle.north is not None and _recorded_north(init) is None
-    if not (plan.scenes and (is_guessed or bundle.decisiveness)):
+    if not (plan.scenes and bundle.decisiveness):
         return plan
     engine = load_engine(init, "cpu", plan.job.precision)
-    if bundle.north is not None and is_guessed:
+    if bundle.north is not None and _recorded_north(init) is None:
         turns = [turn_between(bundle.north, other) for other in ALBERS_NORTHS]
         turn = choose_turn(engine, bundle, _images(Photo.of(plan), bundle), turns)
         bundle = bundle.model_copy(update={"north": round(bundle.north + turn, 1)})
-    views = _flight_views(plan, engine, bundle) if bundle.decisiveness else ()
-    return plan.replace(bundle=bundle, views=tuple(views))
+    return plan.replace(bundle=bundle, views=tuple(_flight_views(plan, engine, bundle)))
 
 
 def _flight_views(plan: Plan, engine: Engine, bundle: Bundle) -> Iterator[FlightView]:
