@@ -28,9 +28,11 @@ class Proposal(StrEnum):
 
 
 class Obstacle(StrEnum):
-    """Why a label that the model does not see is kept, and is not `unseen`."""
+    """Why the photo cannot tell whether a label is right. The label is kept, and not `unseen`."""
 
     NO_DATA = "no_data"
+    NEWER = "newer"
+    """The feature is known to be newer than the photo, which shows other ground in its place."""
     TOO_SMALL = "too_small"
     SHADOW = "shadow"
     CANOPY = "canopy"
