@@ -1,19 +1,57 @@
-"""Hiding tokens. An address's query or password may be one, so neither is written anywhere."""
+"""Keeping secrets in: an address's query and password, and a database's connection string."""
 
 import re
 from typing import Any
 
+from .errors import InputError
+
 HIDDEN = "[hidden]"
 QUERY = re.compile(r"""((?:://|/vsi)[^\s?]*\?)[^\s'"]*[^\s'".,:)]""")
 PASSWORD = re.compile(r"(://)[^\s/]+(?=@)")
+CONNECTION = re.compile(
+    r"""(?:
+        \b(?:pgb?|mysql|mssql|odbc|oci|georaster|hana|idb|sde|jdbc):(?=\S|\s+\w+\s*=)
+        | \b(?:postgres(?:ql)?|postgis|mariadb|mysql|mssql|sqlserver|oracle|mongodb)(?:\+\w+)?:/
+        | (?:password|passwd|\bpwd)\s*=
+    ).*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""GDAL's prefix for a database, a database's URL or a password, with the rest of its line.
+
+Each database quotes in its own way, so nothing short of the line's end is sure to be past it.
+"""
+LOGIN = re.compile(
+    r"""(?:^|[\s;])(?:host(?:addr)?|dbname|database|service|server|dsn|uid|user)\s*=[^/\\]*$
+    | ^[^\s/\\:@]+:(?![/\\])\S+@""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""A connection string with none of those, such as `host=db user=ann` or `ann:secret@db`."""
+ADDRESS = re.compile(r"(?:https?|ftp|s3|gs|az)://|/vsi", re.IGNORECASE)
+"""The start of the address of a file, whose query may name a password."""
 
 
 def redact(value: Any) -> Any:
-    """Return text, or any JSON value, with the query and password of every address hidden."""
+    """Return text, or any JSON value, with the secrets of addresses and databases hidden."""
     if isinstance(value, dict):
         return {redact(name): redact(item) for name, item in value.items()}
     if isinstance(value, list):
         return [redact(item) for item in value]
     if isinstance(value, str):
-        return PASSWORD.sub(rf"\1{HIDDEN}", QUERY.sub(rf"\1{HIDDEN}", value))
+        value = PASSWORD.sub(rf"\1{HIDDEN}", QUERY.sub(rf"\1{HIDDEN}", value))
+        return CONNECTION.sub(HIDDEN, value)
     return value
+
+
+def refuse_connection(source: object, name: str) -> None:
+    """Raise `InputError` if a source is a database's connection string, without quoting it.
+
+    Args:
+        source: What the user gave in place of a file, an address or a place name.
+        name: The setting that holds it, for the message.
+    """
+    text = str(source).strip()
+    if not ADDRESS.match(text) and (CONNECTION.search(text) or LOGIN.search(text)):
+        raise InputError(
+            f"`{name}` is a database's connection string, and mapmend reads files. Save the data "
+            "as one, with `ogr2ogr` or `gdal_translate`, and give that."
+        )

@@ -3,6 +3,7 @@
 import difflib
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ...core.errors import InputError
+from ...core.secrets import refuse_connection
 from ...models.bundle import Family
 from ...pipeline.mend.rules import ADD_ABOVE
 from ...tiling.areas import is_file
@@ -37,6 +39,7 @@ PATHS = (
     "cache",
 )
 """The settings that may hold a path."""
+BACKSLASH = "In double quotes a backslash is an escape. Write paths with slashes or single quotes."
 
 
 def _text(value: Any) -> Any:
@@ -74,7 +77,7 @@ def _distinct(bands: tuple[int, ...]) -> tuple[int, ...]:
 
 Text = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 Sources = Annotated[tuple[Annotated[Text, AfterValidator(_quoted)], ...], BeforeValidator(_sources)]
-Area = Annotated[str, BeforeValidator(_area)]
+Area = Annotated[str, BeforeValidator(_area), AfterValidator(_quoted)]
 Band = Annotated[int, Field(ge=1, strict=True)]
 Bands = Annotated[
     tuple[Band, ...],
@@ -148,6 +151,8 @@ class Job(Services):
     scheduler: Text | None = None
 
     def __init__(self, /, **settings: Any) -> None:
+        for name, source in _paths(settings):
+            refuse_connection(source, name)
         try:
             super().__init__(**settings)
         except ValidationError as error:
@@ -194,13 +199,18 @@ class Job(Services):
             path: The job file.
             overrides: Settings that replace the file's.
         """
+        refuse_connection(path, "config")
         path = Path(path)
         try:
             settings = tomllib.loads(path.read_text("utf-8-sig"))
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot read the job file {path}: {error}. It must be TOML, saved as UTF-8."
-            ) from error
+            is_escape = re.match("Unescaped|Invalid hex|Escaped character", str(error))
+            remedy = BACKSLASH if is_escape else "It must be TOML, saved as UTF-8."
+            raise InputError(f"Cannot read the job file {path}: {error}. {remedy}") from error
+        for name, source in _paths(settings):
+            refuse_connection(source, name)  # before it is joined to the file's folder
+            if re.search(r"[\b\t\n\f\r]", source):
+                raise InputError(f"`{name}` in {path} holds a control character. {BACKSLASH}")
         return cls(**_overridden(_anchored(settings, path.parent), overrides))
 
     def replace(self, **overrides: Any) -> "Job":
@@ -210,6 +220,18 @@ class Job(Services):
     def anchored(self) -> "Job":
         """Return the job with absolute paths, for a process with another working directory."""
         return Job(**_anchored(self.model_dump(mode="json"), Path.cwd()))
+
+
+def _paths(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield each value that may be a path, with its setting's name. They are not yet validated."""
+    for name in PATHS:
+        value = settings.get(name, ())
+        values = value if isinstance(value, list | tuple | set) else [value]
+        yield from ((name, str(one)) for one in values)
+    classes = settings.get("classes")
+    for declared in classes.values() if isinstance(classes, dict) else ():
+        own = dict(declared) if isinstance(declared, dict | OwnClass) else {"labels": declared}
+        yield from (("classes", source) for _, source in _paths(own))
 
 
 def _overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:

@@ -117,3 +117,10 @@ def test_a_model_from_elsewhere_mends_new_labels_only_once_they_are_tiled(
     labels = gpd.read_file(town.truth)
     assert {*read_map(tmp_path, "buildings").index} >= {*labels.id[labels.building.notna()]}
     refused(job.replace(resolution=0.5), tmp_path / "other", "was trained at 1.0 m")
+
+
+@pytest.mark.parametrize("path", [r"new\buildings.gpkg", r"data\map.gpkg", r"C:\Users\map.gpkg"])
+def test_a_backslash_in_double_quotes_is_explained(tmp_path, path):
+    (file := tmp_path / "job.toml").write_text(f'imagery = "a.tif"\nlabels = ["{path}"]')
+    with pytest.raises(InputError, match="slashes or single quotes"):
+        Job.load(file)
