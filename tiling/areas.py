@@ -1,7 +1,9 @@
 """Areas in degrees: from a box, a vector file or a place name."""
 
+import logging
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +11,24 @@ import shapely
 from pyproj import Geod
 
 from ..core.errors import InputError
-from .vectors import read_batches, repair
+from ..core.secrets import redact, refuse_connection
+from . import vectors
+from .formats.layer import Layer
 
 NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*"
 BOX = re.compile(",".join([NUMBER] * 4))
 NUMBERS = re.compile(r"(?!\d{5}$)[-+\d\s.,;()\[\]]*")
 """A box, well written or not. Five digits are a ZIP code."""
-PATH = re.compile(r"[/\\]|\.[A-Za-z]{3,}$")
-"""Text with a folder or a suffix, which is meant as a file."""
+PATH = re.compile(r"[/\\*=]|\.[A-Za-z]{3,}$")
+"""Text with a folder, a suffix or a sign that no place name has, which is meant as a file."""
+LAYER_NAME = re.compile(
+    r"(study|project|work|survey|site|train(ing)?|city|town|county|municipal)?"
+    r"(area(ofinterest)?|aoi|boundary|extent|limits?)"
+)
+"""The names of a layer that holds an area, in lower case and letters alone."""
 STEP_DEGREES = 0.005
 """Edges get a vertex this often, so that they keep their course in another CRS."""
+log = logging.getLogger("mapmend")
 
 
 def is_file(text: str, folder: Path) -> bool:
@@ -35,24 +45,57 @@ def read_area(
     """Return the area, in degrees, that the user's text describes.
 
     Args:
-        text: A box `W,S,E,N` in degrees, a vector file whose polygons are merged, or a place name.
+        text: A box `W,S,E,N` in degrees, a place name, or a vector file, folder or glob, whose
+            polygons are merged. Of several layers of polygons, one named as an area is taken.
         find_place: Returns a place's outline in degrees. Without it, a name is taken as a file.
     """
+    refuse_connection(text, "area")
     if NUMBERS.fullmatch(text):
         return _box(text).segmentize(STEP_DEGREES)
     if find_place and not is_file(text, Path.cwd()):
         return find_place(text).segmentize(STEP_DEGREES)
-    path = Path(text).expanduser()
-    if not path.is_file():
+    try:
+        paths = vectors.find_files(text, "area")
+    except InputError:
         raise InputError(
-            f"The area {text} is not a file. Give a vector file, a box W,S,E,N in degrees, "
+            f"The area {redact(text)} is not a file. Give a vector file, a box W,S,E,N in degrees, "
             "or a place name."
+        ) from None
+    return merge(_area_polygons(text, paths)).segmentize(STEP_DEGREES)
+
+
+def is_area_name(name: str) -> bool:
+    """Return whether a layer is named as an area is, such as `study_area` or `CityLimits`."""
+    return bool(LAYER_NAME.fullmatch(re.sub(r"[^a-z]", "", name.lower())))
+
+
+def _area_polygons(source: str, paths: Sequence[Path]) -> list[shapely.Geometry]:
+    """Return the polygons of the one layer of a source that is its area."""
+    layers = [layer for path in paths for layer in vectors.find_layers(path, len(paths) > 1)]
+    named = [layer for layer in layers if is_area_name(layer.name)]
+    found = _polygons(named) or _polygons(layers)
+    if not found:
+        raise InputError(f"The area {source} holds no polygon. Draw the area as one or more.")
+    if len(found) > 1:
+        raise InputError(
+            f"Cannot tell which layer of {source} is the area. It has polygons in "
+            f"{', '.join(found)}. Save the area as a file of its own."
         )
-    geometries = [shape for batch in read_batches(path) for shape in repair(batch.geometries)]
-    polygons = [shape for shape in geometries if shapely.get_dimensions(shape) == 2]
-    if not polygons:
-        raise InputError(f"The area {text} holds no polygon. Draw the area as one or more.")
-    return merge(polygons).segmentize(STEP_DEGREES)
+    [(name, polygons)] = found.items()
+    if len(layers) > 1:
+        log.info("Layer:   %s of %s is the area", name, Path(source).name)
+    return polygons
+
+
+def _polygons(layers: Sequence[Layer]) -> dict[str, list[shapely.Geometry]]:
+    """Return the polygons of the layers that have any, by name. Numbered files are one layer."""
+    found: dict[str, list[shapely.Geometry]] = defaultdict(list)
+    for layer in layers:
+        name = layer.name if layer.in_database else re.sub(r"\d+", "*", layer.name)
+        for batch in vectors.read_layer(layer):
+            geometries = vectors.repair(shapely.force_2d(batch.geometries))
+            found[name] += [*geometries[shapely.get_dimensions(geometries) == 2]]
+    return {name: polygons for name, polygons in found.items() if polygons}
 
 
 def _box(text: str) -> shapely.Polygon:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from ..core.errors import InputError
+from ..core.files import expand
 from .formats import gdal, parquet
 from .formats.layer import Layer, Table
 from .grid import WGS84
@@ -27,6 +28,13 @@ BATCH = 50_000
 """Features in a batch."""
 MOST_VERTICES = 1_000_000
 """A file is refused if one feature has more."""
+SUFFIXES = (
+    *(".gpkg", ".geojson", ".json", ".geojsonl", ".geojsons", ".shp", ".zip", ".parquet"),
+    *(".geoparquet", ".fgb", ".gdb", ".csv", ".csv.gz", ".tsv", ".ndjson", ".geojson.gz"),
+    ".geojsonl.gz",
+)
+"""Of the vector files that are taken from a folder or a glob."""
+NOT_CLOSED = "its outline is not closed"
 UNREADABLE = (
     *(DataSourceError, DataLayerError, pa.ArrowException, CRSError, json.JSONDecodeError),
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError),
@@ -76,14 +84,23 @@ class Batch:
         return replace(self, geometries=self.geometries[kept], **taken)
 
 
-def read_batches(path: Path) -> Iterator[Batch]:
-    """Yield every feature of every layer of a file, in two dimensions.
+def find_files(source: str, what: str, suffixes: Sequence[str] = SUFFIXES) -> list[Path]:
+    """Return the vector files that a name, a folder or a glob stands for.
 
-    Raise `InputError` if the file is unusable.
+    A geodatabase is a folder, and counts as one file.
+
+    Args:
+        source: What the user gave.
+        what: What the files are, for the message when there are none.
+        suffixes: Those that count in a folder or a glob.
     """
-    for layer in find_layers(path):
-        for batch in read_layer(layer):
-            yield replace(batch, geometries=shapely.force_2d(batch.geometries))
+    found = expand(source, (*suffixes, ".gdbtable"), what)
+    files = (path.parent if path.suffix.lower() == ".gdbtable" else path for path in found)
+    return [path for path in dict.fromkeys(files) if path.is_file() or _is_geodatabase(path)]
+
+
+def _is_geodatabase(path: Path) -> bool:
+    return any(file.suffix.lower() == ".gdbtable" for file in path.iterdir())
 
 
 def find_layers(path: Path, or_none: bool = False) -> list[Layer]:
@@ -93,7 +110,7 @@ def find_layers(path: Path, or_none: bool = False) -> list[Layer]:
     if not (layers or or_none):
         raise InputError(
             f"Cannot read {path} as a vector file: it has no layer with geometry. A CSV needs WKT "
-            "in a column `WKT` or `geometry`, named in its first line, and Parquet needs "
+            "in a column `WKT` or `geometry`, named in its header, and Parquet needs "
             "GeoParquet's metadata or a column of the type Geometry."
         )
     return layers
@@ -129,7 +146,25 @@ def to_batch(table: Table, layer: Layer) -> Batch:
         geometries = _in_degrees(table.geometries, table.crs, layer)
         schema = table.columns.schema if table.is_typed else None
         rows, own_class = _rows(table), layer.own_class
-        return Batch(geometries, rows, keys=table.keys, schema=schema, own_class=own_class)
+        batch = Batch(geometries, rows, keys=table.keys, schema=schema, own_class=own_class)
+    return _filled(batch) if layer.has_outlines else batch
+
+
+def _filled(batch: Batch) -> Batch:
+    """Return a batch with the polygon within each closed line. An open line gets a problem."""
+    geometries, is_ring = batch.geometries.copy(), are_rings(batch.geometries)
+    for index in np.flatnonzero(is_ring):
+        outer, *others = rings = [*map(shapely.Polygon, shapely.get_parts(geometries[index]))]
+        geometries[index] = shapely.make_valid(shapely.MultiPolygon(rings)) if others else outer
+    problems = np.where(shapely.get_dimensions(geometries) == 1, NOT_CLOSED, "").tolist()
+    return replace(batch, geometries=geometries, problems=problems)
+
+
+def are_rings(geometries: np.ndarray) -> np.ndarray:
+    """Return whether each geometry is a line whose every part closes round some ground."""
+    parts, owners = shapely.get_parts(geometries, return_index=True)
+    is_ring = shapely.is_closed(parts) & (shapely.get_num_points(parts) > 3)
+    return np.isin(np.arange(len(geometries)), np.setdiff1d(owners, owners[~is_ring]))
 
 
 def _reader(path: Path) -> ModuleType:
@@ -210,6 +245,8 @@ def repair(geometries: np.ndarray) -> np.ndarray:
     mixed = shapely.get_type_id(geometries) == shapely.GeometryType.GEOMETRYCOLLECTION
     for index in np.flatnonzero(mixed):
         parts = shapely.get_parts(geometries[index])
+        while (shapely.get_type_id(parts) == shapely.GeometryType.GEOMETRYCOLLECTION).any():
+            parts = shapely.get_parts(parts)
         dimensions = np.where(shapely.is_empty(parts), -1, shapely.get_dimensions(parts))
         geometries[index] = shapely.union_all(parts[dimensions == dimensions.max()])
     return geometries

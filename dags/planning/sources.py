@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import shapely
@@ -11,10 +12,12 @@ from ...core.classes import FeatureClass, tagged
 from ...tiling.areas import read_area
 from ...tiling.labels.downloads import Download, plan_osm, planned
 from ...tiling.labels.files import find_labels
+from ...tiling.labels.osm import is_osm
 from ...tiling.margins import with_margin
 from ...tiling.services.places import find_place
-from ...tiling.services.web import Cache, is_url
+from ...tiling.services.web import Cache, is_url, is_web
 from .job import OSM, Job
+from .plan import Plan
 
 MARGIN_DEGREES = 0.002
 """Sources count from this far outside the area: some 150 m."""
@@ -29,7 +32,10 @@ class Sources:
     exact_margins: bool = False
 
     def area(self, text: str) -> shapely.Geometry:
-        """Return the area, in degrees, that a place name, a file or `W,S,E,N` describes."""
+        """Return the area, in degrees, that a place name, a file, a URL or `W,S,E,N` describes."""
+        if is_web(text):
+            (file := planned("url", text, self.cache)).fetch(self.cache)
+            text = str(file.path(self.cache))
         url, in_the_us = self.job.nominatim_url, self.job.uses_naip
         return read_area(text, partial(find_place, url=url, cache=self.cache, in_the_us=in_the_us))
 
@@ -45,13 +51,36 @@ class Sources:
             for name, declared in self.job.classes.items()
         }
 
-    def downloads(self, area: shapely.Geometry, classes: Sequence[FeatureClass]) -> list[Download]:
-        """Return the labels to fetch: URLs, and OpenStreetMap's for an area in degrees."""
+    def downloads(
+        self,
+        area: shapely.Geometry,
+        classes: Sequence[FeatureClass],
+        imaged: shapely.Geometry | None = None,
+        earlier: Plan | None = None,
+    ) -> list[Download]:
+        """Return the labels to fetch: URLs, and OpenStreetMap's.
+
+        Args:
+            area: The job's, in degrees.
+            classes: The job's.
+            imaged: The part of the area that is known to have imagery. By default, all of it.
+            earlier: The plan that the run folder holds, if any.
+        """
         job = self.job
         named = [planned("url", source, self.cache) for source in job.labels if is_url(source)]
-        if OSM in job.labels:
-            return named + plan_osm(self.widened(area), job, self.cache, tagged(classes))
-        return named
+        if OSM not in job.labels:
+            return named
+        files = [*chain(*self.label_files().values()), *(one.path(self.cache) for one in named)]
+        extracts_alone = any(map(is_osm, files)) or self._took_extracts_alone(earlier)
+        ground = area if imaged is None else imaged
+        wanted = self.widened(area), job, self.cache, tagged(classes), ground, extracts_alone
+        return named + plan_osm(*wanted)
+
+    def _took_extracts_alone(self, earlier: Plan | None) -> bool:
+        """Return whether a stored plan of the area did. More downloads would cost it its models."""
+        if not (earlier and earlier.scenes and earlier.job.area == self.job.area):
+            return False
+        return {one.source for one in earlier.downloads} - {"url"} == {"geofabrik"}
 
     def widened(self, area: shapely.Geometry) -> shapely.Geometry:
         """Return an area in degrees with the margin in which sources count."""

@@ -1,13 +1,17 @@
 """What a plan says of its labels."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from datetime import date
 from pathlib import Path
 
 from ...core.classes import CLASSES
 from ...preview.report.findings import describe_extent
+from ...tiling.labels.downloads import describe_empty_boxes
 from ...tiling.labels.osm import is_osm
 from ...tiling.layers.choice import LISTED, LayerChoice
+from ...tiling.services.web import DAY_S
 from ..planning.plan import Plan
 from .metrics import mapped_ground
 
@@ -24,13 +28,31 @@ def describe_labels(plan: Plan) -> list[tuple[str, str]]:
     lines = [("Labels", f"{_names(group, 3)}: {_counts(group)}") for group in groups.values()]
     if osm := [path.name for path in map(Path, plan.labels) if is_osm(path)]:
         lines.append(("Labels", f"{', '.join(osm[:LISTED])}: OpenStreetMap, sorted by its tags"))
+    lines.append(("Labels", _download_age(plan)))
     by_reason = defaultdict(list)
     for choice in plan.layers:
         if choice.passed_over:
             by_reason[choice.passed_over].append(choice)
     for reason, group in by_reason.items():
         lines.append(("Unused", f"{_names(group, LISTED)}: passed over ({reason})"))
+    lines.append(("Warning", describe_empty_boxes(plan.downloads, plan.cache)))
     return [*lines, ("Classes", _classes(plan)), ("Mapped", _mapped(plan))]
+
+
+def _download_age(plan: Plan) -> str:
+    """Return in words how old a run folder's downloads are, and how to get new ones, or else ""."""
+    paths = [one.path(plan.cache) for one in plan.downloads]
+    # Another job may have renewed the cache since this one tiled its labels.
+    times = [path.stat().st_mtime for path in paths if path.exists()]
+    fetched = min([plan.as_of, *times])
+    days = int((time.time() - fetched) / DAY_S)
+    if not (paths and (times or days)):
+        return ""
+    is_osm_job = any(one.source != "url" for one in plan.downloads)
+    age = f"{days:,} day(s) old" if days else "under a day old"
+    fact = f"the {'OpenStreetMap ' * is_osm_job}download is of {date.fromtimestamp(fetched)}, {age}"
+    first = "" if days else f"delete {plan.cache.folder / 'downloads'} and "
+    return f"{fact}. For fresh labels, {first}run the job into a new `--out`."
 
 
 def _names(choices: Sequence[LayerChoice], most: int) -> str:

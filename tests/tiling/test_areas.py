@@ -1,3 +1,4 @@
+import geopandas as gpd
 import pytest
 import shapely
 
@@ -28,3 +29,23 @@ def test_a_mistyped_file_or_box_is_not_looked_up_as_a_place(text):
 @pytest.mark.parametrize("text", ["St. Louis", "Washington, D.C.", "91201", "Cañon City, CO"])
 def test_other_text_is_a_place(text):
     assert read_area(text, {text: AREA}.get).equals(AREA)
+
+
+def test_an_area_is_one_layer_of_a_file_or_is_refused(tmp_path):
+    def add(layer, shape):
+        gpd.GeoSeries([shape], crs=4326).to_file(tmp_path / "a.gpkg", layer=layer)
+
+    add("district", AREA)
+    add("roads", AREA.buffer(1).boundary)
+    assert read_area(str(tmp_path / "a.gpkg")).bounds == pytest.approx(AREA.bounds)
+    add("buildings", shapely.box(-97, 41, -96.999, 41.001))
+    with pytest.raises(InputError, match=r"which layer .* district, buildings"):
+        read_area(str(tmp_path / "a.gpkg"))
+    add("Study_Area", AREA)
+    assert read_area(str(tmp_path / "a.gpkg")).bounds == pytest.approx(AREA.bounds)
+
+
+@pytest.mark.parametrize("source", ["", "*.gdb", "county.gdb"])
+def test_an_area_may_be_a_folder_a_glob_or_a_geodatabase(tmp_path, source):
+    gpd.GeoSeries([AREA], crs=4326).to_file(tmp_path / "county.gdb", driver="OpenFileGDB")
+    assert read_area(str(tmp_path / source)).bounds == pytest.approx(AREA.bounds)

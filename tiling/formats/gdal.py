@@ -4,9 +4,9 @@ import gzip
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import ijson
 import numpy as np
@@ -15,7 +15,9 @@ import pyogrio
 from pyogrio.errors import DataSourceError
 
 from ..grid import WGS84
+from . import delimited, pages
 from .layer import Layer, Table
+from .paths import plain_path
 
 DATABASES = ".gpkg", ".gdb", ".sqlite", ".gml", ".kml", ".kmz", ".gpx"
 """The formats that hold layers by name."""
@@ -24,8 +26,10 @@ KEYED = ".gpkg", ".gdb", ".sqlite"
 JSON = ".geojson", ".json"
 JSON_LINES = ".geojsonl", ".geojsons", ".ndjson"
 CSV = ".csv", ".tsv"
+NEVER_PAGED = *KEYED, *CSV, *JSON_LINES, ".shp", ".fgb", ".zip"
+"""The formats that cannot say that they are one page of a reply. A download may have no suffix."""
 CSV_OPTIONS = {
-    "GEOM_POSSIBLE_NAMES": "wkt,geometry,geom,the_geom,shape,wkb_geometry,*_wkt,wkt_geom*",
+    "GEOM_POSSIBLE_NAMES": ",".join(delimited.GEOMETRY_COLUMNS),
     "KEEP_GEOM_COLUMNS": "NO",
     "EMPTY_STRING_AS_NULL": "YES",
 }
@@ -41,35 +45,50 @@ def layers(path: Path) -> list[Layer]:
     found = []
     for member in _members(path) if path.suffix.lower() == ".zip" else [""]:
         stem = PurePosixPath((member or path.name).removesuffix(".gz")).stem
-        layer = Layer(path, stem, member)
-        dataset, options = _source(layer)
+        _refuse_page(layer := Layer(path, stem, member))
+        found += _layers_of(layer)
+    return found
+
+
+def _layers_of(file: Layer) -> list[Layer]:
+    """Return the layers with geometry of one file, which is given as a layer of its own name."""
+    with _source(file) as (dataset, options):
         if options == CSV_OPTIONS:
             # Only to list it, any bytes will do as text: it may be a mere table among the labels.
-            info = path.stat().st_size and pyogrio.read_info(dataset, encoding="latin1", **options)
-            found += [layer] if info and info["geometry_type"] else []
-        elif _suffix(layer) in (".geojson", *JSON_LINES, *CSV):  # to list them is to read them
-            found.append(layer)
-        else:
-            names = [name for name, geometry_type in pyogrio.list_layers(dataset) if geometry_type]
-            in_database = len(names) > 1 or _suffix(layer) in (*DATABASES, ".zip")
-            found += [Layer(path, n if in_database else stem, member, in_database) for n in names]
-    return found
+            has_bytes = file.path.stat().st_size
+            info = has_bytes and pyogrio.read_info(dataset, encoding="latin1", **options)
+            return [file] if info and info["geometry_type"] else []
+        if _suffix(file) in (".geojson", *JSON_LINES, *CSV):  # to list them is to read them
+            return [file]
+        names = [name for name, geometry_type in pyogrio.list_layers(dataset) if geometry_type]
+    if len(names) > 1 or _suffix(file) in (*DATABASES, ".zip"):
+        return [Layer(file.path, name, file.member, in_database=True) for name in names]
+    return [file] if names else []
+
+
+def _refuse_page(layer: Layer) -> None:
+    """Refuse one page of a service's reply, as the features of the others would be additions."""
+    if _suffix(layer) not in NEVER_PAGED:
+        with _open(layer) as file:
+            pages.refuse_page(file, str(layer.path))
 
 
 def count(layer: Layer) -> int:
     """Return the number of a layer's features."""
-    dataset, options = _source(layer)
-    return pyogrio.read_info(dataset, force_feature_count=True, **options)["features"]
+    with _source(layer) as (dataset, options):
+        return pyogrio.read_info(dataset, force_feature_count=True, **options)["features"]
 
 
 def tables(layer: Layer, size: int) -> Iterator[Table]:
     """Yield a layer's features, `size` at a time. A time of day comes as text, with its zone."""
-    dataset, options = _source(layer)
-    is_csv = options == CSV_OPTIONS
-    is_json = not is_csv and _suffix(layer) in (*JSON, *JSON_LINES, *CSV)
     arrow = {"batch_size": size, "use_pyarrow": True, "datetime_as_string": True}
     done = 0
-    with pyogrio.open_arrow(dataset, return_fids=True, **arrow, **options) as (meta, reader):
+    with (
+        _source(layer) as (dataset, options),
+        pyogrio.open_arrow(dataset, return_fids=True, **arrow, **options) as (meta, reader),
+    ):
+        is_csv = options == CSV_OPTIONS
+        is_json = not is_csv and _suffix(layer) in (*JSON, *JSON_LINES, *CSV)
         for batch in reader:
             table, geometry = pa.Table.from_batches([batch]), meta["geometry_name"]
             key, fids, table = table.column_names[0], table[0], table.remove_column(0)
@@ -92,8 +111,11 @@ def tables(layer: Layer, size: int) -> Iterator[Table]:
                 geometry_name=geometry,
                 takes_any_type=meta["geometry_type"] == "Unknown",
             )
-    if not layer.member and (is_json or is_csv):
-        _require_whole(layer.path, done, is_collection=_suffix(layer) in JSON)
+    if is_csv:
+        with _open(layer) as file:
+            delimited.require_all_rows(file, done)
+    elif is_json:
+        _require_whole(layer, done)
 
 
 def _members(path: Path) -> list[str]:
@@ -116,33 +138,47 @@ def _suffix(layer: Layer) -> str:
     return PurePosixPath((layer.member or layer.path.name).lower().removesuffix(".gz")).suffix
 
 
-def _source(layer: Layer) -> tuple[str, dict[str, Any]]:
-    """Return the name by which GDAL opens a layer's file, and the options to open it with."""
-    path, suffix = layer.path, _suffix(layer)
-    dataset = f"/vsizip/{path}/{layer.member}" if layer.member else str(path)
-    if path.suffix.lower() == ".gz":
-        dataset = f"/vsigzip/{path}"
-    if suffix in JSON_LINES or (suffix in CSV and not layer.member and _begins_as_json(path)):
-        return f"GeoJSONSeq:{dataset}", {}
-    if suffix in CSV:
-        return f"CSV:{dataset}", CSV_OPTIONS
-    options = {"layer": layer.name} if layer.in_database else {}
-    return dataset, options | {"DATE_AS_STRING": "YES"} if suffix in JSON else options
+@contextmanager
+def _source(layer: Layer) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name by which GDAL opens a layer's file, and the options to open it with."""
+    suffix = _suffix(layer)
+    with ExitStack() as stack:
+        path = stack.enter_context(plain_path(layer.path))
+        dataset = f"/vsizip/{path}/{layer.member}" if layer.member else str(path)
+        if path.suffix.lower() == ".gz":
+            dataset = f"/vsigzip/{path}"
+        if suffix in JSON_LINES or (suffix in CSV and _begins_as_json(layer)):
+            yield f"GeoJSONSeq:{dataset}", {}
+        elif suffix in CSV:
+            file = stack.enter_context(_open(layer))
+            if file.seek(delimited.header_offset(file)):
+                dataset = str(stack.enter_context(delimited.remainder(file, path)))
+            yield f"CSV:{dataset}", CSV_OPTIONS
+        else:
+            options = {"layer": layer.name} if layer.in_database else {}
+            yield dataset, options | {"DATE_AS_STRING": "YES"} if suffix in JSON else options
 
 
-def _open(path: Path) -> IO[bytes] | gzip.GzipFile:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+def _open(layer: Layer) -> IO[bytes]:
+    """Open the bytes of a layer's file, unpacked."""
+    if layer.member:
+        with zipfile.ZipFile(layer.path) as archive:  # the member stays open without it
+            names = {str(PurePosixPath(name)): name for name in archive.namelist()}
+            return archive.open(names[layer.member])
+    is_gzip = layer.path.suffix.lower() == ".gz"
+    return cast(IO[bytes], gzip.open(layer.path)) if is_gzip else layer.path.open("rb")
 
 
-def _begins_as_json(path: Path) -> bool:
+def _begins_as_json(layer: Layer) -> bool:
     """Return whether a file holds JSON, as Microsoft's footprints do under the name of CSV."""
-    with _open(path) as file:
+    with _open(layer) as file:
         return file.read(100).lstrip(b"\xef\xbb\xbf \r\n\x1e").startswith(b"{")
 
 
-def _require_whole(path: Path, features: int, is_collection: bool) -> None:
-    """Refuse a text file of which GDAL read only some features, as it says nothing of the rest."""
-    with _open(path) as file:  # gzip raises at the end of a file that is cut short
+def _require_whole(layer: Layer, features: int) -> None:
+    """Refuse a JSON file of which GDAL read only some features, as it says nothing of the rest."""
+    is_collection = _suffix(layer) in JSON
+    with _open(layer) as file:  # gzip raises at the end of a file that is cut short
         stated = 0 if is_collection else sum(b'"Feature"' in line for line in file)
         file.seek(0)
         prefix = "features.item.type" if is_collection else "type"

@@ -22,6 +22,7 @@ class Layer:
         member: In a zip archive, the path of the file or the geodatabase that holds it.
         in_database: Whether its format holds several layers by name.
         own_class: The name of the user's own class, if all of its features are of one.
+        has_outlines: Whether its lines are the outlines of buildings, as in a CAD drawing.
     """
 
     path: Path
@@ -29,6 +30,7 @@ class Layer:
     member: str = ""
     in_database: bool = False
     own_class: str = ""
+    has_outlines: bool = False
 
     def __str__(self) -> str:
         """Name it for a message."""

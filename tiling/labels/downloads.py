@@ -6,6 +6,7 @@ import logging
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,32 +15,23 @@ from typing import Literal
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.errors import InputError
-from ...core.files import atomic, key
+from ...core.errors import InputError, MapmendError
+from ...core.files import key
+from ...core.secrets import redact
 from ..areas import square_km, squares
-from ..services.web import (
-    Cache,
-    Services,
-    TransientError,
-    download,
-    request,
-    retrying,
-    save,
-    size_of,
-)
+from ..formats.pages import refuse_page
+from ..services import overpass
+from ..services.web import Cache, Services, TransientError, download, request, retrying, size_of
 from .osm import check_whole
-from .overpass import check_reply, is_reply
 
 QUERY_DEGREES = 0.1
 """A side of the largest box in one Overpass query: some 100 km²."""
-LARGEST_REPLY_BYTES = 1_000_000_000
-"""A larger reply of Overpass is refused."""
 REPLY_BYTES_PER_KM2 = 1_500_000
 """An estimate of a reply's size, for a built-up area."""
 QUERY = "[out:json][timeout:180];({statements});(._;>;);out;"
 """Asks for the objects that some statements select, with their ways and nodes."""
-UNCOVERED = 0.01
-"""If more than this share of an area lies in no state's extract, the user is told."""
+SLIVER = 1e-10
+"""Less ground than this, in square degrees, is an artefact of two outlines: about 1 m²."""
 Provider = Literal["overpass", "geofabrik", "url"]
 log = logging.getLogger("mapmend")
 
@@ -64,30 +56,28 @@ class Download:
 
     def path(self, cache: Cache) -> Path:
         """Return where the file lies in the cache, once it is fetched."""
-        path = cache.path(self.url, self.query)
-        return path.with_name("overpass.json") if self.query else path
+        if self.query:
+            return overpass.reply_path(self.url, self.query, cache)
+        return cache.path(self.url, self.query)
 
     def cached(self, cache: Cache) -> bool:
-        """Return whether the cache holds the file, at most a day old."""
-        return cache.holds(self.path(cache), days=1)
+        """Return whether the cache holds the file, at most a day old and with no empty box."""
+        return overpass.is_cached(self.path(cache), cache)
 
     def fetch(self, cache: Cache) -> None:
         """Download the file unless it is cached. Only a whole one is kept."""
         if self.cached(cache):
             return
         if self.source == "overpass":
-            remedy = "Try again later, or take Geofabrik's extract with `overpass_km2 = 0`."
-            retrying(
-                self.url,
-                partial(_ask, self, self.path(cache)),
-                pause_s=4,
-                attempts=6,
-                remedy=remedy,
-            )
+            overpass.fetch(self.url, self.query, cache)
         elif self.source == "geofabrik":
             download(self.url, self.path(cache), partial(_verify, self.url))
         else:
-            download(self.url, self.path(cache), partial(_check, self.path(cache).suffix.lower()))
+            download(
+                self.url,
+                self.path(cache),
+                partial(_check, self.url, self.path(cache).suffix.lower()),
+            )
 
 
 def planned(
@@ -113,25 +103,66 @@ def planned(
 
 
 def plan_osm(
-    area: shapely.Geometry, services: Services, cache: Cache, classes: Sequence[FeatureClass]
+    area: shapely.Geometry,
+    services: Services,
+    cache: Cache,
+    classes: Sequence[FeatureClass],
+    imaged: shapely.Geometry | None = None,
+    extracts_alone: bool = False,
 ) -> list[Download]:
     """Return the downloads that hold an area's OpenStreetMap labels.
 
     They are Overpass queries for a town, and Geofabrik's extracts of US states for a larger area.
+    Ground that lies in no state is asked of Overpass too, or refused if there is too much of it.
 
     Args:
         area: In degrees.
         services: The addresses, and the largest area that Overpass is asked for.
         cache: Where the downloads will go.
         classes: The job's classes, whose tags Overpass is asked for.
+        imaged: The part of the area that has imagery, and so needs labels. By default, all of it.
+        extracts_alone: Whether ground that lies in no state only gets a warning.
     """
-    if square_km(area) <= services.overpass_km2:
-        boxes = squares(area, QUERY_DEGREES)
-        if sum(map(square_km, boxes)) <= services.overpass_km2:
-            return [_plan_query(box, services.overpass_url, cache, classes) for box in boxes]
+    if queries := _plan_queries(area, services, cache, classes):
+        return queries
     root = services.geofabrik_url.rstrip("/")
-    urls = (f"{root}/north-america/{state}-latest.osm.pbf" for state in _states(area, root, cache))
-    return [planned("geofabrik", url, cache) for url in urls]
+    states = _states(area, root, cache)
+    covered = shapely.union_all([shapely.Polygon(), *states.values()])
+    beyond = (imaged if states and imaged is not None else area) - covered
+    if beyond.area > SLIVER:
+        bounds = ",".join(f"{edge:.2f}" for edge in beyond.bounds)
+        fact = f"{square_km(beyond):,.1f} km² of the area (within {bounds}) lies in no US state"
+        remedy = "Give an .osm.pbf extract of it as `--labels`"
+        if states and extracts_alone:
+            log.warning("Warning: %s, and gets no download. %s, if you have not.", fact, remedy)
+        elif not (queries := _plan_queries(beyond, services, cache, classes)):
+            raise InputError(
+                f"{fact}, and is too much for Overpass. {remedy}, leave it out of `--area`, "
+                "or raise `overpass_km2`."
+            )
+    urls = (f"{root}/north-america/{state}-latest.osm.pbf" for state in states)
+    return [*(planned("geofabrik", url, cache) for url in urls), *queries]
+
+
+def describe_empty_boxes(downloads: Sequence[Download], cache: Cache) -> str:
+    """Return in words how many of the fetched Overpass queries found nothing, or else ""."""
+    paths = [one.path(cache) for one in downloads if one.query]
+    if empty := sum(path.exists() and overpass.has_empty_box(path) for path in paths):
+        return (
+            f"Overpass found nothing in all or a part of {empty} of {len(paths)} box(es), as over "
+            "sea or desert. If they are mapped, run the job into a new `--out`, which asks again."
+        )
+    return ""
+
+
+def _plan_queries(
+    area: shapely.Geometry, services: Services, cache: Cache, classes: Sequence[FeatureClass]
+) -> list[Download]:
+    """Return the Overpass queries that cover an area in degrees, or none if it is too large."""
+    boxes = squares(area, QUERY_DEGREES) if square_km(area) <= services.overpass_km2 else []
+    if sum(map(square_km, boxes)) > services.overpass_km2:
+        return []
+    return [_plan_query(box, services.overpass_url, cache, classes) for box in boxes]
 
 
 def _plan_query(
@@ -157,29 +188,8 @@ def _tag_filter(feature_class: FeatureClass) -> str:
     return f"[{'='.join(quoted)}]"
 
 
-def _ask(wanted: Download, path: Path) -> None:
-    """Make one attempt at an Overpass query, and save the reply if it is whole."""
-    with atomic(path) as file:
-        try:
-            reply = request("POST", wanted.url, data={"data": _with_versions(wanted.query)})
-        except TransientError as error:
-            if error.status == 429:
-                error.wait_s = max(error.wait_s, 30)
-            raise
-        save(reply, file, LARGEST_REPLY_BYTES)
-        try:
-            check_reply(Path(file.name))
-        except ValueError as error:
-            raise TransientError(str(error)) from None
-
-
-def _with_versions(query: str) -> str:
-    """Return a query that also asks for versions. `QUERY` cannot, as it is in stored keys."""
-    return query.replace(";out;", ";out meta;")
-
-
-def _states(area: shapely.Geometry, root: str, cache: Cache) -> list[str]:
-    """Return Geofabrik's names of the states that cover an area in degrees.
+def _states(area: shapely.Geometry, root: str, cache: Cache) -> dict[str, shapely.Geometry]:
+    """Return by Geofabrik's name, in order, the part of an area in degrees that each state covers.
 
     Extracts reach a little into their neighbours, so one that adds nothing is left out. No other
     region of the index is taken: not Canada or Mexico, and not one that holds several states.
@@ -193,31 +203,21 @@ def _states(area: shapely.Geometry, root: str, cache: Cache) -> list[str]:
                 shares[name] = share
     for name in sorted(shares, key=lambda name: shares[name].area):
         others = shapely.union_all([share for other, share in shares.items() if other != name])
-        if (shares[name] - others).area < 1e-10:
+        if (shares[name] - others).area < SLIVER:
             del shares[name]
-    if not shares:
-        raise InputError(
-            f"The area is too large for Overpass ({square_km(area):,.0f} km²) and lies in no US "
-            "state. Download an .osm.pbf extract of it, and give that as `--labels`."
-        )
-    beyond = area - shapely.union_all([*shares.values()])
-    if beyond.area > UNCOVERED * area.area:
-        log.warning(
-            "Warning: %.0f%% of the area lies in no US state, and gets no labels. If it is land, "
-            "add an .osm.pbf extract of it to `--labels`, or take a smaller area.",
-            100 * beyond.area / area.area,
-        )
-    return sorted(shares)
+    return dict(sorted(shares.items()))
 
 
-def _check(suffix: str, path: Path) -> None:
-    """Raise `TransientError` if a downloaded file is cut short.
+def _check(url: str, suffix: str, path: Path) -> None:
+    """Raise `TransientError` if a downloaded file is cut short, and `InputError` for one page.
 
     A reply need not state its length, and these kinds of file read without error when cut.
     """
+    with path.open("rb") as file:
+        refuse_page(file, redact(url))
     try:
-        if is_reply(path):
-            check_reply(path)
+        if overpass.is_reply(path):
+            overpass.check_reply(path)
         elif suffix == ".pbf":
             check_whole(path)
         elif suffix in (".geojsonl", ".geojsons"):
@@ -231,9 +231,12 @@ def _check(suffix: str, path: Path) -> None:
 def _verify(url: str, path: Path) -> None:
     """Raise `TransientError` if a Geofabrik extract is damaged.
 
-    The published digest may lag the file, so one that differs is read to its end instead.
+    The published digest may lag the file or be missing. The extract is then read to its end.
     """
-    published = retrying(url, lambda: request("GET", f"{url}.md5").text).partition(" ")[0]
+    published = ""
+    with suppress(MapmendError):
+        reply = retrying(url, lambda: request("GET", f"{url}.md5").text, attempts=3)
+        published = reply.partition(" ")[0]
     with path.open("rb") as file:
         if hashlib.file_digest(file, "md5").hexdigest() == published:
             return
@@ -241,4 +244,4 @@ def _verify(url: str, path: Path) -> None:
         check_whole(path)
     except RuntimeError as error:
         raise TransientError(f"the file is damaged ({error})") from None
-    log.info("%s does not match its published MD5, which may lag; it reads whole.", url)
+    log.info("%s has no published MD5 that matches it, but it reads whole.", redact(url))

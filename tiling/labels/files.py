@@ -1,11 +1,14 @@
 """The files that a source of labels stands for, and how a change to one is noticed."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from ...core.files import expand, key, stamp
+from ...core.files import key, stamp
 from ...core.nfs import fresh_stat
+from .. import vectors
+from ..formats.layer import Layer
 from . import osm
 
 FIRST_SUFFIXES = (
@@ -13,24 +16,17 @@ FIRST_SUFFIXES = (
     *(".shp", ".zip", ".parquet", ".geoparquet", ".fgb", *osm.FORMATS),
 )
 """Those that every release has looked for in a folder. Such a file is in the labels' key."""
-SUFFIXES = (
-    *FIRST_SUFFIXES,
-    *(".gdb", ".csv", ".csv.gz", ".tsv", ".ndjson", ".geojson.gz", ".geojsonl.gz"),
-)
 SIDECARS = {".shp": (".dbf", ".prj", ".cpg"), ".csv": (".prj", ".csvt")}
 """By a file's suffix, those of the files beside it that are part of it."""
+EDITED_IN_PLACE = ".gpkg", ".sqlite", ".gdb", ".shp"
+"""The formats into which a GIS may write when it changes no feature."""
 QUICK_BYTES = 10_000_000
 """The largest OpenStreetMap file whose first features come at once."""
 
 
 def find_labels(source: str) -> list[Path]:
-    """Return the label files that a name, a folder or a glob stands for.
-
-    A geodatabase is a folder, and counts as one file.
-    """
-    found = expand(source, (*SUFFIXES, ".gdbtable"), "labels")
-    files = (path.parent if path.suffix.lower() == ".gdbtable" else path for path in found)
-    return [path for path in dict.fromkeys(files) if path.is_file() or _is_geodatabase(path)]
+    """Return the label files that a name, a folder or a glob stands for."""
+    return vectors.find_files(source, "labels", (*vectors.SUFFIXES, *osm.FORMATS))
 
 
 def has_first_suffix(path: Path) -> bool:
@@ -54,6 +50,25 @@ def label_digest(path: Path) -> str:
     return key(digests)
 
 
+def feature_digest(layers: Sequence[Layer]) -> str | None:
+    """Return a digest of the features of some layers of one file: CRS, keys, shapes and columns.
+
+    It is None for a large file of a format that no program changes by opening it, as that would
+    be slow to read.
+    """
+    path = layers[0].path
+    if path.suffix.lower() not in EDITED_IN_PLACE and label_bytes(path) > QUICK_BYTES:
+        return None
+    digest = hashlib.sha256()
+    for table in (table for layer in layers for table in vectors.read_tables(layer)):
+        about = table.crs, table.columns.column_names, table.columns.schema.types, table.keys
+        digest.update(repr(about).encode())
+        digest.update(b",".join(wkb or b"" for wkb in table.wkb.to_pylist()))
+        for column in table.columns.columns:
+            digest.update(repr(column.to_pylist()).encode())
+    return digest.hexdigest()
+
+
 def label_date(path: Path) -> str:
     """Return the day that the labels describe, or else the day when their file was saved."""
     files = _parts(path) if path.is_dir() else [path]
@@ -73,10 +88,6 @@ def is_quick(path: Path) -> bool:
     OpenStreetMap's come after all of the nodes.
     """
     return not osm.is_osm(path) or path.stat().st_size <= QUICK_BYTES
-
-
-def _is_geodatabase(path: Path) -> bool:
-    return any(file.suffix.lower() == ".gdbtable" for file in path.iterdir())
 
 
 def _journal(path: Path) -> Path:

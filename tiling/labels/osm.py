@@ -23,7 +23,8 @@ from osmium.osm import NODE, NOTHING, RELATION, WAY
 
 from ...core.classes import FeatureClass
 from ...core.errors import InputError
-from ..vectors import Batch
+from ..services.overpass import is_reply
+from ..vectors import NOT_CLOSED, Batch
 from . import overpass
 from .tags import has_tag, lower
 
@@ -33,7 +34,6 @@ XML_OPENERS: dict[str | None, Any] = {"osm": open, "osm.bz2": bz2.open, "osm.gz"
 BATCH = 20_000
 """Features in a batch."""
 CUT = "some of its nodes are not in the file"
-NOT_CLOSED = "its outline is not closed"
 
 
 class _Feature(NamedTuple):
@@ -68,7 +68,7 @@ class Way(NamedTuple):
 
 def is_osm(path: Path) -> bool:
     """Return whether a file is OpenStreetMap data: by its name, or as a reply of Overpass."""
-    return bool(_format(path)) or (path.is_file() and overpass.is_reply(path))
+    return bool(_format(path)) or (path.is_file() and is_reply(path))
 
 
 def read_osm(path: Path, classes: Sequence[FeatureClass]) -> Iterator[Batch]:

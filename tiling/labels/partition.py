@@ -174,6 +174,16 @@ class Partition:
             min(map(label_date, self.paths)),
         )
 
+    def do_all(self) -> LabelSummary:
+        """Empty the store's folder, do every step in this process, and return the summary."""
+        self.clear()
+        for _, pieces in self.steps():
+            for piece in pieces:
+                self.do(piece)
+        summary = self.finish()
+        self.tidy()
+        return summary
+
     def tidy(self) -> None:
         """Delete the steps' files. Work that is stopped after this begins again."""
         shutil.rmtree(self.scratch, ignore_errors=True)
@@ -259,11 +269,4 @@ def partition(
     id_column: str | None = None,
 ) -> LabelSummary:
     """Empty the store's folder, and do all of a `Partition` in this process."""
-    work = Partition(paths, classes, area, train_area, store, layers, id_column)
-    work.clear()
-    for _, pieces in work.steps():
-        for piece in pieces:
-            work.do(piece)
-    summary = work.finish()
-    work.tidy()
-    return summary
+    return Partition(paths, classes, area, train_area, store, layers, id_column).do_all()

@@ -13,10 +13,11 @@ from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.records import JsonModel
 from .. import vectors
+from ..areas import is_area_name
 from ..formats import parquet
 from ..formats.layer import Layer
 from ..labels.osm import is_osm
-from .ground import GROUND, REMEDY
+from .ground import FEWEST, GROUND, REMEDY
 from .names import meaning
 from .samples import Sample
 
@@ -28,6 +29,10 @@ NO_SHAPES = "no polygons or lines"
 NOT_NAMED = "not named by `--layer`"
 OTHER_NAME = "by name, neither buildings nor roads"
 OTHER_COLUMNS = "by the columns, neither buildings nor roads"
+RINGS = (
+    "it has closed lines, as CAD draws footprints, and lines are taken as roads. Save the "
+    "footprints as polygons, or as a layer called `buildings`. Roads need a column `highway`."
+)
 
 
 class LayerChoice(JsonModel, frozen=True):
@@ -38,6 +43,7 @@ class LayerChoice(JsonModel, frozen=True):
     member: str = ""
     in_database: bool = False
     own_class: str = ""
+    has_outlines: bool = False
     passed_over: str = ""
     """Why it is not read, or "" if it is."""
     counts: dict[str, int] = Field(default_factory=dict)
@@ -49,7 +55,8 @@ class LayerChoice(JsonModel, frozen=True):
     @property
     def layer(self) -> Layer:
         """The layer, to read."""
-        return Layer(Path(self.path), self.name, self.member, self.in_database, self.own_class)
+        place = Path(self.path), self.name, self.member, self.in_database
+        return Layer(*place, self.own_class, self.has_outlines)
 
 
 @dataclass(frozen=True)
@@ -132,6 +139,8 @@ class Chooser:
                 reasons[layer], samples[layer] = reason, sample
                 if reason == GROUND and (named or is_alone or meaning(layer.name).feature_class):
                     raise InputError(f"Cannot use {layer}: {GROUND}. {REMEDY}")
+                if sample.has_stray_rings and not reason:
+                    raise InputError(f"Cannot tell what {layer} holds: {RINGS}")
         taken = [layer for layer in layers if not reasons[layer]]
         if not (taken or has_osm):
             causes = "; ".join(f"{one.name}: {reasons[one]}" for one in (named or layers)[:LISTED])
@@ -180,7 +189,7 @@ def _objection(layer: Layer, sample: Sample, is_named: bool, is_alone: bool) -> 
     if is_named or sample.is_tagged:
         return ""
     feature_class, is_other = meaning(layer.name)
-    if is_other:
+    if is_other or (is_area_name(layer.name) and sample.counts.total() < FEWEST and not is_alone):
         return OTHER_NAME
     if sample.is_other and not is_alone:
         return OTHER_COLUMNS
@@ -221,7 +230,7 @@ def _choice(layer: Layer, reason: str, sample: Sample | None) -> LayerChoice:
         return choice
     total = None if sample.is_whole and sample.layer == layer else vectors.count_features(layer)
     counts = {"counts": dict(sample.counts), "not_taught": sample.not_taught, "total": total}
-    return choice.model_copy(update=counts)
+    return choice.model_copy(update=counts | {"has_outlines": sample.has_outlines})
 
 
 def dataset(layer: Layer) -> tuple[str, ...]:

@@ -39,6 +39,9 @@ def tiles_the_ground(labels: LabelFrame) -> bool:
     values = [lower(json.loads(tags)).get(BUILDING_KEY, "") for tags in buildings.tags[:NEAREST]]
     tagged = sum(value[:3].isalpha() and len(value) > 2 for value in values) > MOST * len(values)
     polygons = shapes(buildings)
+    is_large = shapely.area(polygons) > VAST_M**2 / 2
+    if tagged and is_large.sum() < FEWEST:  # a factory may be as wide as a boundary
+        polygons = polygons[~is_large]
     if len(polygons) <= NEAREST:
         return bool(len(polygons)) and _is_ground(polygons, tagged)
     places = shapely.point_on_surface(polygons[np.arange(1, 6, 2) * len(polygons) // 6])
@@ -49,7 +52,8 @@ def tiles_the_ground(labels: LabelFrame) -> bool:
 def _is_ground(polygons: np.ndarray, tagged: bool) -> bool:
     grown = shapely.buffer(shapely.simplify(polygons, GAP_M / 4), GAP_M / 2, join_style="mitre")
     patches = shapely.union_all(grown)
-    if _wider_than(patches, VAST_M).area > MOST * patches.area:
+    vast = _wider_than(patches, VAST_M)
+    if vast.area > MOST * patches.area and shapely.intersects(vast, polygons).mean() >= 0.5:
         return True
     if tagged or len(polygons) < FEWEST:
         return False

@@ -1,20 +1,22 @@
 """A look at a layer's first features, to tell what it holds."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import shapely
 
-from ...core.classes import FeatureClass
+from ...core.classes import BUILDING, ROAD, FeatureClass
 from .. import vectors
 from ..formats.layer import Layer
 from ..labels.dialects import translated
 from ..labels.reader import OUR_PROPERTIES, to_labels
-from ..labels.tags import has_tag, is_other, lower
+from ..labels.tags import has_tag, highway_of, is_other, lower
 from ..stores import shapes
 from .ground import tiles_the_ground
+from .names import meaning
 
 SAMPLE = 2000
 """The features that are looked at."""
@@ -36,6 +38,8 @@ class Sample:
         is_other: Whether the columns mark most as something else, and none as of a class.
         is_ground: Whether its polygons tile the ground, and so cannot be buildings.
         has_keys: Whether the layer has a key of its own.
+        has_outlines: Whether its lines are the outlines of buildings, and are read as polygons.
+        has_stray_rings: Whether it has closed lines that may be buildings, and are read as roads.
         geometries: Of the visible ones, in metres.
     """
 
@@ -48,6 +52,8 @@ class Sample:
     is_other: bool
     is_ground: bool
     has_keys: bool
+    has_outlines: bool
+    has_stray_rings: bool
     geometries: np.ndarray
 
     @classmethod
@@ -57,6 +63,11 @@ class Sample:
         batch = next(batches, None) or vectors.Batch(np.array([], object), [])
         is_whole = next(batches, None) is None
         frame = to_labels(batch, crs, classes)
+        roads = frame[(frame.problem == "") & (frame.kind == ROAD.name) & frame.visible]
+        names = [_named_class(layer, batch.rows[index]) for index in roads.index]
+        rings = [name for name, is_ring in zip(names, vectors.are_rings(shapes(roads))) if is_ring]
+        if rings and {*names} == {BUILDING}:
+            return replace(cls.of(replace(layer, has_outlines=True), crs, classes), layer=layer)
         rows = [(row, lower(row)) for row in batch.rows]
         is_tagged = any(
             row.keys() >= OUR_PROPERTIES
@@ -74,6 +85,8 @@ class Sample:
             is_other=not is_tagged and sum(is_other(*row) for row in rows) > len(rows) / 2,
             is_ground=tiles_the_ground(frame),
             has_keys=batch.keys is not None,
+            has_outlines=layer.has_outlines,
+            has_stray_rings=BUILDING in rings or rings.count(None) > max(len(names) / 2, 1),
             geometries=shapes(frame[frame.visible]),
         )
 
@@ -102,3 +115,12 @@ class Sample:
             if len(set(hits)) > max(len(ours) / 2, 1):
                 return True
         return False
+
+
+def _named_class(layer: Layer, row: Mapping[str, Any]) -> FeatureClass | None:
+    """Return the class of a line by its tags, else by its CAD column `Layer`, else by its layer."""
+    if highway_of(row):
+        return ROAD
+    by_column = meaning(lower(row).get("layer", ""))
+    is_told = by_column.feature_class or by_column.is_other
+    return (by_column if is_told else meaning(layer.name)).feature_class

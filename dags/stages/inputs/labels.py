@@ -3,30 +3,37 @@
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import shapely
 
 from ....core.classes import BASE_CLASSES
 from ....core.errors import InputError
-from ....core.files import atomic, key, require_unchanged
+from ....core.files import atomic, key
 from ....core.lazy import cached_property
+from ....core.nfs import refresh
 from ....core.records import Record
 from ....pipeline.metrics import SkippedLabel
 from ....tiling.formats.layer import Layer
 from ....tiling.grid import Block
 from ....tiling.labels.column_types import read_types
+from ....tiling.labels.downloads import describe_empty_boxes
 from ....tiling.labels.files import label_bytes
 from ....tiling.labels.partition import OUTSIDE, SKIPPED, Partition, Piece
 from ....tiling.labels.shuffle.notes import LabelSummary
 from ....tiling.layers.choice import Chooser, LayerChoice, layers_to_read
 from ....tiling.layers.ground import GROUND, REMEDY, tiles_the_ground
 from ....tiling.schema import LABELS, LabelFrame
+from ....tiling.services.overpass import is_empty
 from ....tiling.stores import VectorStore, meets, shapes
 from ...executor.keys import Key
 from ...executor.stage import Progress, Stage
+from ...planning.labels import LabelHistory
 from ...planning.scope import Scope
 
 SMALL_BYTES = 2_000_000
@@ -78,17 +85,57 @@ class TileLabels(Stage[Record]):
 
     def fetch(self, progress: Progress) -> None:
         """Download the labels that are not files, and check that the files are as planned."""
-        for path, planned in self.plan.labels.items():
-            require_unchanged(Path(path), self.plan.label_history.stamp, planned)
+        for path in self._changed_files():
+            raise InputError(
+                f"{path} has changed or gone since the plan. Run `mapmend plan` again."
+            )
         downloads = self.plan.downloads
         for done, download in enumerate(downloads):
             progress("Fetch labels", done, len(downloads))
             download.fetch(self.plan.cache)
         if downloads:
             progress("Fetch labels", len(downloads), len(downloads))
+            self._refuse_empty_downloads()
+        if fact := describe_empty_boxes(downloads, self.plan.cache):
+            log.warning("Warning: %s", fact)
         for choice in self._late_choices():
             fate = f"passed over ({choice.passed_over})" if choice.passed_over else "read"
             log.info("The layer %s of %s is %s.", choice.name, Path(choice.path).name, fate)
+
+    def _refuse_empty_downloads(self) -> None:
+        """Stop before nothing is tiled for good, so that the same command asks Overpass again."""
+        plan, files = self.plan, [one.path(self.plan.cache) for one in self.plan.downloads]
+        if all(map(is_empty, files)) and not (plan.labels or plan.job.init):
+            raise InputError(
+                "Too few labels to learn from: Overpass answers that the area has none. Give "
+                "other labels, or `--init BUNDLE`; or try again later, if it should have some."
+            )
+
+    def _changed_files(self, history: LabelHistory | None = None) -> Iterator[Path]:
+        """Yield the user's label files that are gone, or hold other features than were planned."""
+        history, layers = history or self.plan.label_history, layers_to_read(self.plan.layers)
+        for name, stamp in self.plan.labels.items():
+            refresh((path := Path(name)).parent)
+            if not (path.exists() and history.holds(path, layers.get(path, ()), stamp)):
+                yield path
+
+    def history(self) -> LabelHistory:
+        """Return the plan's history of its label files, with digests of their features if it can.
+
+        Version 2 of this stage recorded none. Its files have the same features, whatever their
+        bytes, if they still give the labels that it stored.
+        """
+        plan = self.plan
+        if self.planned_version == 2 and not self.pending() and any(self._changed_files()):
+            with suppress(InputError, FileNotFoundError), TemporaryDirectory() as folder:
+                store = replace(self.whole_store, folder=Path(folder))
+                summary = self._partition_into(store).do_all()
+                if summary.blocks == self.owner_blocks and all(
+                    _given(store.read(block)) == _given(self.whole_store.read(block))
+                    for block in summary.blocks
+                ):
+                    return plan.label_history.with_features(plan.labels, plan.layers)
+        return plan.label_history
 
     def _late_choices(self) -> list[LayerChoice]:
         """Choose the layers of the files that the plan did not look into, such as downloads."""
@@ -105,21 +152,23 @@ class TileLabels(Stage[Record]):
         plan, again = self.plan, "give the job to `mapmend run` again"
         if self.planned_version == 1:
             raise InputError(f"An earlier mapmend gave these labels their ids. First {again}.")
-        for path in plan.label_files:
-            planned = plan.labels.get(str(path))
-            if not path.exists() or (planned and not plan.label_history.holds(path, planned)):
-                raise InputError(
-                    f"This format is made from {path}, which has changed or gone since the run. "
-                    f"Put it back as it was, or {again}."
-                )
+        gone = (path for path in plan.label_files if not path.exists())
+        for path in chain(gone, self._changed_files(self.history())):
+            raise InputError(
+                f"This format is made from {path}, which has changed or gone since the run. "
+                f"Put it back as it was, or {again}."
+            )
         return self._layers()
 
     @cached_property
     def _partition(self) -> Partition:
+        return self._partition_into(self.whole_store)
+
+    def _partition_into(self, store: VectorStore) -> Partition:
         plan, classes = self.plan, self.plan.bundle.feature_classes
         ground = plan.area, plan.told_area
         return Partition(
-            plan.label_files, classes, *ground, self.whole_store, self._layers(), plan.job.id_column
+            plan.label_files, classes, *ground, store, self._layers(), plan.job.id_column
         )
 
     def steps(self) -> Iterator[tuple[str, list[Piece]]]:
@@ -213,3 +262,8 @@ class TileLabels(Stage[Record]):
         log.info(
             "%s label(s) lie outside the area, so not in the map: see %s.", f"{count:,}", OUTSIDE
         )
+
+
+def _given(labels: LabelFrame) -> list[tuple[object, ...]]:
+    """Return all that each of some labels has from the user's file."""
+    return [*zip(labels.kind, labels.id, labels.tags, labels.heights, labels.geometry.to_wkb())]

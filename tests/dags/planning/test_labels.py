@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import geopandas as gpd
 import numpy as np
@@ -13,10 +15,14 @@ from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job
 from mapmend.dags.planning.labels import LabelHistory
 from mapmend.dags.planning.planner import make_plan
+from mapmend.dags.planning.sources import Sources
 from mapmend.dags.reporting.labels import describe_labels
-from mapmend.dags.workflow import Run
+from mapmend.dags.workflow import Run, stage_versions
 from mapmend.tiling.layers import samples
+from mapmend.tiling.services.web import DAY_S, Cache
 from mapmend.tiling.stores import join
+
+from services import elements
 
 
 def tiled(plan, folder):
@@ -49,6 +55,10 @@ def buildings(town):
         ("geodatabase", (162, 18), "Buildings in county.gdb: 162 buildings"),
         ("geodatabase/county.gdb", (162, 18), "Streets in county.gdb: 25 roads"),
         ("microsoft_csv_gz", (162, 0), "labels.csv.gz: 162 buildings"),
+        ("bang_beside_plain/!map.gpkg", (162, 18), "buildings in !map.gpkg: 162 buildings"),
+        ("one_nested", (162, 18), "162 buildings"),
+        ("closed_polylines", (162, 0), "entities in site_plan.gpkg: 162 buildings"),
+        ("area_among_layers", (162, 18), "study_area in project.gpkg: passed over"),
     ],
 )
 def test_real_deliveries_give_their_buildings_and_roads(data, tmp_path, case, expected, said):
@@ -58,6 +68,7 @@ def test_real_deliveries_give_their_buildings_and_roads(data, tmp_path, case, ex
     counts = Counter(labels.kind[labels.visible])
     assert (counts["building"], counts["road"]) == expected
     assert any(said in fact for _, fact in describe_labels(plan))
+    assert "GeometryCollection" not in {*labels.geom_type}
     if case == "curved_building":
         assert labels.set_index("id").area["1"] == pytest.approx(117, abs=0.5)
     if case == "multipatch":
@@ -133,3 +144,69 @@ def test_a_stored_job_that_overlooked_a_geodatabase_keeps_its_lineage(town, buil
     assert key_of(plan).lineage == key_of(stored).lineage != key_of(make_plan(job, {})).lineage
     assert key_of(stored) != key_of(plan) == key_of(make_plan(job, {}, plan))
     assert len(plan.label_files) == 2
+
+
+def execute(path, *statements):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        for statement in statements:
+            database.execute(statement)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_geopackage_keeps_its_stamp_until_a_feature_changes(town, buildings, tmp_path, version):
+    buildings.assign(owner="Ann").to_file(path := tmp_path / "a.gpkg", SPATIAL_INDEX="NO")
+    job, folder = Job(imagery=town.photo, labels=path), RunFolder(tmp_path / "out")
+    first = plan = make_plan(job, stage_versions() | {"labels": version})
+    if version == 2:  # it kept no digests of features
+        plan = plan.replace(label_history=LabelHistory(digests=plan.label_history.digests))
+    tiled(plan, folder.root)
+    stored = Run(folder, plan).labels
+
+    def replanned(job):
+        earlier = plan.replace(label_history=Run(folder, plan).labels.history())
+        return make_plan(job, stage_versions(), earlier)
+
+    opening = "PRAGMA journal_mode=WAL", "CREATE TABLE layer_styles (name)", "VACUUM"
+    for statement in opening:
+        execute(path, statement)
+        assert [*stored.layers_again()] == [path]
+        plan = replanned(job)
+        assert plan.label_stamps == first.label_stamps and plan.with_recipe_of(first)
+    copy = job.replace(labels=shutil.copyfile(path, tmp_path / "copy.gpkg"))
+    plan = replanned(copy)
+    assert plan.label_stamps == first.label_stamps
+    Run(folder, plan).labels.fetch(print)
+    execute(path, "UPDATE a SET owner = 'Bob' WHERE fid = 9")
+    assert replanned(job).label_stamps != first.label_stamps
+    with pytest.raises(InputError, match="has changed"):
+        stored.layers_again()
+
+
+def test_a_new_layer_of_roads_changes_the_stamp(town, buildings, tmp_path):
+    buildings.to_file(path := tmp_path / "a.gpkg", layer="buildings")
+    plan = make_plan(Job(imagery=town.photo, labels=path), {})
+    gpd.read_file(town.damaged).dropna(subset="highway").to_file(path, layer="roads")
+    assert make_plan(plan.job, {}, plan).label_stamps != plan.label_stamps
+
+
+def test_an_empty_reply_does_not_end_a_job_for_good_and_a_rerun_says_its_age(
+    server, pauses, town, tmp_path
+):
+    plan = make_plan(Job(imagery=town.photo, labels="osm"), stage_versions())
+    stage = Run(RunFolder(tmp_path), plan).labels
+    with pytest.raises(InputError, match="Overpass answers that the area has none"):
+        stage.fetch(print)
+    server.elements = elements(gpd.read_file(town.damaged))
+    stage.fetch(print)
+    assert len(tiled(plan, tmp_path)) > 50
+    later = make_plan(plan.job, stage_versions(), plan.replace(as_of=plan.as_of - 40 * DAY_S))
+    [said] = [fact for _, fact in describe_labels(later) if "OpenStreetMap download" in fact]
+    assert "40 day(s) old" in said and "new `--out`" in said
+
+
+def test_an_area_may_be_a_url(server, town, buildings):
+    area = gpd.GeoSeries([buildings.geometry.iloc[0].buffer(50).envelope], crs=5070)
+    server.files["/area.geojson"] = area.to_crs(4326).to_json().encode()
+    job = Job(imagery=town.photo, labels=town.damaged, area=f"{server.url}/area.geojson")
+    found = Sources(job, Cache(job.cache_folder, 0)).area(job.area)
+    assert found.bounds == pytest.approx(area.to_crs(4326).total_bounds)

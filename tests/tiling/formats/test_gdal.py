@@ -114,3 +114,77 @@ def test_an_undeclared_encoding_is_refused_until_it_is_stated(tmp_path):
         read(path)
     path.with_suffix(".cpg").write_text("1252")
     assert json.loads(read(path).tags[0]) == {"name": "Café"}
+
+
+@pytest.mark.parametrize("name", ["!a.gpkg", "b!a.shp", "a.gpkg;2.gpkg", "new!/a.gpkg", "!a.gdb"])
+def test_a_sign_of_urls_in_a_path_does_not_name_another_file(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "new!").mkdir()
+    path = tmp_path / name
+    driver = "OpenFileGDB" if path.suffix == ".gdb" else None
+    for stem, count in ("a", 1), ("wanted", 2):
+        frame = gpd.GeoDataFrame(geometry=[HOUSE] * count, crs=5070)
+        frame.to_file(stem + path.suffix, driver=driver)
+    for file in tmp_path.glob("wanted.*"):
+        file.rename(path.with_suffix(file.suffix))
+    assert len(read(path)) == 2
+
+
+def test_a_collection_in_a_collection_gives_its_polygon(tmp_path):
+    nested = f"GEOMETRYCOLLECTION (GEOMETRYCOLLECTION ({HOUSE.wkt}, {STREET.wkt}))"
+    assert [*read(write_wkt(tmp_path / "a.gpkg", nested)).geom_type] == ["Polygon"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+@pytest.mark.parametrize("above", ["sep=;\n", "Buildings, 2024\n\n# in degrees; by the county\n"])
+def test_lines_above_the_header_of_a_csv_are_passed_over(tmp_path, name, above):
+    with (gzip.open if name.endswith("gz") else open)(tmp_path / name, "wt") as file:
+        file.write(f'{above}zip;WKT\n02134;"{IN_DEGREES.wkt}"\n')
+    assert [*map(json.loads, read(tmp_path / name).tags)] == [{"zip": "02134"}]
+
+
+def test_a_csv_with_a_title_keeps_its_prj(tmp_path):
+    (path := tmp_path / "a.csv").write_text(f'Buildings\nn,WKT\n1,"{HOUSE.wkt}"\n')
+    save(tmp_path / "a.shp", [HOUSE], 5070)
+    assert read(path).area[0] == pytest.approx(200)
+
+
+@pytest.mark.parametrize(("text", "cause"), [("Elm\0", "line 3 .* NUL"), ('"Elm', "quot")])
+def test_a_csv_of_which_gdal_would_lose_a_row_is_refused(tmp_path, text, cause):
+    rows = [f'"{IN_DEGREES.wkt}",{name}\n' for name in ("Ash", text, "Oak", text, "Yew")]
+    (path := tmp_path / "a.csv").write_text("".join(["WKT,name\n", *rows]))
+    with pytest.raises(InputError, match=cause):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("paging", "is_cut"),
+    [
+        ({"exceededTransferLimit": True}, True),
+        ({"properties": {"exceededTransferLimit": True}}, True),
+        ({"layers": [{"exceededTransferLimit": True}, {"exceededTransferLimit": False}]}, True),
+        ({"links": [{"rel": "self"}, {"rel": "next"}]}, True),
+        ({"numberMatched": 3, "numberReturned": 2}, True),
+        ({"totalFeatures": 3, "numberMatched": "unknown"}, True),
+        ({"exceededTransferLimit": False, "totalFeatures": "unknown"}, False),
+        ({"numberMatched": 2, "links": [{"rel": "next"}]}, False),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.geojson", "items"])
+def test_a_page_that_says_it_is_cut_short_is_refused(tmp_path, name, paging, is_cut):
+    columns = {"totalFeatures": 9, "exceededTransferLimit": True, "rel": "next"}
+    features = [FEATURE | {"properties": columns}] * 2
+    page = {"type": "FeatureCollection", "features": features, **paging}
+    (path := tmp_path / name).write_text(json.dumps(page))
+    if is_cut:
+        with pytest.raises(InputError, match="only one page"):
+            read(path)
+    else:
+        assert len(read(path)) == 2
+
+
+def test_a_page_of_gml_is_refused(tmp_path):
+    root = '<wfs:FeatureCollection numberMatched="162" numberReturned="100">'
+    (path := tmp_path / "a.gml").write_text(f"{root}</wfs:FeatureCollection>")
+    with pytest.raises(InputError, match="100 of 162"):
+        read(path)

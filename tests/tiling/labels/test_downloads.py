@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
@@ -9,9 +10,11 @@ import shapely
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError, MapmendError
 from mapmend.tiling.labels import downloads, overpass
+from mapmend.tiling.labels.osm import read_osm
 from mapmend.tiling.services.web import DAY_S, Cache, Services
 
 from geodata import MORE_CLASSES, PARKING
+from services import elements
 
 pytestmark = pytest.mark.usefixtures("pauses")
 AREA = shapely.box(-96.04, 40, -96, 40.02)
@@ -40,10 +43,10 @@ def test_labels_at_an_address_are_cached_only_when_whole(server, cache, name, ba
 def test_overpass_is_waited_for_and_a_timeout_is_never_cached(server, cache, pauses):
     [wanted] = downloads.plan_osm(AREA, Services(), cache, BASE_CLASSES)
     assert "(40.000000,-96.040000,40.020000,-96.000000)" in wanted.query and not server.requests
-    server.script["/overpass"] += [{"elements": [NODE], "remark": "Query timed out"}] * 6
+    server.script["/overpass"] += [{"elements": [NODE], "remark": "Query timed out"}] * 10
     with pytest.raises(MapmendError, match=r"timed out.*Geofabrik"):
         wanted.fetch(cache)
-    assert not list(wanted.path(cache).parent.iterdir())
+    assert not any(path.is_file() for path in cache.folder.rglob("*"))
     pauses.clear()
     server.script["/overpass"] += [429, 504, "cut", b"<html>busy</html>", {"elements": [NODE]}]
     for _ in range(2):
@@ -53,8 +56,59 @@ def test_overpass_is_waited_for_and_a_timeout_is_never_cached(server, cache, pau
     assert not wanted.cached(Cache(cache.folder, cache.as_of + 2 * DAY_S))
 
 
+@pytest.fixture
+def houses(server):
+    """Nine houses that Overpass has, of which five lie across the edge of a quarter."""
+    x, y = np.mgrid[-96.03:-96.01:3j, 40.005:40.015:3j].reshape(2, -1)
+    boxes = shapely.box(x - 1e-4, y - 1e-4, x + 1e-4, y + 1e-4)
+    server.elements = elements(gpd.GeoDataFrame(geometry=boxes))
+    return [f"way/{number}" for number in range(1, 10)]
+
+
+def fetched_ids(cache):
+    [wanted] = downloads.plan_osm(AREA, Services(), cache, BASE_CLASSES)
+    wanted.fetch(cache)
+    return sorted(one for batch in read_osm(wanted.path(cache), BASE_CLASSES) for one in batch.ids)
+
+
+def test_an_empty_reply_is_asked_again_and_never_used_twice(server, cache, houses):
+    server.script["/overpass"] += [{"elements": []}] * 5
+    assert not fetched_ids(cache) and len(server.requests) == 3  # as over the sea
+    assert fetched_ids(cache) == houses and len(server.requests) == 6
+    assert fetched_ids(cache) == houses and len(server.requests) == 6
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [{"elements": [NODE], "remark": "runtime error: Query run out of memory using 2048 MB"}],
+        [{"elements": [], "remark": 'runtime error: Query timed out in "query" at line 1'}],
+        [504] * 3,
+    ],
+)
+def test_a_box_that_is_too_heavy_is_quartered(server, cache, houses, faults):
+    server.script["/overpass"] += faults
+    assert fetched_ids(cache) == fetched_ids(cache) == houses
+    quarters = {query for _, query, _ in server.requests[len(faults) :]}
+    assert len(quarters) == 4 == len(server.requests) - len(faults)
+
+
+def test_an_empty_quarter_is_not_used_twice_either(server, cache, houses):
+    server.script["/overpass"] += [{"remark": "out of memory"}, *[{"elements": []}] * 3]
+    assert len(fetched_ids(cache)) == 8
+    assert fetched_ids(cache) == houses
+
+
+def test_one_page_of_a_service_is_refused_and_not_cached(server, cache):
+    server.files["/query"] = b'{"features": [], "exceededTransferLimit": true}'
+    wanted = downloads.planned("url", f"{server.url}/query?f=json&token=s3cr3t", cache)
+    with pytest.raises(InputError, match=r"query\?\[hidden\] is only one page"):
+        wanted.fetch(cache)
+    assert not wanted.cached(cache)
+
+
 def test_a_reply_past_the_limit_is_refused_unread(server, cache, monkeypatch):
-    monkeypatch.setattr(downloads, "LARGEST_REPLY_BYTES", 10)
+    monkeypatch.setattr("mapmend.tiling.services.overpass.LARGEST_REPLY_BYTES", 10)
     with pytest.raises(InputError, match="smaller area"):
         downloads.plan_osm(AREA, Services(), cache, BASE_CLASSES)[0].fetch(cache)
 
@@ -99,6 +153,16 @@ def test_an_extract_resumes_and_is_taken_only_when_it_is_whole(server, cache, ex
     assert wanted.path(cache).read_bytes() == extract
 
 
+@pytest.mark.parametrize("status", [404, 503])
+def test_an_extract_without_an_md5_is_checked_by_reading_it(server, cache, extract, status):
+    [wanted] = downloads.plan_osm(AREA, Services(overpass_km2=0), cache, BASE_CLASSES)
+    name = wanted.url.removeprefix(server.url)
+    server.script[f"{name}.md5"] += [status] * 20
+    server.script[name.replace("latest", "260101")] += [extract[:-99]]
+    wanted.fetch(cache)
+    assert wanted.path(cache).read_bytes() == extract
+
+
 def test_overpass_is_asked_for_the_tags_of_the_classes(cache):
     def query(*classes):
         [wanted] = downloads.plan_osm(AREA, Services(), cache, classes)
@@ -114,17 +178,25 @@ def test_overpass_is_asked_for_the_tags_of_the_classes(cache):
     assert 'way["generator:source"=solar];' in query(*BASE_CLASSES, panels)
 
 
-def test_a_place_on_the_border_takes_its_state_alone(server, cache, caplog):
+def test_ground_beyond_the_border_comes_from_overpass_or_is_refused(server, cache, caplog):
     server.add_extract("michigan", b"pbf", shapely.box(-90, 41, -82.99, 48))
     for name in "canada", "ontario", "mexico":
         server.add_region(name, shapely.box(-83.01, 41, -70, 48))
     for name in "north-america", "us", "us-midwest", "us/michigan/wayne":
         server.add_region(name, shapely.box(-100, 30, -70, 50))
-    for east, is_told in (-83, False), (-82.5, True):
+
+    def planned(east, **options):
         area = shapely.box(-83.5, 42, east, 42.5)
-        [wanted] = downloads.plan_osm(area, Services(), cache, BASE_CLASSES)
-        assert wanted.url.endswith("/north-america/us/michigan-latest.osm.pbf")
-        assert ("49% of the area lies in no US state" in caplog.text) == is_told
+        state, *others = downloads.plan_osm(area, Services(), cache, BASE_CLASSES, **options)
+        assert state.url.endswith("/north-america/us/michigan-latest.osm.pbf")
+        return others
+
+    assert not planned(-83) and not planned(-82.5, imaged=shapely.box(-83.5, 42, -83, 42.5))
+    queries = [one.query for one in planned(-82.95)]
+    assert len(queries) == 5 and "(42.000000,-82.990000,42.100000,-82.950000)" in queries[0]
+    with pytest.raises(InputError, match=r"2,245\.9 km² .* no US state.* extract"):
+        planned(-82.5)
+    assert not planned(-82.5, extracts_alone=True) and "lies in no US state" in caplog.text
 
 
 def test_overpass_refusing_the_user_agent_is_said_and_not_tried_again(server, cache):

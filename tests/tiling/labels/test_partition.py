@@ -84,3 +84,13 @@ def test_a_further_class_is_counted_stored_and_drawn(tmp_path):
     assert np.array_equal(base, draw(labels, BASE_CLASSES, GRID, box))
     assert mask.sum() == lot.area and not (mask & base[0]).any()
     assert outline.sum() == pytest.approx(2 * lot.length, abs=4)
+
+
+def test_ids_stay_text_when_a_spreadsheet_opens_the_list_of_outsiders(tmp_path):
+    ids = ["=1+1", "+1+1", "@a", "-1+1", "-12", "a=b"]
+    path = save(tmp_path / "=a.gpkg", [HOUSE] * len(ids), layer="a", osm_id=ids)
+    store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(900, 0, 1100, 400)
+    partition([path], BASE_CLASSES, area, area, store)
+    cells = "'=1+1", "'+1+1", "'@a", "'-1+1", "-12", "a=b"
+    rows = (store.folder / OUTSIDE).read_text().splitlines()[1:]
+    assert [row.split(",")[:2] for row in rows] == [[cell, "'=a.gpkg"] for cell in cells]

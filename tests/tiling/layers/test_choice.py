@@ -1,3 +1,4 @@
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
@@ -83,3 +84,25 @@ def test_a_single_file_of_something_else_is_refused(tmp_path, name, shapes, caus
 def test_a_large_layer_is_sampled_and_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(samples, "SAMPLE", 10)
     assert chosen(save(tmp_path / "Oak_Park.shp", HOUSES)) == {"Oak_Park": 25}
+
+
+def test_closed_lines_are_buildings_or_roads_if_a_name_says_so_and_are_else_refused(tmp_path):
+    def lines(name, shapes, **columns):
+        gpd.GeoDataFrame(geometry=shapes, crs=5070).assign(**columns).to_file(tmp_path / name)
+        return [*chosen(tmp_path / name).values()]
+
+    rings = [*shapely.boundary(HOUSES)]
+    assert lines("plan.gpkg", rings, Layer="C-BLDG") == [{"building": 25}]
+    assert lines("buildings.gpkg", [*rings, STREET]) == [{"building": 25}]
+    assert lines("streets.gpkg", rings) == [{"road": 25}]
+    assert lines("a.gpkg", rings, highway="residential") == [{"road": 25}]
+    assert lines("b.gpkg", [*rings[:2], STREET, STREAM, STREET]) == [{"road": 5}]
+    with pytest.raises(InputError, match="closed lines"):
+        lines("c.gpkg", rings, Layer="0")
+    with pytest.raises(InputError, match="closed lines"):
+        lines("d.gpkg", [rings[0], STREET, STREAM], Layer=["BLDG", "ROAD", "ROAD"])
+
+
+def test_a_small_area_among_the_layers_is_no_building(tmp_path):
+    path = database(tmp_path / "a.gpkg", Buildings=HOUSES, Study_Area=PARCELS[:1])
+    assert chosen(path) == {"Buildings": {"building": 25}}

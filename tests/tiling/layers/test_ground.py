@@ -7,6 +7,8 @@ import shapely
 
 from mapmend.tiling.layers.ground import tiles_the_ground
 
+FACTORY = shapely.box(-600, 0, -100, 400)
+
 
 def labels(polygons, **tags):
     columns = {"kind": "building", "visible": True, "tags": json.dumps(tags)}
@@ -30,6 +32,8 @@ def blocks(width, depth, across, deep, street):
         pytest.param(blocks(15, 35, 12, 2, 18), {"building": "yes"}, False, id="downtown"),
         pytest.param(blocks(5, 14, 25, 1, 8), {}, False, id="terraces"),
         pytest.param(blocks(100, 200, 1, 1, 70), {}, False, id="warehouses"),
+        pytest.param([FACTORY, *blocks(12, 12, 1, 1, 20)], {}, False, id="houses by a factory"),
+        pytest.param([FACTORY], {"building": "yes"}, False, id="a factory that is tagged"),
         pytest.param([], {}, False, id="nothing"),
     ],
 )
