@@ -37,6 +37,8 @@ CONTEXT_M = 128
 WAVE_BLOCKS, WORKER_BLOCKS = 2048, 16
 """About so many blocks of a streamed job are worked on at a time: on a cluster, and for each worker
 on one machine."""
+SAMPLE_BLOCKS = 64
+"""A streamed job trains on so many blocks. The preset `default` sees about as many pixels."""
 NAMED_VIEWS = 3
 """A message names the views of at most so many flights."""
 RECIPE_SETTINGS = {"preset", "steps", "model", "paired", "encoder", "widths", "sample_blocks"}
@@ -140,6 +142,11 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
     def replace(self, **fields: Any) -> "Plan":
         """Return the plan with some fields replaced, and without what was cached from them."""
         return Plan(**{name: getattr(self, name) for name in Plan.model_fields} | fields)
+
+    def streamed(self) -> "Plan":
+        """Return the plan as one that drops its pixels, and trains on a sample of its blocks."""
+        size = (self.job.sample_blocks or SAMPLE_BLOCKS) if self.job.has_labels else 0
+        return self.model_copy(update={"streams": True, "sample_size": size})
 
     @property
     def cache(self) -> Cache:
@@ -313,8 +320,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
             return None
         recipe = "bundle", "steps", "augmentation", "view", "views"
         survey = "surveyed", "mapped_wkt", "validation_cell_m"
-        streaming = ("streams", "sample_size", "sample") if self.job.has_labels else ()
-        kept = *recipe, *survey, *streaming
+        kept = *recipe, *survey, "sample_size", "sample"
         return self.replace(**{name: getattr(earlier, name) for name in kept})
 
     def _training_inputs(self) -> tuple[Any, ...]:
@@ -323,7 +329,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
         settings = job.model_dump(include=RECIPE_SETTINGS), bool(job.rounds)
         init = self.start, job.init and self.bundle.model_dump(exclude={"classes", "north"})
         data = self.ground_key, self.train_area_wkt, self.label_stamps, self.photo_stamps
-        return settings, init, data, self.bundle.bands, self.label_settings
+        return settings, init, data, self.bundle.bands, self.label_settings, self.streams
 
 
 def scene_stamps(scenes: Sequence[Scene]) -> list[tuple[str, str, str]]:

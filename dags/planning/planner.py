@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -36,16 +37,30 @@ from .survey import Photo, Sample, mapped_ground, validation_cell_m
 
 OUTLINE_KM2 = 20_000
 """Above this, a first plan asks no catalogue for scenes."""
-KEPT_PIXELS, SAMPLE_BLOCKS = 1e10, 64
-"""Above so many pixels a job streams, and trains on so many blocks. `default` sees as many."""
 FINE_PIXEL_M = 0.7
 """Coarser imagery gets a grid of 1 m, whatever is labelled on it."""
 DRONE_PIXEL_M, DRONE_M2 = 0.25, 100e6
 """For imagery so fine and an area so small, a plan fetches the labels to choose the resolution."""
 
 
+class Room(NamedTuple):
+    """What a plan must know of its run folder's disk."""
+
+    has_begun: bool = True
+    """Whether the folder's earlier plan has been worked on."""
+    must_stream: Callable[[Plan], bool] = lambda _: False
+    """Tells whether a plan that keeps all of its pixels is too large for the disk."""
+
+
+AMPLE = Room()
+
+
 def make_plan(
-    job: Job, versions: dict[str, int], earlier: Plan | None = None, find_all_scenes: bool = False
+    job: Job,
+    versions: dict[str, int],
+    earlier: Plan | None = None,
+    find_all_scenes: bool = False,
+    room: Room = AMPLE,
 ) -> Plan:
     """Check a job against its inputs, and return it laid on the grid.
 
@@ -54,6 +69,7 @@ def make_plan(
         versions: Of the stages that are past version 1.
         earlier: The plan that the run folder holds, if any.
         find_all_scenes: Whether to search for NAIP's scenes even in a very large area.
+        room: Decides whether the job streams.
     """
     job, as_of = job.anchored(), earlier.as_of if earlier else time.time()
     init = Bundle.read(Path(job.init)) if job.init else None
@@ -99,15 +115,24 @@ def make_plan(
     resolution = job.resolution or (init and init.resolution) or _resolution(plan, earlier, sample)
     bundle = bundle.model_copy(update={"resolution": resolution, "north": north})
     plan = plan.replace(grid=replace(grid, resolution=resolution), bundle=bundle)
-    if job.sample_blocks or plan.ground.area / resolution**2 > KEPT_PIXELS:
-        size = job.sample_blocks or SAMPLE_BLOCKS
-        plan = plan.replace(streams=True, sample_size=size if job.has_labels else 0)
+    if _streams(plan, earlier, room):
+        plan = plan.streamed()
     if earlier and (same := plan.with_recipe_of(earlier)):
         return same
     amounts = _count_labels(plan, files)
     if plan.sample_size:  # only the sample's labels count, and it is chosen once they are tiled
         amounts = None
     return with_schedule(plan, amounts, None if amounts is None else sample())
+
+
+def _streams(plan: Plan, earlier: Plan | None, room: Room) -> bool:
+    """Return whether a job streams. One that has begun keeps its choice, and so its models."""
+    if plan.job.sample_blocks:
+        return True
+    is_same = earlier and earlier.ground_key == plan.ground_key and not earlier.job.sample_blocks
+    if earlier and is_same and room.has_begun:
+        return earlier.streams
+    return room.must_stream(plan)
 
 
 def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample | None) -> Plan:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import shapely
 from dask.system import cpu_count
 
 from ...core.errors import InputError
+from ...core.folder import RunFolder
 from ...pipeline.align.offsets import correlation_store
 from ...tiling.grid import WGS84, project
 from ...tiling.imagery.mosaic import overview_factor
@@ -17,6 +19,7 @@ from ...tiling.services.ranges import CACHE_BYTES
 from ...tiling.services.web import is_url
 from ...tiling.stores import OVERVIEWS
 from ..planning.plan import Plan
+from ..planning.planner import Room
 from ..workflow import Run
 from .imagery import NAIP_PIXEL_M, describe_imagery
 from .labels import describe_labels
@@ -77,6 +80,18 @@ def require_room(run: Run) -> None:
         raise InputError(cause)
 
 
+def room_in(folder: RunFolder) -> Room:
+    """Return what a plan must know of a run folder's disk."""
+    return Room(folder.has_tiles or folder.metrics.exists(), partial(_must_stream, folder))
+
+
+def _must_stream(folder: RunFolder, plan: Plan) -> bool:
+    """Return whether a job that keeps its pixels does not fit, and would need less streamed."""
+    trains = plan.job.has_labels and plan.job.steps != 0
+    plan = plan.model_copy(update={"steps": int(trains)})  # they are not chosen yet
+    return bool(_shortage(Run(folder, plan))) and disk_bytes(plan.streamed()) < disk_bytes(plan)
+
+
 def _shortage(run: Run) -> str | None:
     """Return why the job or its downloads do not fit on their disks, if they do not."""
     plan, cache, root = run.plan, run.plan.cache, run.folder.root
@@ -94,15 +109,18 @@ def _shortage(run: Run) -> str | None:
             return (
                 f"The job needs up to {_size(needed)} more on the disk of {folder}, where "
                 f"{_size(_free(folder))} is free. Take a smaller `--area`, fewer `--rounds`, "
-                "a coarser `--resolution` or a larger disk."
+                "a coarser `--resolution`, fewer `--sample-blocks` or a larger disk."
             )
     return None
 
 
 def _area(plan: Plan) -> str:
     whole = f"{plan.area.area / 1e6:,.2f} km²"
+    why = "" if plan.job.sample_blocks else ", for want of disk"
     if plan.sample_size:
-        return f"{whole}, streamed after training on at most {plan.sample_size:,} block(s)"
+        return f"{whole}, streamed after training on at most {plan.sample_size:,} block(s){why}"
+    if plan.streams:
+        return f"{whole}, streamed{why}"
     if plan.job.train_area:
         return f"{whole}, of which {plan.train_area.area / 1e6:,.2f} km² is for training"
     return whole
