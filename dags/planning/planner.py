@@ -93,6 +93,7 @@ def make_plan(
         paths += {Path(choice.path)} - {*paths}
     before = (earlier.labels, earlier.label_history) if earlier else ({}, LabelHistory())
     labels, label_history = stamp_labels(files, layers, *before)
+    imaged = ground if scenes else shapely.Polygon()
     plan = Plan(
         job=job,
         as_of=as_of,
@@ -103,7 +104,7 @@ def make_plan(
         labels=labels,
         label_history=label_history,
         layers=layers,
-        downloads=sources.downloads(area, bundle.feature_classes),
+        downloads=sources.downloads(area, bundle.feature_classes, imaged, earlier),
         bundle=bundle,
         start=start,
         reviewed=_reviewed(job, grid.crs),

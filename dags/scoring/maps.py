@@ -8,6 +8,7 @@ from ...core.classes import CLASSES, own_class
 from ...core.errors import DamagedFileError, InputError
 from ...core.files import read_whole_json
 from ...core.folder import RunFolder
+from ...core.secrets import refuse_connection
 from ...pipeline.evaluate.maps import read_class, read_map
 from ...pipeline.evaluate.scores import compare_files
 from ...tiling.areas import read_area
@@ -37,6 +38,8 @@ def evaluate(
         pixels: Whether to add `pixel_iou`, the score of a run's model before it is vectorised.
             Without `area`, all scores are then of the ground that the run mapped.
     """
+    refuse_connection(predicted, "predicted")
+    refuse_connection(truth, "truth")
     services = Services()
     cache = Cache(services.cache_folder, time.time())
     find = partial(find_place, url=services.nominatim_url, cache=cache, in_the_us=False)
