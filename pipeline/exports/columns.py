@@ -22,7 +22,7 @@ OWN_COLUMNS = {
 }
 """The properties that mapmend writes, in order, and their types."""
 FOOTPRINT_COLUMNS = "reason", "reshaped"
-"""Only mended polygons have them. Where the user has such a column, ours gets `mapmend_`."""
+"""Only a mended map has them. Where the user has such a column, ours gets `mapmend_`."""
 COMPARISON_COLUMNS = "change", "change_confidence", "earlier_date", "later_date"
 """Only a comparison of two photos has them. There, a user's column of such a name gets `src_`."""
 REST = "other_tags"

@@ -21,7 +21,7 @@ from .qgis.styles import layer_styles
 
 UNUSED_COLUMNS = {
     Geometry.POLYGON: ("class", "length_m", "width_m"),
-    Geometry.LINE: ("class", "area_m2", *FOOTPRINT_COLUMNS),
+    Geometry.LINE: ("class", "area_m2", "reshaped"),
 }
 """Those of mapmend's own columns that a layer of one class does not have."""
 GEOPACKAGE = {"VERSION": "1.3"}

@@ -7,6 +7,7 @@ from ...pipeline.review import CANDIDATE, MISPLACED, RESHAPED
 
 OBSTACLES = {
     Obstacle.NO_DATA: "without imagery",
+    Obstacle.NEWER: "newer than the photo",
     Obstacle.TOO_SMALL: "too small for the pixels",
     Obstacle.SHADOW: "in shadow",
     Obstacle.CANOPY: "under canopy",
