@@ -36,7 +36,8 @@ def publish(result: Result) -> Metrics:
         folder.layer(layer).unlink(missing_ok=True)
         geojson.withdraw(folder.root / layer)
     run.labels.publish()
-    copy_bundle(result.last.train.folder, folder.model, odds=result.calibrate.odds)
+    north = run.plan.trained_north if run.plan.steps else result.last.train.bundle.north
+    copy_bundle(result.last.train.folder, folder.model, odds=result.calibrate.odds, north=north)
     digest = Digest(finished, run.plan.area)
     metrics = gather_metrics(result, digest)
     write_report(make_view(result), digest, metrics)

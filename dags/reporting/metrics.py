@@ -7,7 +7,6 @@ from importlib.metadata import version
 from ...core.classes import FeatureClass
 from ...core.secrets import redact
 from ...core.status import Change
-from ...models.inference.views import AS_IT_IS
 from ...pipeline.changes.calibration import Calibration
 from ...pipeline.metrics import (
     ClassChanges,
@@ -42,7 +41,7 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
     warnings = [_learned_nothing(result)] if result.mapping.assess.unlearned else []
     if not (warnings or comparison):
         unfamiliar = result.mapping.predict.unfamiliar()
-        warnings = [_unfamiliar(run, unfamiliar)] if unfamiliar or plan.view != AS_IT_IS else []
+        warnings = [_unfamiliar(run, unfamiliar)] if unfamiliar or plan.describe_views() else []
     return Metrics(
         version=version("mapmend"),
         result=result.export.key.name,
@@ -202,9 +201,8 @@ def _unfamiliar(run: Run, names: list[str]) -> str:
     command += [word for one in classes if one.is_own for word in ("--class", f"{one.name}=LABELS")]
     command += ["--rounds", "0", "--out", f"{run.folder.root}-adapted"]
     layers = " and ".join(one.layer for one in classes if one.name in names)
-    sign = (
-        f"is much less sure of {layers} here" if names else f"had to see the pixels {run.plan.view}"
-    )
+    views = run.plan.describe_views()
+    sign = f"is much less sure of {layers} here" if names else f"had to see {views}"
     return (
         f"This imagery is unlike the model's own: the model {sign}, so expect a worse map. "
         f"To adapt it, with labels of each class for a part of the ground: {shlex.join(command)}"

@@ -10,12 +10,12 @@ from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...models.bundle import Bundle
 from ...models.inference.engines import load_engine
-from ...models.inference.windows import MARGIN, predict
-from ...tiling.grid import WGS84, WINDOW, project
+from ...models.inference.windows import MARGIN
+from ...tiling.grid import WGS84, project
 from ...tiling.rasterise import burn
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import meets, shapes
-from ..workflow import Run
+from ..workflow import Result, Run
 
 
 def scored_run(out: str | Path) -> Run:
@@ -41,7 +41,8 @@ def pixel_iou(run: Run, truth: LabelFrame, area: shapely.Geometry) -> dict[str, 
     bundle = Bundle.read(run.folder.model)
     plan, grid, photo = run.plan, run.plan.grid, replace(run.imagery.source, has_gaps=False)
     run.imagery.require_unchanged()
-    engine = plan.view.of(load_engine(run.folder.model, "auto", plan.job.precision))
+    engine = load_engine(run.folder.model, "auto", plan.job.precision)
+    predict = Result(run.rounds()[-1]).mapping.predict
     ground = plan.area & project(area, WGS84, grid.crs)
     truth = truth[truth.visible]
     polygons = {
@@ -55,7 +56,7 @@ def pixel_iou(run: Run, truth: LabelFrame, area: shapely.Geometry) -> dict[str, 
     for box in map(grid.box, grid.blocks(ground)):
         image = photo.read(box.pad(MARGIN))
         counted = burn([ground], grid, box) & (image[0, MARGIN:-MARGIN, MARGIN:-MARGIN] > 0)
-        probabilities = predict(engine, image, WINDOW)
+        probabilities = predict.probabilities(engine, image, box)
         for feature_class, true in polygons.items():
             plane = probabilities[bundle.planes(feature_class)[0]]
             predicted = plane[counted] > 255 * bundle.threshold(feature_class)

@@ -110,7 +110,8 @@ class TargetStores:
             cells = record.weight if split == "weight" else record.validation
             if cells[0]:
                 image, target, weight, places = (store.path(block) for store in stores)
-                samples.append(Sample(image, target, weight, places, cells))
+                [north] = self.image.grid.north([self.image.grid.box(block)])
+                samples.append(Sample(image, target, weight, places, cells, north))
         return samples
 
 
@@ -209,4 +210,5 @@ class Prepare(Stage[TargetsRecord]):
         if not (samples := self._samples(split)):
             return None
         augmentation = self.plan.augmentation if split == "weight" else Augmentation.NONE
-        return Sampler(samples, len(self.plan.bundle.outputs), augmentation)
+        bundle = self.plan.bundle
+        return Sampler(samples, len(bundle.outputs), augmentation, bundle.north)

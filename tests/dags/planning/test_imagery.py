@@ -29,12 +29,12 @@ ROWS_NORTH = 3000
 write_scene = partial(
     geodata.write_scene, transform=NORTH_UP @ Affine.translation(0, -512 * ROWS_NORTH)
 )
-"""Far enough north for a plan to take the scene's own CRS."""
 
 
 @pytest.fixture
-def planned(tmp_path):
-    """Plans a prediction, with a bundle of true colour unless told otherwise."""
+def planned(tmp_path, monkeypatch):
+    """Plans a prediction in the scenes' CRS, with a bundle of true colour unless told otherwise."""
+    monkeypatch.setattr("mapmend.dags.planning.orientation.crs_for", lambda *_: "EPSG:5070")
 
     def plan(imagery, earlier=None, false_colour=False, **settings):
         fields = {"encoder": "test_resnet", "widths": (16, 16), "bands": 3, "resolution": 1}

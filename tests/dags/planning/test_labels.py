@@ -72,7 +72,7 @@ def test_real_deliveries_give_their_buildings_and_roads(data, tmp_path, case, ex
     if case == "curved_building":
         assert labels.set_index("id").area["1"] == pytest.approx(117, abs=0.5)
     if case == "multipatch":
-        plain = gpd.read_file(cases / "plain/map.gpkg", layer="buildings").to_crs(5070)
+        plain = gpd.read_file(cases / "plain/map.gpkg", layer="buildings").to_crs(plan.grid.crs)
         roofs = shapely.area(shapely.polygons(plain.exterior))  # these have no courtyards
         assert sorted(labels.area) == pytest.approx(sorted(roofs), abs=0.01)
     if case == "overture_segments":
