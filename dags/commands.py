@@ -25,7 +25,7 @@ from .planning.plan import Plan
 from .planning.planner import make_plan
 from .publish import publish
 from .rank import train_as_rank
-from .reporting.estimate import describe_plan, require_room
+from .reporting.estimate import describe_plan, require_room, room_in
 from .scoring.maps import evaluate as evaluate
 from .stages.search import Search, write_job
 from .workflow import Result, Round, Run, read_plan, stage_versions
@@ -198,7 +198,7 @@ def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
     if earlier and earlier.job.has_labels != has_labels:
         other = "predict" if has_labels else "run"
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
-    plan = make_plan(job, stage_versions(), earlier)
+    plan = make_plan(job, stage_versions(), earlier, room=room_in(folder))
     _refuse_overwriting(plan, folder)
     return driver.surveyed(Run(folder, plan))
 
@@ -221,7 +221,8 @@ def _ready(run: Run) -> Run:
     if run.plan.scenes:
         return run
     log.info("Searching for the scenes.")
-    plan = make_plan(run.plan.job, stage_versions(), run.plan, find_all_scenes=True)
+    room = room_in(run.folder)
+    plan = make_plan(run.plan.job, stage_versions(), run.plan, find_all_scenes=True, room=room)
     return _ready(Run(run.folder, plan))
 
 

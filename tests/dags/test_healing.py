@@ -116,7 +116,7 @@ def test_a_streamed_job_makes_again_the_pixels_that_a_lost_block_needs(
     town, finished, scheduler, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("mapmend.dags.planning.plan.WAVE_BLOCKS", 1)
-    monkeypatch.setattr("mapmend.dags.planning.planner.KEPT_PIXELS", 1e5)
+    monkeypatch.setattr("mapmend.dags.reporting.estimate._must_stream", lambda *_: True)
     titles, job = [], {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
     predict(finished / "model", out := tmp_path / "out", **job)
     unbroken = shutil.copytree(out, tmp_path / "unbroken")

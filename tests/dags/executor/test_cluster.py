@@ -40,7 +40,7 @@ def test_a_large_prediction_drops_its_pixels_and_gives_the_same_map(
     finished, town, scheduler, whole, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("mapmend.dags.planning.plan.WAVE_BLOCKS", 1)
-    monkeypatch.setattr("mapmend.dags.planning.planner.KEPT_PIXELS", 1e5)
+    monkeypatch.setattr("mapmend.dags.reporting.estimate._must_stream", lambda *_: True)
     job = {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
 
     def interrupt(title, done, total):
