@@ -30,6 +30,7 @@ CONNECTIONS = [
 def test_a_connection_string_is_refused_unquoted(server, tmp_path, text):
     names = "imagery", "later", "labels", "area", "train_area", "init", "learn_from"
     calls = [partial(evaluate, "a.gpkg", "b.gpkg", area=text)]
+    calls += [partial(evaluate, text, "b.gpkg"), partial(evaluate, "a.gpkg", text)]
     for name in names:
         settings = {"imagery": "a.tif", name: text}
         (path := tmp_path / f"{name}.toml").write_text(f"{name} = {json.dumps(text)}")

@@ -1,12 +1,9 @@
 """Telling one page of a feature service's reply from a whole layer."""
 
-import codecs
+import json
 import os
 import re
-from contextlib import suppress
 from typing import IO, Any
-
-import ijson
 
 from ...core.errors import InputError
 
@@ -32,11 +29,14 @@ def _missing_pages(file: IO[bytes]) -> str:
     file.seek(max(file.seek(0, os.SEEK_END) - ENDS_BYTES, 0))
     if not PAGING_WORDS.search(head + file.read()):
         return ""
-    file.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+    file.seek(0)
     root = re.search(rb"<(?:\w+:)?FeatureCollection\s[^>]*>", head)
     paging = _gml_paging(root[0].decode(errors="replace")) if root else _json_paging(file)
-    totals = [int(paging[name]) for name in TOTALS if str(paging.get(name)).isdigit()]
-    returned = int(paging.get("numberReturned", 0))
+    numbers = {
+        name: int(n[0]) for name, text in paging.items() if (n := re.match(r"\d+", str(text)))
+    }
+    totals = [numbers[name] for name in TOTALS if name in numbers]
+    returned = numbers.get("numberReturned", 0)
     if paging.get("exceededTransferLimit"):
         return "it says `exceededTransferLimit`"
     if max(totals, default=0) > returned:
@@ -51,19 +51,20 @@ def _gml_paging(root: str) -> dict[str, Any]:
 
 
 def _json_paging(file: IO[bytes]) -> dict[str, Any]:
-    """Return what a JSON reply says of its paging, under the names of WFS and ArcGIS.
+    """Return what a JSON reply says of its paging, under the names of WFS and ArcGIS."""
 
-    `numberReturned` is counted. The features' own columns and links are not looked at.
-    """
-    paging: dict[str, Any] = {"numberReturned": 0}
-    with suppress(ijson.JSONError):  # GDAL says what is wrong with a file that is not JSON
-        for prefix, event, value in ijson.parse(file):
-            if prefix == "features.item" and event == "start_map":
-                paging["numberReturned"] += 1
-            elif prefix in TOTALS:
-                paging[prefix] = value
-            elif prefix == "links.item.rel" and value == "next":
-                paging["next"] = True
-            elif prefix.endswith("exceededTransferLimit") and "features.item" not in prefix:
-                paging["exceededTransferLimit"] = paging.get("exceededTransferLimit") or value
-    return paging
+    def without_features(member: dict[str, Any]) -> dict[str, Any] | None:
+        return None if "geometry" in member else member
+
+    try:
+        reply = json.load(file, object_hook=without_features)  # ijson would stop at a NaN
+    except ValueError:  # GDAL says what is wrong with it
+        return {}
+    if not isinstance(reply, dict):
+        return {}
+    links = [link for link in reply.get("links") or () if isinstance(link, dict)]
+    return {name: reply.get(name) for name in TOTALS} | {
+        "numberReturned": len(reply.get("features") or ()),
+        "next": any(link.get("rel") == "next" for link in links),
+        "exceededTransferLimit": '"exceededTransferLimit": true' in json.dumps(reply),
+    }

@@ -15,6 +15,8 @@ COLUMNS = re.compile(
 """The names of such columns, in lower case and without signs: `YEAR_BUILT`, `CNSTRCT_YR`."""
 DAY = re.compile(r"(?<!\d)([12]\d{3})(?:[-/](\d\d?)(?!\d)(?:[-/](\d\d?))?|(\d\d)(\d\d))?(?!\d)")
 """A year, with any month and day: `2021`, `2021-03`, `2021/03/15` or `20210315`."""
+YEAR_LAST = re.compile(r"(?<![\d./-])(\d\d?)[-./](\d\d?)[-./]([12]\d{3})(?!\d)")
+"""A day as spreadsheets write it: `15.03.2021`, or `3/4/2021`, which may be in March or April."""
 CENTURY = re.compile(r"\bc(1\d|2[01])\b")
 """OpenStreetMap's `C18`, for the years from 1700."""
 OPEN_START = re.compile(r"\b(before|pre|bce?)\b|^(<|\.\.)")
@@ -45,6 +47,7 @@ def _days(text: str) -> list[str]:
     """Return the first day of each period that a value names, and "" for one with no start."""
     if OPEN_START.search(text):
         return [""]
+    text = YEAR_LAST.sub(_year_first, text)
     days = [f"{int(century) - 1:02}00-01-01" for century in CENTURY.findall(text)]
     for match in DAY.finditer(text):
         year, month, day = [*map(int, filter(None, match.groups())), 1, 1][:3]
@@ -53,3 +56,9 @@ def _days(text: str) -> list[str]:
             first = date(year, month, day)
         days.append(first.isoformat())
     return days
+
+
+def _year_first(match: re.Match[str]) -> str:
+    """Return a match of `YEAR_LAST` as year, month and day. The smaller number is the month."""
+    month, day = sorted(map(int, match.groups()[:2]))
+    return f"{match[3]}-{month}-{day}"

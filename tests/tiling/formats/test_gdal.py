@@ -165,6 +165,7 @@ def test_a_csv_of_which_gdal_would_lose_a_row_is_refused(tmp_path, text, cause):
         ({"layers": [{"exceededTransferLimit": True}, {"exceededTransferLimit": False}]}, True),
         ({"links": [{"rel": "self"}, {"rel": "next"}]}, True),
         ({"numberMatched": 3, "numberReturned": 2}, True),
+        ({"height": float("nan"), "numberMatched": 3.0}, True),
         ({"totalFeatures": 3, "numberMatched": "unknown"}, True),
         ({"exceededTransferLimit": False, "totalFeatures": "unknown"}, False),
         ({"numberMatched": 2, "links": [{"rel": "next"}]}, False),
