@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyogrio
 from pyogrio.errors import DataSourceError
 
+from ...core.files import plain_path
 from ..grid import WGS84
 from . import delimited, pages
 from .layer import Layer, Table
-from .paths import plain_path
 
 DATABASES = ".gpkg", ".gdb", ".sqlite", ".gml", ".kml", ".kmz", ".gpx"
 """The formats that hold layers by name."""

@@ -9,6 +9,7 @@ import pytest
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError
+from mapmend.core.files import built
 from mapmend.tiling.labels.files import find_labels
 from mapmend.tiling.labels.reader import read_labels
 from mapmend.tiling.stores import join
@@ -189,3 +190,11 @@ def test_a_page_of_gml_is_refused(tmp_path):
     (path := tmp_path / "a.gml").write_text(f"{root}</wfs:FeatureCollection>")
     with pytest.raises(InputError, match="100 of 162"):
         read(path)
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.gdb"])
+def test_a_file_is_built_in_a_folder_whose_name_has_a_sign_of_urls(tmp_path, name):
+    with built(path := tmp_path / "new!" / name) as draft:
+        driver = "OpenFileGDB" if name == "a.gdb" else None
+        gpd.GeoSeries([HOUSE], crs=5070).to_file(draft, driver=driver)
+    assert len(read(path)) == 1 and [*path.parent.iterdir()] == [path]
