@@ -195,6 +195,7 @@ def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
         )
     folder.check()
     earlier = Plan.read(folder) if folder.root.is_dir() and read_whole_json(folder.plan) else None
+    earlier = earlier and earlier.replace(label_history=Run(folder, earlier).labels.history())
     if earlier and earlier.job.has_labels != has_labels:
         other = "predict" if has_labels else "run"
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
