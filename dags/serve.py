@@ -12,6 +12,7 @@ from ..core.memory import release_memory
 from ..preview.view import View
 from .planning.job import Job
 from .planning.plan import Plan
+from .reporting.dates import older_photo
 from .reporting.status import job_progress
 from .workflow import Mapping, Result, Run, read_plan
 
@@ -60,6 +61,7 @@ def make_view(result: Result) -> View:
         mapped=plan.mapped,
         earlier=earlier if plan.job.later else None,
         earlier_scenes=plan.scenes if plan.job.later else (),
+        older_photo=older_photo(run),
     )
 
 

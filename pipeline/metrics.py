@@ -178,15 +178,30 @@ class Precision(JsonModel, frozen=True):
     """The 95% interval of the share of the list that a reviewer would accept."""
 
 
+class OlderPhoto(JsonModel, frozen=True):
+    """The dates by which a photo, or some of its scenes, is older than the map."""
+
+    photo_dates: list[str]
+    """Those of the older scenes, each as YYYY-MM-DD or YYYY, the oldest first."""
+    map_date: str
+    """As YYYY-MM-DD."""
+    is_file_date: bool
+    """Whether `map_date` only says when a label file was saved, so that the map may be older."""
+    note: str
+    """The dates and what follows from them, in one sentence."""
+
+
 class Metrics(JsonModel, frozen=True):
     """All that `metrics.json` holds. `docs/outputs.md` describes each key for users."""
 
     version: str
     result: str
     job: dict[str, Any]
-    """The settings, as in a job file, with any token hidden."""
+    """The settings, by the keys of a job file, without folders, hosts and addresses."""
     attribution: str | None
     labels_date: str | None
+    older_photo: OlderPhoto | None = None
+    """Only if the job mends a map whose date is later than a scene's."""
     grid: GridMetrics
     area_km2: float
     mapped_ground: dict[str, MappedGround] = Field(default_factory=dict)

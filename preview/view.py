@@ -11,6 +11,7 @@ from ..core.files import key
 from ..core.folder import RunFolder
 from ..core.lazy import cached_property
 from ..pipeline.exports.finished import CANDIDATES, RESHAPES
+from ..pipeline.metrics import OlderPhoto
 from ..pipeline.review import CANDIDATE, RESHAPED
 from ..tiling.grid import WGS84, Block, Grid, project
 from ..tiling.imagery.scenes import Scene
@@ -64,6 +65,7 @@ class View:
         mapped: By class name, the ground that its labels cover, if that is only a part of `area`.
         earlier: The earlier photo, if two are compared. `image` and `scenes` are then the later.
         earlier_scenes: Its scenes.
+        older_photo: The dates by which the photo is older than the map, if it is.
     """
 
     folder: RunFolder
@@ -89,6 +91,7 @@ class View:
     mapped: Mapping[str, shapely.Geometry] = field(default_factory=dict)
     earlier: RasterStore | None = None
     earlier_scenes: Sequence[Scene] = ()
+    older_photo: OlderPhoto | None = None
 
     @property
     def grid(self) -> Grid:

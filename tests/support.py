@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -93,6 +94,13 @@ class Reviewer:
     def decide(self, changes, decision, **more):
         names = [{"kind": change["class"], "id": change["id"]} for change in changes]
         return self.post(decisions=[name | {"decision": decision} | more for name in names])
+
+
+def unpack_version_1(folder):
+    """Unpack a generated town, and return the finished run on it. It spares a test the training."""
+    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "run"
 
 
 def tile_of(longitude, latitude, z):

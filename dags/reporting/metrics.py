@@ -1,7 +1,7 @@
 """Gathering the stages' summaries into `metrics.json`."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 
 from ...core.classes import FeatureClass
@@ -22,6 +22,8 @@ from ...tiling.imagery.scenes import Scene
 from ..planning.plan import Plan
 from ..planning.schedule import FEWEST_STEPS
 from ..workflow import Result, Round, Run
+from .dates import older_photo
+from .privacy import public_settings, short_name, with_numbered_hosts
 
 FEWEST_HIDDEN = 20
 """Of fewer hidden labels, the share that came back says too little."""
@@ -30,22 +32,23 @@ ADAPTING_STEPS = 200
 """They are enough to adapt a model to another flight."""
 WELL_MATCHED = 0.9
 """Two photos that match on a smaller share of their ground get a warning."""
+Shown = Callable[[str], str]
+"""Turns a path or a URL into what a message shows of it."""
 
 
 def gather_metrics(result: Result, digest: Digest) -> Metrics:
-    """Return the metrics of an exported result, given the digest of its reviewed map."""
+    """Return the metrics of an exported result, given the digest of its reviewed map.
+
+    They are made to be passed on, so they name no folder, host or service.
+    """
     run, plan = result.run, result.run.plan
     notes, labels = run.labels.notes(), run.labels.summary
     grid = GridMetrics(crs=plan.grid.crs, resolution=plan.grid.resolution, blocks=len(plan.blocks))
     comparison = _comparison(run, digest)
-    warnings = [_learned_nothing(result)] if result.mapping.assess.unlearned else []
-    if not (warnings or comparison):
-        unfamiliar = result.mapping.predict.unfamiliar()
-        warnings = [_unfamiliar(run, unfamiliar)] if unfamiliar or plan.describe_views() else []
     return Metrics(
         version=version("mapmend"),
         result=result.export.key.name,
-        job=redact(plan.job.model_dump(mode="json")),
+        job=public_settings(plan.job),
         attribution=notes.get("attribution"),
         labels_date=notes.get("labels_date"),
         grid=grid,
@@ -67,8 +70,25 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
         review_bytes=result.review.size,
         precision=digest.precision,
         learned_nothing=result.mapping.assess.unlearned,
-        warnings=warnings + (_doubts(comparison) if comparison else []),
+        older_photo=older_photo(run),
+        warnings=_warnings(result, comparison, short_name),
     )
+
+
+def with_whole_paths(metrics: Metrics, result: Result) -> Metrics:
+    """Return a result's metrics for its own machine, where the warnings' commands can be run."""
+    return metrics.model_copy(update={"warnings": _warnings(result, metrics.comparison, redact)})
+
+
+def _warnings(result: Result, comparison: Comparison | None, shown: Shown) -> list[str]:
+    """Return why the map is not to be taken as checked."""
+    run = result.run
+    warnings = [_learned_nothing(result)] if result.mapping.assess.unlearned else []
+    if not (warnings or comparison):
+        unfamiliar = result.mapping.predict.unfamiliar()
+        if unfamiliar or run.plan.describe_views():
+            warnings = [_unfamiliar(run, unfamiliar, shown)]
+    return warnings + (_doubts(comparison) if comparison else [])
 
 
 def _scenes(scenes: Iterable[Scene]) -> list[SceneMetrics]:
@@ -188,18 +208,18 @@ def _learned_nothing(result: Result) -> str:
     )
 
 
-def _unfamiliar(run: Run, names: list[str]) -> str:
+def _unfamiliar(run: Run, names: list[str], shown: Shown) -> str:
     """Return that the model hesitates over some classes or needs a view, and how to adapt it."""
     job, classes = run.plan.job, run.plan.bundle.trained_classes
-    command = ["mapmend", "run", "--init", str(job.init), "--steps", str(ADAPTING_STEPS)]
-    command += [word for source in job.imagery for word in ("--imagery", redact(source))]
-    command += ["--area", redact(job.area)] if job.area else []
+    command = ["mapmend", "run", "--init", shown(str(job.init)), "--steps", str(ADAPTING_STEPS)]
+    command += [word for source in job.imagery for word in ("--imagery", shown(source))]
+    command += ["--area", shown(job.area)] if job.area else []
     command += ["--year", str(job.year)] if job.year else []
     command += ["--bands", ",".join(map(str, job.bands))] if job.bands else []
     command += ["--nodata", str(job.nodata)] if job.nodata is not None else []
     command += ["--labels", "LABELS"] if any(one.is_base for one in classes) else []
     command += [word for one in classes if one.is_own for word in ("--class", f"{one.name}=LABELS")]
-    command += ["--rounds", "0", "--out", f"{run.folder.root}-adapted"]
+    command += ["--rounds", "0", "--out", shown(f"{run.folder.root}-adapted")]
     layers = " and ".join(one.layer for one in classes if one.name in names)
     views = run.plan.describe_views()
     sign = f"is much less sure of {layers} here" if names else f"had to see {views}"
@@ -213,7 +233,7 @@ def _round_metrics(finished: Round) -> RoundMetrics:
     mending = finished.mapping.mend.summary
     return RoundMetrics(
         round=finished.number,
-        training=finished.train.summary,
+        training=with_numbered_hosts(finished.train.summary),
         agreement_iou=finished.mapping.predict.agreement_iou(),
         skill=finished.mapping.assess.skill,
         **(mending.model_dump(exclude={"seconds"}) if mending else {}),

@@ -40,6 +40,11 @@ def describe_mapped(metrics: Metrics, mends: bool) -> list[str]:
     ]
 
 
+def describe_dates(metrics: Metrics) -> list[str]:
+    """Return the one sentence about a photo that is older than the map, if it is."""
+    return [metrics.older_photo.note] if metrics.older_photo else []
+
+
 def describe_extent(ground: MappedGround) -> str:
     """Return an area and its share, such as `0.15 km² (27%)`. Neither is rounded to nothing."""
     km2 = f"{ground.area_km2:,.2f}" if ground.area_km2 >= 0.1 else f"{ground.area_km2:.2g}"

@@ -58,6 +58,7 @@ def write_report(view: View, digest: Digest, metrics: Metrics) -> None:
         overview=figures.overview(view, digest.squares),
         charts=_charts(metrics.rounds, view.classes),
         reliability={kind: figures.reliability(fit) for kind, fit in metrics.calibration.items()},
+        dates=findings.describe_dates(metrics),
         mapped=findings.describe_mapped(metrics, view.mends),
         moves=findings.describe_moves(metrics, view.trusts_map),
         changes=findings.describe_changes(metrics) + findings.describe_review(metrics),

@@ -8,7 +8,7 @@ from ...core.classes import FeatureClass
 from ...core.files import key, read_whole_json
 from ...core.records import JsonModel
 from ...core.status import Change
-from ...pipeline.metrics import Amount, ClassChanges, StatusCounts
+from ...pipeline.metrics import Amount, ClassChanges, OlderPhoto, StatusCounts
 from ..progress import JobProgress, JobState, StageProgress
 from ..tiles.vectors import current_review
 from ..view import View
@@ -44,14 +44,15 @@ class PageState(JsonModel, frozen=True):
     classes: list[PageClass]
     photos: dict[str, str]
     """The raster layer `before` and `after` the divider."""
+    older_photo: OlderPhoto | None
     blocks: int
     mends: bool
     moves: bool
-    """Whether the next export applies the offsets."""
+    """Whether the map takes the offsets at the next export."""
     trusts_map: bool
     """If so, the offsets are never applied."""
     takes_reshapes: bool
-    """Whether the next export takes the new outlines that nobody decided on."""
+    """Whether the map takes the new outlines that nobody decided on."""
     counts: dict[str, StatusCounts] | None
     """By layer. None until the map is exported."""
     changes: dict[str, ClassChanges]
@@ -89,6 +90,7 @@ def page_state(
         credits=[_imagery_credit(view), view.labels_credit],
         classes=[_page_class(view, feature_class) for feature_class in view.classes],
         photos=view.photos._asdict(),
+        older_photo=view.older_photo,
         blocks=len(view.blocks),
         mends=view.mends,
         moves=view.moves if moves_decided is None else moves_decided,

@@ -37,11 +37,12 @@ function legendCounts({ kept = 0, moved = 0, added = 0, unseen = 0 } = {}, { mis
 }
 
 function describe() {
-  const { name, credits, classes, mends, trusts_map, counts, changes, differences, photos, stage } = state;
+  const { name, credits, classes, mends, trusts_map, counts, changes, differences, photos, older_photo, stage } = state;
   document.title = `${name} · mapmend`;
   say("name", name);
   say("credits", credits.filter(Boolean).join(" · "));
   sayState(state.state, STATES[state.state](stage && `${stage.stage}, ${stage.done} of ${stage.total}`), state.command);
+  say("dates", older_photo?.note);
   $("report").hidden = !counts;
   for (const element of document.querySelectorAll(".mending")) element.hidden = !mends;
   for (const element of document.querySelectorAll(".moving")) element.hidden = !mends || trusts_map;

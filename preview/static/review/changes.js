@@ -1,5 +1,7 @@
 // The kinds of change, and the words for one.
 
+import { state } from "../run.js";
+
 // By the name that the server and the legend use: the source that draws it, and what is asked.
 export const CHANGES = {
   added: { source: "map", title: "Added", asks: (kind) => `Is there a ${kind} here? Accept adds it to the map.` },
@@ -24,6 +26,16 @@ export const wordsFor = (feature) => ({ ...CHANGES[changeOf(feature)], ...BETWEE
 export function changeOf({ properties: { status, routine } }) {
   const name = status === "moved" && !routine ? "misplaced" : status;
   return name in CHANGES ? name : null;
+}
+
+// What to know before accepting these features, if any is not seen in a photo that is older than the map. Else null.
+export function caution(features) {
+  const { photo_dates = [], map_date, is_file_date } = state.older_photo ?? {};
+  const unseen = features.filter((feature) => changeOf(feature) === "unseen");
+  const dates = photo_dates.filter((date) => unseen.some(({ properties }) => properties.imagery_date === date));
+  if (!dates.length) return null;
+  const claim = is_file_date ? `may be older than the map (its file was saved on ${map_date})` : `is older than the map (${map_date})`;
+  return `The photo here (${dates.join(", ")}) ${claim}. What is not seen may be newly built, and accepting removes it from the map.`;
 }
 
 // A few facts on a change, in one line.

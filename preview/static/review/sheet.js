@@ -1,7 +1,7 @@
 // The contact sheet: a page of chips, of which all are accepted but those that are clicked.
 
 import { $, make, say } from "../dom.js";
-import { facts, worded, wordsFor } from "./changes.js";
+import { caution, facts, worded, wordsFor } from "./changes.js";
 import { chip, prefetch } from "./chip.js";
 import { decide, onDecisions, see, standing } from "./decisions.js";
 import { Queue, theEnd } from "./queue.js";
@@ -55,6 +55,7 @@ async function turn() {
   $("cards").replaceChildren();
   const loading = (await queue.take(CHIPS)).map(card);
   say("empty", loading.length ? null : theEnd());
+  say("cautions", caution(loading.map(({ feature }) => feature)));
   $("cards").append(...loading.map(({ element }) => element));
   $("sheet").scrollTop = 0;
   await Promise.all(loading.map(async ({ feature, button }) => button.prepend(await chip(feature))));

@@ -1,10 +1,10 @@
 // Reviewing one change at a time, on the map.
 
-import { $, afterPaint } from "../dom.js";
+import { $, afterPaint, say } from "../dom.js";
 import { goTo, outline } from "../maps.js";
 import { closePopup } from "../popup.js";
 import { classOf, onState, state } from "../run.js";
-import { changeOf, facts, worded, wordsFor } from "./changes.js";
+import { caution, changeOf, facts, worded, wordsFor } from "./changes.js";
 import { chip, prefetch } from "./chip.js";
 import { canUndo, decide, onDecisions, see, standing } from "./decisions.js";
 import { Queue, before, theEnd } from "./queue.js";
@@ -26,6 +26,7 @@ export function select(feature, words = INVITATION) {
   current = feature && changeOf(feature) ? feature : null;
   if (current) see(current);
   $("question").textContent = current ? wordsFor(current).asks(classOf(current).noun) : words;
+  say("caution", current && caution([current]));
   $("focus").hidden = current?.position === undefined;
   if ($("focus").hidden) outline(current);
   describe();
@@ -85,7 +86,7 @@ function describe() {
   $("accept").disabled = $("reject").disabled = !current;
   $("undo").disabled = !canUndo() && !verdict?.review;
   const isTaken = current && changeOf(current) === "reshaped" && state.takes_reshapes;
-  const words = verdict?.review ? worded(verdict) : isTaken ? "taken unless rejected" : "undecided";
+  const words = verdict?.review ? worded(verdict) : isTaken ? "undecided, and in the mended map unless rejected" : "undecided";
   $("detail").textContent = current ? `${words} · ${facts(current)}` : "";
   $("focus").className = verdict?.review ?? "";
 }

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -17,7 +16,7 @@ from mapmend.preview.server.access import REFUSAL
 from mapmend.preview.server.routes import Routes
 
 import chromium
-from support import ROOT, at, serving
+from support import at, serving, unpack_version_1
 
 pytestmark = pytest.mark.slow
 needs_chromium = pytest.mark.skipif(not chromium.PATH, reason="Chromium is not installed")
@@ -30,10 +29,7 @@ DECIDE = "url => fetch(url, {method: 'POST', mode: 'no-cors', body: '{\"moves\":
 
 @pytest.fixture
 def run(tmp_path):
-    """A finished run that takes no training."""
-    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "run"
+    return unpack_version_1(tmp_path)
 
 
 @pytest.fixture
