@@ -14,7 +14,7 @@ from ..preview.report.digest import Digest
 from ..preview.report.page import write_report
 from .audit import audit
 from .planning.job import MOST_ROUNDS
-from .reporting.metrics import gather_metrics
+from .reporting.metrics import gather_metrics, with_whole_paths
 from .serve import make_view
 from .stages.mend import describe_counts
 from .workflow import Result, Round, Run
@@ -46,6 +46,7 @@ def publish(result: Result) -> Metrics:
     if metrics.review_bytes < earlier.get("review_bytes", 0):
         words = "%s is missing or shorter than at the last export. The map lacks those decisions."
         log.warning(words, folder.review)
+    metrics = with_whole_paths(metrics, result)
     _log_outcome(result, metrics)
     return metrics
 
@@ -68,6 +69,7 @@ def _log_outcome(result: Result, metrics: Metrics) -> None:
             *findings.describe_moves(metrics, trusts_map),
             *findings.describe_changes(metrics),
             *findings.describe_comparison(metrics),
+            *findings.describe_dates(metrics),
         ):
             log.info("%s", sentence)
     log.info("The map is in %s: %s.", result.run.folder.root, describe_counts(metrics.map))

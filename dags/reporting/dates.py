@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from datetime import date
 
 from ...pipeline.metrics import OlderPhoto
-from ...tiling.labels.files import label_date
+from ...tiling.labels.files import FILE_DATE, label_date
 from ..workflow import Run
-
-FILE_DATE = " (file date)"
-"""Ends a date that only says when a label file was saved."""
 
 
 def older_photo(run: Run) -> OlderPhoto | None:
@@ -37,7 +34,7 @@ def older_photo(run: Run) -> OlderPhoto | None:
 def _label_dates(run: Run) -> list[str]:
     """Return the date of each label file. Until it is fetched, a download is of the plan's day."""
     if summary := run.labels.summary:
-        return [summary.date]
+        return summary.dates or [summary.date]
     plan = run.plan
     planned = date.fromtimestamp(plan.as_of).isoformat()
     return [label_date(path) for path in plan.label_files if path.exists()] + [

@@ -21,6 +21,7 @@ from ...tiling.stores import OVERVIEWS
 from ..planning.plan import Plan
 from ..planning.planner import Room
 from ..workflow import Run
+from .dates import older_photo
 from .imagery import NAIP_PIXEL_M, describe_imagery
 from .labels import describe_labels
 
@@ -60,6 +61,7 @@ def describe_plan(run: Run) -> list[str]:
     """Return the lines that say what a job covers, and what it will fetch, write and take."""
     plan = run.plan
     facts = {
+        "Dates": (older := older_photo(run)) and older.note,
         "Fetch": _fetching(plan),
         "Grid": f"{plan.grid.crs} at {plan.grid.resolution:g} m, {_blocks(plan):,} block(s)",
         "Work": _work(plan),

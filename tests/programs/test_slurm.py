@@ -70,7 +70,7 @@ def test_a_chain_on_two_nodes_outlasts_a_time_limit(slurm, job_file, town, tmp_p
 
     assert "Training resumes at step" in output.read_text() and status(out)["finished"]
     ranks = read_metrics(out)["rounds"][0]["training"]["ranks"]
-    assert [rank["host"] for rank in ranks] == ["node1", "node2"]
+    assert [rank["host"] for rank in ranks] == ["host 1", "host 2"]
     assert 0 < sum(rank["steps"] for rank in ranks) < 120
     mapped = {id_ for layer in ("buildings", "roads") for id_ in read_map(out, layer).index}
     assert {*gpd.read_file(town.damaged).id} <= mapped

@@ -20,6 +20,8 @@ SIDECARS = {".shp": (".dbf", ".prj", ".cpg"), ".csv": (".prj", ".csvt")}
 """By a file's suffix, those of the files beside it that are part of it."""
 EDITED_IN_PLACE = ".gpkg", ".sqlite", ".gdb", ".shp"
 """The formats into which a GIS may write when it changes no feature."""
+FILE_DATE = " (file date)"
+"""Ends a date that only says when a label file was saved."""
 QUICK_BYTES = 10_000_000
 """The largest OpenStreetMap file whose first features come at once."""
 
@@ -74,7 +76,7 @@ def label_date(path: Path) -> str:
     files = _parts(path) if path.is_dir() else [path]
     saved = date.fromtimestamp(max(fresh_stat(file).st_mtime for file in files))
     stated = osm.timestamp(path) if osm.is_osm(path) else None
-    return stated or f"{saved} (file date)"
+    return stated or f"{saved}{FILE_DATE}"
 
 
 def label_bytes(path: Path) -> int:

@@ -110,7 +110,7 @@ def read_ways(path: Path, ids: Collection[int]) -> list[Way]:
 def timestamp(path: Path) -> str | None:
     """Return the day of the data as YYYY-MM-DD, if the file states it."""
     if _format(path) == "pbf":
-        with osmium.io.Reader(osmium.io.File(path, "pbf"), NOTHING) as reader:
+        with _explained(path), osmium.io.Reader(osmium.io.File(path, "pbf"), NOTHING) as reader:
             return reader.header().get("osmosis_replication_timestamp")[:10] or None
     with path.open("rb") as file:
         stated = re.search(rb'osm_base"?\s*[:=]\s*"(\d{4}-\d\d-\d\d)', file.read(4096))

@@ -171,7 +171,7 @@ class Partition:
             (BatchNote.read(self._path(Step.ROUTE, n, "note")) for n in range(len(places))),
             [ShardNote.read(self._path(Step.WRITE, shard, "note")) for shard in range(shards)],
             write_lists(lists, self.store.folder / SKIPPED, self.store.folder / OUTSIDE),
-            min(map(label_date, self.paths)),
+            {*map(label_date, self.paths)},
         )
 
     def do_all(self) -> LabelSummary:

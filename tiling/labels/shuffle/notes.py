@@ -25,6 +25,8 @@ class LabelSummary(Record, frozen=True):
     """Whether any label is OpenStreetMap's, which must then be credited."""
     date: str
     """The day of the oldest file, as `label_date` gives it."""
+    dates: list[str] = Field(default_factory=list)
+    """The distinct days of all files, likewise. Empty in an earlier release's summary."""
     column_types: dict[str, str] = Field(default_factory=dict)
     """By class name, the types of the user's columns, as `ColumnTypes` stores them."""
 
@@ -68,7 +70,7 @@ class ShardNote(JsonModel, frozen=True):
 
 
 def summarise(
-    batches: Iterable[BatchNote], shards: Sequence[ShardNote], listed: Counter[str], date: str
+    batches: Iterable[BatchNote], shards: Sequence[ShardNote], listed: Counter[str], dates: set[str]
 ) -> LabelSummary:
     """Add up the notes of all batches, in their order, and of all shards.
 
@@ -76,7 +78,7 @@ def summarise(
         batches: Their notes.
         shards: Theirs.
         listed: How many features were `skipped`, and how many lie `outside`.
-        date: That of the labels.
+        dates: Those of the label files.
     """
     counts, training, types, from_osm = Counter[str](), Counter[str](), ColumnTypes(), False
     for note in batches:
@@ -90,7 +92,8 @@ def summarise(
         training_counts=dict(training),
         blocks=sorted(block for note in shards for block in note.blocks),
         from_osm=from_osm,
-        date=date,
+        date=min(dates),
+        dates=sorted(dates),
         column_types=types.stored(),
         files=dict(sorted(file for note in shards for file in note.files.items())),
     )
