@@ -12,10 +12,11 @@ from scipy.ndimage import gaussian_filter
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, evaluate, predict, run
 from mapmend.dags.demo.town import CRS
+from mapmend.dags.planning.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.estimate import describe_plan
 from mapmend.dags.workflow import Run
-from mapmend.models.inference.views import AS_IT_IS, View
+from mapmend.models.inference.views import View
 from mapmend.tiling.grid import project
 
 from support import mapmend
@@ -57,7 +58,7 @@ def test_one_places_shift_is_not_given_to_another(town, finished, scheduler, tmp
     job = {"imagery": [town.photo, photo], "labels": [town.truth, far_off], "scheduler": scheduler}
     run(Job(init=finished / "model", steps=0, **job), out := tmp_path / "run")
     places = shapely.points([labels.total_bounds[:2] - [0, north] for north in (50_000, 0)])
-    xy = shapely.get_coordinates(project(places, CRS, "EPSG:5070"))
+    xy = shapely.get_coordinates(project(places, CRS, Plan.read(RunFolder(out)).grid.crs))
     assert np.hypot(*Run.open(RunFolder(out)).edges.shift.at(xy).T) == pytest.approx([0, 13], abs=1)
     given = gpd.read_file(town.truth).dropna(subset="building").to_crs(CRS)
     mended = gpd.read_file(out / "buildings.geojson").query("status != 'added'").to_crs(CRS)
@@ -67,16 +68,10 @@ def test_one_places_shift_is_not_given_to_another(town, finished, scheduler, tmp
         assert len(misses) >= len(given) and np.median(misses) < 1
 
 
-def test_a_model_on_a_turned_grid_is_warned_of(town, finished, scheduler, tmp_path):
-    photos = [town.photo, moved(town, tmp_path, "EPSG:32645", 1_000_000)[0]]
-    metrics = predict(finished / "model", tmp_path / "run", imagery=photos, scheduler=scheduler)
-    assert "turns north" in metrics["warnings"][-1]
-
-
 def test_a_stored_plan_keeps_its_grid(town, tmp_path, monkeypatch):
     photos, labels, _ = zip(*(moved(town, tmp_path, *place) for place in (NEPAL, KENYA)))
     stored = make_plan(job := Job(imagery=photos, labels=labels), {})
-    monkeypatch.setattr("mapmend.dags.planning.planner.crs_for", lambda _: NEPAL[0])
+    monkeypatch.setattr("mapmend.dags.planning.orientation.crs_for", lambda *_: NEPAL[0])
     assert make_plan(job, {}, stored).grid == stored.grid
     assert make_plan(Job(imagery=photos[0], labels=labels[0]), {}, stored).grid.crs == NEPAL[0]
 
@@ -105,12 +100,12 @@ def test_a_turned_view_maps_the_same_ground_and_a_stored_run_keeps_it(
 ):
     turned, out = View(quarter_turns=1, is_mirrored=True), tmp_path / "turned"
     with monkeypatch.context() as patch:
-        patch.setattr("mapmend.dags.planning.planner.choose_view", lambda *_: turned)
+        patch.setattr("mapmend.dags.planning.orientation.choose_view", lambda *_: turned)
         metrics = predict(finished / "model", out, imagery=town.photo, scheduler=scheduler)
     [warning] = metrics["warnings"]
     assert warning.startswith("This imagery is unlike the model's own")
     assert evaluate(out, town.truth)["buildings"]["f1"] > 0.7
     stored = Run.open(RunFolder(out))
     assert "mirrored, turned by 90°" in "".join(describe_plan(stored))
-    assert make_plan(stored.plan.job, {}, stored.plan).view == turned
-    assert make_plan(stored.plan.job, {}).view == AS_IT_IS
+    assert make_plan(stored.plan.job, {}, stored.plan).views[0].view == turned
+    assert not make_plan(stored.plan.job, {}).views
