@@ -12,6 +12,7 @@ from affine import Affine
 from pyproj import Geod, Transformer
 
 from ..core.errors import InputError
+from .antimeridian import cut_crossings, join_cuts
 
 WGS84 = "EPSG:4326"
 GEOD = Geod(ellps="WGS84")
@@ -246,9 +247,25 @@ def transformer(from_crs: str, to_crs: str) -> Transformer:
     return Transformer.from_crs(from_crs, to_crs, always_xy=True)
 
 
-def project(geometry: Any, from_crs: str, to_crs: str) -> Any:
-    """Return a geometry, or an array of them, in another CRS."""
-    return shapely.transform(geometry, transformer(from_crs, to_crs).transform, interleaved=False)
+def project(geometry: Any, from_crs: str, to_crs: str, keep_heights: bool = False) -> Any:
+    """Return a geometry, or an array of them, in another CRS.
+
+    One that crosses the antimeridian is cut there in `WGS84`, and whole in any other CRS.
+
+    Args:
+        geometry: In `from_crs`.
+        from_crs: Any CRS that PROJ knows.
+        to_crs: Likewise.
+        keep_heights: Whether heights stay the numbers that they were, or are dropped.
+    """
+    move = transformer(from_crs, to_crs).transform
+    moved = shapely.transform(
+        join_cuts(geometry) if from_crs == WGS84 != to_crs else geometry,
+        lambda x, y, *z: (*move(x, y), *z),
+        include_z=None if keep_heights else False,
+        interleaved=False,
+    )
+    return cut_crossings(moved) if to_crs == WGS84 else moved
 
 
 def ground_axes(xy: np.ndarray, crs: str) -> np.ndarray:
