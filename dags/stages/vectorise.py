@@ -19,7 +19,7 @@ class DetectionsRecord(Record, frozen=True):
 class Vectorise(Stage[DetectionsRecord]):
     """Traces footprints and centre lines. For a job that does not mend, they are the map."""
 
-    name, version, record_type = "found", 1, DetectionsRecord
+    name, version, record_type = "found", 2, DetectionsRecord
 
     def __init__(self, scope: Scope, predict: Predict) -> None:
         limit = (

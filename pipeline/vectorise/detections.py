@@ -62,10 +62,12 @@ def new_features(feature_class: FeatureClass, geometries: np.ndarray) -> Feature
         width_m=float(feature_class.width_m),
         in_train_area=True,
         is_owner=True,
+        since="",
         status=Status.ADDED.value,
         dx=np.nan,
         dy=np.nan,
         max_offset_m=0.0,
+        reason="",
     )
 
 

@@ -17,6 +17,8 @@ GAP_M = 0.05
 """What is left between two polygons that overlapped."""
 WELD = 2
 """Pixels: half of the widest gap that fitting the walls may open between attached polygons."""
+MANY_VERTICES = 1000
+"""An outline with more is long. A house has about 60."""
 GRAIN_M, SLIVER_M = 0.005, 0.05
 """Edges this near each other are one, and a part that is thinner than twice the second is none."""
 
@@ -30,16 +32,14 @@ def trace_footprints(
     if feature_class.squared:
         polygons = _squared(traced, grid, scale)
     else:
-        polygons = shapely.simplify(traced, TOLERANCE_M * scale)
+        polygons = _simplified(traced, scale)
     if feature_class.attached:
         polygons = _with_shared_walls(polygons, traced, grid.resolution)
     else:
         polygons = _without_overlaps(polygons)
     polygons = polygons[shapely.area(polygons) >= SMALLEST_M2 * scale**2]
     is_owned = (grid.owners(polygons) == block).all(1)
-    if not feature_class.is_own:
-        return polygons[is_owned]
-    # No block sees all of a river, so each takes its own part of what is as long as a block.
+    # No block sees all of what is as long as a block, such as a river, so each takes its own part.
     sides = np.ptp(shapely.bounds(polygons).reshape(-1, 2, 2), axis=1).max(1)
     is_long = sides > (grid.block_size - 2 * STRAY) * grid.resolution
     parts = shapely.get_parts(
@@ -63,10 +63,41 @@ def _squared(traced: np.ndarray, grid: Grid, scale: float) -> np.ndarray:
     xy, owner = shapely.get_coordinates(walls, return_index=True)
     xy = np.linalg.solve(to_ground[owner], xy[..., None])[..., 0] + middles[owner]
     walls = shapely.set_coordinates(walls, xy.round(3))
-    close = shapely.hausdorff_distance(walls, traced) < STRAY * grid.coarse.resolution
+    close = _are_close(walls, traced, STRAY * grid.coarse.resolution)
     unfit = ~(shapely.is_valid(walls) & close)
-    walls[unfit] = shapely.simplify(traced[unfit], TOLERANCE_M * scale)
+    walls[unfit] = _simplified(traced[unfit], scale)
     return walls
+
+
+def _simplified(traced: np.ndarray, scale: float) -> np.ndarray:
+    """Return the outlines with fewer vertices, and valid.
+
+    Preserving the topology takes time by the square of the vertices. So a long outline is repaired
+    afterwards instead, and loses any scrap that was pinched off.
+    """
+    is_long, tolerance = shapely.get_num_coordinates(traced) > MANY_VERTICES, TOLERANCE_M * scale
+    polygons = shapely.simplify(np.where(is_long, None, traced), tolerance)
+    for index in np.flatnonzero(is_long):
+        rough = traced[index].simplify(tolerance, preserve_topology=False)
+        polygons[index] = max(shapely.get_parts(rough), key=shapely.area, default=rough)
+    return polygons
+
+
+def _are_close(walls: np.ndarray, traced: np.ndarray, reach_m: float) -> np.ndarray:
+    """Return whether the Hausdorff distance between each pair of outlines is under `reach_m`.
+
+    GEOS compares each vertex with every edge, so long outlines go through a spatial index instead.
+    """
+    is_long = shapely.get_num_coordinates(traced) > MANY_VERTICES
+    close = shapely.hausdorff_distance(np.where(is_long, None, walls), traced) < reach_m
+    for index in np.flatnonzero(is_long & ~shapely.is_missing(walls)):
+        pair = shapely.boundary([walls[index], traced[index]])
+        shapely.prepare(pair)
+        close[index] = all(
+            shapely.dwithin(one, shapely.points(shapely.get_coordinates(other)), reach_m).all()
+            for one, other in (pair, pair[::-1])
+        )
+    return close
 
 
 def _with_shared_walls(polygons: np.ndarray, traced: np.ndarray, pixel_m: float) -> np.ndarray:
@@ -105,6 +136,9 @@ def _without_overlaps(polygons: np.ndarray) -> np.ndarray:
     pairs = shapely.STRtree(polygons).query(polygons, "dwithin", distance=GAP_M / 2)
     pairs = pairs[:, rank[pairs[0]] < rank[pairs[1]]]
     for small, large in pairs[:, rank[pairs[1]].argsort()].T:
-        rest = apart[small] - polygons[large].buffer(GAP_M, join_style="mitre")
+        beside = polygons[large]
+        if shapely.get_num_coordinates(beside) > MANY_VERTICES:
+            beside = shapely.clip_by_rect(beside, *polygons[small].envelope.buffer(1).bounds)
+        rest = apart[small] - beside.buffer(GAP_M, join_style="mitre")
         apart[small] = max(shapely.get_parts(rest), key=shapely.area, default=rest)
     return apart

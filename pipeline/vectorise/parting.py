@@ -50,9 +50,11 @@ def part_attached(
             del borders[other][lost]
             borders[kept][other] = borders[other][kept] = borders[kept].get(other, 0) + border
         sizes[kept] += sizes[lost]
-        joined_to[joined_to == lost] = kept
+        joined_to[lost] = kept
         for other in borders[kept]:
             heapq.heappush(queue, (strength(kept, other), kept, other))
+    while (joined_to != joined_to[joined_to]).any():
+        joined_to = joined_to[joined_to]
     return relabel_sequential(joined_to[basins])[0]
 
 

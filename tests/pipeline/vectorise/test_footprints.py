@@ -1,10 +1,12 @@
 import tracemalloc
 
 import numpy as np
+import pytest
 import shapely
+from scipy.ndimage import gaussian_filter
 from shapely.affinity import rotate, translate
 
-from mapmend.core.classes import Geometry, own_class
+from mapmend.core.classes import BUILDING, Geometry, own_class
 from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.vectorise.detections import new_features
 from mapmend.pipeline.vectorise.footprints import trace_footprints
@@ -74,3 +76,33 @@ def test_a_river_longer_than_a_block_is_traced_once(bundle, tmp_path):
     bundle = bundle.model_copy(update={"classes": ()}).with_classes([water])
     parts = np.concatenate([trace_footprints(store, block, bundle, water) for block in blocks])
     assert len(parts) == 4 and abs(shapely.area(parts).sum() / river.area - 1) < 0.02
+
+
+def test_a_roof_longer_than_a_block_is_traced_once(trace, tmp_path):
+    hall = shapely.box(10, 100, 1014, 130) | shapely.box(10, 100, 40, 1000)
+    detections, _ = trace(tmp_path, probabilities([hall]))
+    assert shapely.area(detections).sum() == pytest.approx(hall.area, 0.03)
+    assert shapely.union_all(detections).area == pytest.approx(hall.area, 0.03)
+
+
+def test_no_huge_outline_meets_a_routine_of_quadratic_cost(bundle, tmp_path, monkeypatch):
+    vertices = []
+
+    def watch(name):
+        routine = getattr(shapely, name)
+
+        def watched(geometries, *more, **options):
+            if options.get("preserve_topology", True):
+                vertices.append(np.max(shapely.get_num_coordinates(geometries), initial=0))
+            return routine(geometries, *more, **options)
+
+        monkeypatch.setattr(shapely, name, watched)
+
+    watch("hausdorff_distance"), watch("simplify")
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=(400, 400)), 2)
+    planes, store = np.zeros((3, 512, 512), np.uint8), RasterStore(tmp_path, "blind", GRID, 3)
+    planes[0, :400, :400] = (125 + 40 * noise / noise.std()).clip(0, 255)
+    store.write(Block(0, 0), planes)
+    polygons = trace_footprints(store, Block(0, 0), bundle, BUILDING)
+    assert shapely.is_valid(polygons).all() and max(vertices) <= 1000
+    assert shapely.area(polygons).sum() == pytest.approx((planes[0] > 102).sum(), 0.05)
