@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from ..core.status import Status
+from ..core.status import Obstacle, Status
 from ..models.bundle import Bundle
 from ..tiling import rasterise
 from ..tiling.grid import Block, Box, Grid
@@ -16,6 +16,7 @@ from ..tiling.schema import FeatureFrame, LabelFrame
 from ..tiling.stores import RasterStore, shapes
 from .align.offsets import OffsetField
 from .metrics import Overlap
+from .parts import without_parts
 from .untaught import footprints, with_street_widths
 
 MAPPED_WITHIN_M = 250
@@ -49,7 +50,7 @@ def make_targets(
         mapped: By class name, the only ground with weight, if its labels cover just a part.
     """
     grid, box = image.grid, image.grid.box(block)
-    target = draw(labels, bundle.feature_classes, grid, box)
+    target = draw(without_parts(labels), bundle.feature_classes, grid, box)
     weight = np.zeros_like(target)
     usable = (image.read(box)[0] > 0) & burn([train_area], grid, box)
     for feature_class in bundle.trained_classes:
@@ -68,6 +69,11 @@ def make_targets(
     return target, weight
 
 
+def is_absent(features: FeatureFrame) -> np.ndarray:
+    """Return which mended features the photo does not show: the `unseen` and the `newer` ones."""
+    return ((features.status == Status.UNSEEN) | (features.reason == Obstacle.NEWER)).to_numpy()
+
+
 def uncertain(
     labels: FeatureFrame,
     target: np.ndarray,
@@ -78,7 +84,8 @@ def uncertain(
 ) -> np.ndarray:
     """Return boolean (outputs, rows, columns): the pixels that the last round puts in doubt.
 
-    They are the unseen labels, and what might be an unmapped feature where the map is incomplete.
+    They are the labels that are `is_absent`, and what might be an unmapped feature where the map is
+    incomplete.
 
     Args:
         labels: The last round's mended features.
@@ -96,9 +103,9 @@ def uncertain(
         possible = (probability[planes[0]] > 255 * POSSIBLE) & (missing[feature_class] > INCOMPLETE)
         rim = grid.pixels(RIM_M * feature_class.scale)
         labelled = ndimage.maximum_filter(target[planes[0]], 2 * rim + 1)
-        unseen = labels[(labels.kind == feature_class.name) & (labels.status == Status.UNSEEN)]
+        absent = labels[(labels.kind == feature_class.name) & is_absent(labels)]
         mask[planes] = ndimage.maximum_filter(possible, 3) & ~labelled
-        mask[planes] |= burn(surfaces(unseen, OUTLINE_M * feature_class.scale), grid, box)
+        mask[planes] |= burn(surfaces(absent, OUTLINE_M * feature_class.scale), grid, box)
     return mask
 
 

@@ -27,7 +27,7 @@ class Correlate(Stage[Record]):
         vectorise: The round's detections, and through them its probabilities.
     """
 
-    name, version, record_type = "votes", 1, Record
+    name, version, record_type = "votes", 2, Record
 
     def __init__(self, scope: Scope, assess: Assess, vectorise: Vectorise) -> None:
         self.labels, self.shift = assess.labels, assess.shift
@@ -66,7 +66,8 @@ class Align(Stage[Record]):
         super().__init__(scope, "align", correlate.key)
         self.assess, self.vectorise = correlate.assess, correlate.vectorise
         self.volumes, self.classes = correlate.store, self.plan.bundle.feature_classes
-        self.offsets = OffsetField(self.folder, self.plan.grid, correlate.shift, self.classes)
+        grid, ground = self.plan.grid, self.plan.ground
+        self.offsets = OffsetField(self.folder, grid, correlate.shift, self.classes, ground)
 
     @property
     def blocks(self) -> list[Block]:
@@ -91,4 +92,5 @@ class Align(Stage[Record]):
         image, colour = predict.imagery.store, predict.imagery.scenes[0].false_colour
         bundle = self.assess.bundle.model_copy(update={"false_colour": colour})
         mapped = self.plan.mapped_at(self.offsets.shift)
-        return Evidence(image, predict.store, detections, self.offsets, bundle, mapped)
+        scenes = predict.imagery.scene_numbers, [scene.date for scene in predict.imagery.scenes]
+        return Evidence(image, predict.store, detections, self.offsets, bundle, mapped, *scenes)

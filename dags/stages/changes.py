@@ -10,6 +10,7 @@ from ...core.files import read_json, write_bytes
 from ...core.records import JsonModel, Record
 from ...pipeline.changes.calibration import Calibration, calibrate_class
 from ...pipeline.changes.examples import Example, draw_lots, line_examples, polygon_examples
+from ...pipeline.changes.unmapped import roofs_against
 from ...pipeline.mend.block import HALO_M
 from ...pipeline.mend.moving import move
 from ...pipeline.untaught import with_street_widths
@@ -45,7 +46,7 @@ class FitChanges(Stage[Record]):
         later: The detections in the later photo of a comparison, to calibrate on that instead.
     """
 
-    name, version, record_type = "changes", 2, Record  # version 1 is to decide by fixed rules
+    name, version, record_type = "changes", 3, Record  # version 1 is to decide by fixed rules
 
     def __init__(
         self, scope: Scope, first: Prepare, align: Align, later: Vectorise | None = None
@@ -72,7 +73,8 @@ class FitChanges(Stage[Record]):
         for feature_class in evidence.bundle.trained_classes:
             members = labels[labels.kind == feature_class.name]
             if not feature_class.is_polygon:
-                examples += line_examples(feature_class, members, block, evidence)
+                roofs = roofs_against(feature_class, labels)
+                examples += line_examples(feature_class, members, roofs, block, evidence)
                 continue
             is_held_out = self._is_held_out(members, feature_class)
             held_rate, trained_rate = self._rates(feature_class)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...core.status import Status
 from ...pipeline.mend.block import HALO_M, Mended, Policy, mend
+from ...pipeline.mend.groups import with_whole_groups
 from ...pipeline.mend.tally import is_settled, tally, total
 from ...pipeline.metrics import RoundSummary, StatusCounts, Tally
 from ...tiling.grid import Block
@@ -37,7 +38,7 @@ class Mend(Stage[Tally]):
         proposals: Its candidates, and new outlines for the labels that are suspect.
     """
 
-    name, version, record_type = "mended", 3, Tally
+    name, version, record_type = "mended", 4, Tally
 
     def __init__(
         self,
@@ -72,7 +73,8 @@ class Mend(Stage[Tally]):
     def _labels(self, block: Block) -> LabelFrame:
         """Return the scope's labels, as far around a block as mending looks."""
         grid = self.plan.grid
-        labels = self.labels.store.around(block, max(grid.pixels(HALO_M), grid.block_size // 2))
+        halo = max(grid.pixels(HALO_M), grid.block_size // 2)
+        labels = with_whole_groups(self.labels.store, block, halo)
         return labels[labels.in_train_area | self.scope.is_whole_area]
 
     def _write(self, block: Block, mended: Mended) -> Tally:

@@ -130,7 +130,7 @@ class Prepare(Stage[TargetsRecord]):
         target: (1, rows, columns), with one bit for each of the network's outputs.
     """
 
-    name, version, record_type = "lessons", 2, TargetsRecord
+    name, version, record_type = "lessons", 3, TargetsRecord
 
     def __init__(
         self,

@@ -19,6 +19,7 @@ from ...tiling.grid import Block, Box, Grid
 from ...tiling.rasterise import burn, draw
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
+from ..parts import without_parts
 from .correlate import correlate, peaks
 from .shift import CommonShift
 
@@ -35,6 +36,8 @@ LOCAL_M, JUMP_CELLS = 20, (2, 4)
 """The sigma of the Gaussian by which a node chooses among the offsets so many cells away."""
 SUPPORT_M = 3 * FAR_M + 100
 """How far from a cell its scores can change an offset."""
+FADE_M = 500, 1000
+"""Between these distances from the imagery, the common shift fades to nothing."""
 MISSING_SIGMA_M = 100
 """The sigma of the Gaussian over which the missing share is measured."""
 
@@ -50,12 +53,14 @@ class OffsetField:
         grid: The job's.
         shift: The offset that all labels have in common.
         classes: The bundle's feature classes, in order.
+        ground: The part of the area that has imagery. None takes all ground to have it.
     """
 
     folder: Path
     grid: Grid
     shift: CommonShift
     classes: Sequence[FeatureClass]
+    ground: shapely.Geometry | None = None
 
     @property
     def nodes(self) -> RasterStore:
@@ -65,7 +70,7 @@ class OffsetField:
 
     def at(self, xy: np.ndarray) -> np.ndarray:
         """Return (points, 2) offsets in metres on the grid. Each depends only on its point."""
-        return self._interpolate(xy)[:, :2] + self.shift.at(xy)
+        return self._interpolate(xy)[:, :2] + self.shift.at(xy) * self._nearness(xy)[:, None]
 
     def missing_at(self, feature_class: FeatureClass, xy: np.ndarray) -> np.ndarray:
         """Return a class's missing share at each of (points, 2)."""
@@ -77,6 +82,14 @@ class OffsetField:
         nodes = self.nodes.read(Box(*(edge // thinning for edge in box)))
         shares = nodes[2:].repeat(CELL * thinning, 1).repeat(CELL * thinning, 2)
         return dict(zip(self.classes, shares))
+
+    def _nearness(self, xy: np.ndarray) -> np.ndarray:
+        """Return 1 for each point on or near the imagery, falling to 0 over `FADE_M`."""
+        metres = np.zeros(len(xy))
+        if self.ground is not None:
+            is_off = ~shapely.contains_xy(self.ground, xy)
+            metres[is_off] = shapely.distance(self.ground, shapely.points(xy[is_off]))
+        return np.interp(metres, FADE_M, [1, 0])
 
     def _interpolate(self, xy: np.ndarray) -> np.ndarray:
         """Return (points, bands) of the nodes, bilinearly."""
@@ -139,7 +152,7 @@ def correlation_volume(
     cells = grid.block_size // CELL
     bands = []
     for in_train_area, ground in (True, inside), (False, outside):
-        members = labels[labels.in_train_area == in_train_area]
+        members = without_parts(labels[labels.in_train_area == in_train_area])
         labelled = draw(members, bundle.feature_classes, grid, box) & clear
         for feature_class in bundle.feature_classes:
             plane = bundle.planes(feature_class)[0]

@@ -13,6 +13,7 @@ from ...tiling.labels.reader import geometry_id
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..evidence import is_in_view, share_near
+from ..parts import hosts
 from ..untaught import footprints
 from .damage import FARTHEST_M, Fate, simulate
 from .footprints import Neighbourhood, can_describe, likeness
@@ -21,8 +22,6 @@ from .unmapped import describe_lines, unmapped_lines, unmapped_part, unmapped_po
 
 FAULTS, ATTEMPTS = 2, 3
 """How many faults of each kind are made of a label, and the most draws for each."""
-SUPPORTED = 0.6
-"""A label is damaged only if its mean probability is over this share of the threshold."""
 FOUND_IOU = 0.3
 """A detection with this IoU is a hidden polygon come back."""
 FOLLOWS, FOLLOWS_M = 0.8, 5
@@ -74,11 +73,16 @@ def polygon_examples(
         detection_rate: The share of the block's unmapped detections that become examples.
         evidence: The round's.
     """
-    visible, kind = labels.visible.to_numpy(), feature_class.name
+    kind = feature_class.name
+    visible = labels.visible.to_numpy() & (hosts(labels) == np.arange(len(labels)))
     polygons, untaught = shapes(labels[visible]), footprints(labels)
     names, is_held_out = labels.id.to_numpy()[visible], is_held_out[visible]
     chosen = np.flatnonzero(is_chosen[visible] & can_describe(polygons))
-    chosen = chosen[is_in_view(polygons[chosen], evidence.image)]
+    subjects = labels[visible].iloc[chosen]
+    is_faint = evidence.is_faint(subjects)
+    # A label that came after the photo says nothing of how often the map is wrong.
+    tells = is_in_view(polygons[chosen], evidence.image) & ~(is_faint & evidence.is_newer(subjects))
+    chosen, is_faint = chosen[tells], is_faint[tells]
     owned = evidence.detected(feature_class, owned=True)
     owned = owned[evidence.is_mapped(feature_class, owned)]
     owned = owned[draw_lots(np.array([*map(geometry_id, owned)])) < detection_rate]
@@ -94,8 +98,8 @@ def polygon_examples(
         yield Example(kind, True, geometry_id(polygon), 0, False, descriptors)
 
     tree, detections = shapely.STRtree(polygons), shapely.STRtree(evidence.detected(feature_class))
-    means, scale = evidence.mean_probability(labels[visible].iloc[chosen]), feature_class.scale
-    for index, mean, room in zip(chosen.tolist(), means, reach):
+    scale = feature_class.scale
+    for index, faint, room in zip(chosen.tolist(), is_faint, reach):
         label, name, held = polygons[index], names[index], bool(is_held_out[index])
         yield Example(kind, False, name, 0, held, around.describe(label, [index]).descriptors)
         if label.area >= feature_class.smallest_addition:
@@ -103,7 +107,7 @@ def polygon_examples(
             is_found = part and part.area >= feature_class.smallest_addition and room.contains(part)
             descriptors = likeness(around.describe(part, [index])[0], share) if is_found else []
             yield Example(kind, True, name, 1, held, descriptors)
-        if mean > SUPPORTED * evidence.bundle.threshold(feature_class):
+        if not faint:
             rng = np.random.default_rng(zlib.crc32(name.encode()))
             for fate in [*Fate][1:] * FAULTS:
                 draws = (simulate(fate, index, tree, rng, scale) for _ in range(ATTEMPTS))
@@ -118,7 +122,11 @@ def polygon_examples(
 
 
 def line_examples(
-    feature_class: FeatureClass, labels: LabelFrame, block: Block, evidence: Evidence
+    feature_class: FeatureClass,
+    labels: LabelFrame,
+    roofs: np.ndarray,
+    block: Block,
+    evidence: Evidence,
 ) -> Iterator[Example]:
     """Yield a block's unmapped lines, and those that would be unmapped without some of the labels.
 
@@ -127,6 +135,7 @@ def line_examples(
     Args:
         feature_class: A class of lines.
         labels: All of its labels in and around the block, moved onto the imagery.
+        roofs: The `roofs_against` the class there.
         block: Owns the lines that become examples.
         evidence: The round's.
     """
@@ -134,7 +143,7 @@ def line_examples(
     folds = (draw_lots(labels.id.to_numpy()) * FOLDS).astype(int)
     for fold in None, *range(HIDDEN_FOLDS):
         is_hidden = (folds == fold) & labels.visible.to_numpy()
-        lines = unmapped_lines(detected, labels[~is_hidden])
+        lines = unmapped_lines(detected, labels[~is_hidden], roofs)
         lines = lines[(grid.owners(lines) == block).all(1)]
         lines = lines[evidence.is_mapped(feature_class, lines)]
         if fold is not None:

@@ -1,6 +1,6 @@
 """All that a round knows of the ground."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,10 @@ from ...models.bundle import Bundle
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import RasterStore, meets, shapes
 from ..align.offsets import OffsetField
-from ..evidence import confidence
+from ..evidence import confidence, probes
+
+SUPPORTED = 0.6
+"""The photo shows a label whose mean probability is over this share of its class's threshold."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Evidence:
         offsets: Where the labels belong, and how many are missing.
         bundle: Only its trained classes are judged.
         mapped: By class name, the ground of labels that cover only a part of the imagery.
+        scene_numbers: Which scene lies under each small cell, counted from 1, if that is known.
+        scene_dates: Those scenes' dates, as YYYY-MM-DD or YYYY; None where unknown.
     """
 
     image: RasterStore
@@ -33,10 +38,32 @@ class Evidence:
     offsets: OffsetField
     bundle: Bundle
     mapped: Mapping[str, shapely.Geometry] = field(default_factory=dict)
+    scene_numbers: RasterStore | None = None
+    scene_dates: Sequence[str | None] = ()
 
     def mean_probability(self, features: LabelFrame) -> np.ndarray:
         """Return that of each feature, from 0 to 1; NaN where most of it has no imagery."""
         return confidence(features, self.image, self.probabilities, self.bundle)
+
+    def is_faint(self, features: LabelFrame) -> np.ndarray:
+        """Return whether each feature lies on imagery, and is not `SUPPORTED` by the model."""
+        thresholds = {one.name: self.bundle.threshold(one) for one in self.bundle.feature_classes}
+        least = SUPPORTED * features.kind.map(thresholds).to_numpy(float)
+        return self.mean_probability(features) <= least
+
+    def is_newer(self, labels: LabelFrame) -> np.ndarray:
+        """Return whether each label is known to be newer than a scene under it.
+
+        A scene of 2022 may be of its last day, so only a label of 2023 or later is newer.
+        """
+        is_newer, since = np.zeros(len(labels), bool), labels.since.to_numpy(str)
+        if self.scene_numbers is not None:
+            last_days = [f"{date or 9999}-12-31"[:10] for date in (None, *self.scene_dates)]
+            dated = np.flatnonzero(since > min(last_days))
+            xy, owner = probes(shapes(labels)[dated])
+            under = np.array(last_days)[self.scene_numbers.sample(xy)[:, 0]]
+            is_newer[dated[owner[since[dated[owner]] > under]]] = True
+        return is_newer
 
     def is_mapped(self, feature_class: FeatureClass, geometries: np.ndarray) -> np.ndarray:
         """Return whether each geometry's middle lies on ground where its class is mapped."""

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ...core.classes import FeatureClass
+from ...core.classes import BUILDING, ROAD, FeatureClass
 from ...tiling.rasterise import surfaces
 from ...tiling.schema import LabelFrame
+from ...tiling.stores import shapes
 from ..evidence import probes, widths
 from ..topology import buffered, merge_lines
 from ..untaught import footprints
@@ -21,7 +22,8 @@ GAP_M = 0.05
 CORRIDOR_M = 4
 """A detected line this near the edge of a mapped line's surface is that line."""
 CROSSING_M = 15
-"""A detected line that runs on a mapped path or plaza for no longer than this only crosses it."""
+"""A detected line that runs on a path, a plaza or a roof for no longer than this crosses it."""
+NO_ROOFS = np.array([], object)
 
 
 def unmapped_part(
@@ -77,14 +79,28 @@ def describe_lines(
     return np.stack(columns, axis=1).astype(float)
 
 
-def unmapped_lines(lines: np.ndarray, labels: LabelFrame) -> np.ndarray:
+def roofs_against(feature_class: FeatureClass, labels: LabelFrame) -> np.ndarray:
+    """Return the polygons, among labels of any class, on which no line of a class is added.
+
+    They are the buildings for roads: a model may take a long grey roof for a street.
+    """
+    if feature_class.name != ROAD.name:
+        return NO_ROOFS
+    buildings = labels[labels.kind == BUILDING.name]
+    return np.r_[shapes(buildings[buildings.visible]), footprints(buildings)]
+
+
+def unmapped_lines(
+    lines: np.ndarray, labels: LabelFrame, roofs: np.ndarray = NO_ROOFS
+) -> np.ndarray:
     """Return the stretches of detected lines outside the corridors of their class's labels.
 
-    They are joined again across the blocks' edges. Those that follow a path are left out too.
+    They are joined again across the blocks' edges. Those on a path or on `roofs` are left out too.
     """
     corridors = surfaces(labels[labels.width_m > 0], CORRIDOR_M)
     lines = shapely.get_parts(_outside(lines, corridors))
-    return _off_paths(merge_lines(lines[shapely.length(lines) > 0]), footprints(labels))
+    lines = merge_lines(lines[shapely.length(lines) > 0])
+    return _off_paths(lines, np.r_[footprints(labels), roofs])
 
 
 def _outside(geometries: np.ndarray, polygons: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from ...tiling.stores import join, shapes
 from ..align.offsets import OffsetField
 from ..mend.block import Mended, Policy
 from ..mend.polygons import is_likely
+from ..mend.rules import tempered
+from ..targets import is_absent
 from .hidden import hidden
 from .verdicts import FORESEEN, RARE, SEEN, UNMAPPED, Dates, chance_of_loss, presence
 
@@ -35,7 +37,7 @@ def reconcile(before: Mended, after: Mended, dates: Dates, policy: Policy) -> Me
         return features.assign(**_verdicts(placed, dates))
 
     (labels, old), (later_labels, additions) = _split(before.features), _split(after.features)
-    labels = _with_statuses(judged(labels), later_labels)
+    labels = _with_statuses(judged(labels), is_absent(labels), later_labels)
     is_candidate = after.proposals.proposal == Proposal.CANDIDATE
     labels, reshapes = _with_reshapes(labels, after.proposals[~is_candidate], dates, policy)
     vanished = judged(old[_is_undetected(_on_imagery(old, dates.earlier.offsets, policy), dates)])
@@ -75,6 +77,8 @@ def _verdicts(features: FeatureFrame, dates: Dates) -> dict[str, np.ndarray]:
     changed, reasons = np.maximum(gone, new), np.where(is_judged, hidden(features, dates), "")
     # The model misses a shed in any photo, but its ground and its neighbours can still tell.
     reasons[(reasons == Obstacle.TOO_SMALL) & (changed >= CHANGED)] = ""
+    is_newer = is_judged & dates.later.is_newer(features) & (reasons != Obstacle.NO_DATA)
+    reasons[is_newer & (~is_there | (gone >= DOUBTFUL))] = Obstacle.NEWER.value
     is_open = is_judged & (reasons == "")
     verdicts = {
         Change.UNSURE: ~is_open | ((changed >= DOUBTFUL) & (changed < CHANGED)),
@@ -82,20 +86,28 @@ def _verdicts(features: FeatureFrame, dates: Dates) -> dict[str, np.ndarray]:
         Change.GONE: gone >= new,
     }
     change = np.select([*verdicts.values()], [one.value for one in verdicts], Change.NEW.value)
-    chance = np.where(change == Change.SAME, 1 - changed, changed)
+    chance = tempered(np.where(change == Change.SAME, 1 - changed, changed))
     return {"change": change, "change_chance": np.where(is_open, chance, np.nan), "reason": reasons}
 
 
-def _with_statuses(labels: FeatureFrame, later: FeatureFrame) -> FeatureFrame:
-    """Return judged labels that are `unseen` if they are gone, or if neither photo shows them."""
+def _with_statuses(
+    labels: FeatureFrame, was_absent: np.ndarray, later: FeatureFrame
+) -> FeatureFrame:
+    """Return judged labels that are `unseen` if they are gone, or if neither photo shows them.
+
+    Args:
+        labels: As the earlier photo has them, with their `change`.
+        was_absent: Which of them the earlier photo does not show.
+        later: The same labels as the later photo has them.
+    """
     later = later.set_index(NAME).reindex(pd.MultiIndex.from_frame(labels[NAME]))
     is_gone, is_same = labels.change == Change.GONE, labels.change == Change.SAME
-    is_neither = is_same & (labels.status == Status.UNSEEN)
-    is_neither &= later.status.to_numpy() == Status.UNSEEN
+    is_neither = is_same & was_absent & (later.status.to_numpy() == Status.UNSEEN)
+    chance = labels.chance.where(labels.status == Status.UNSEEN, later.chance.to_numpy())
     return labels.assign(
         status=np.where(is_gone | is_neither, Status.UNSEEN.value, Status.KEPT.value),
         chance=labels.change_chance.where(
-            is_gone, labels.chance.where(is_neither | labels.is_misplaced)
+            is_gone, chance.where(is_neither, labels.chance.where(labels.is_misplaced))
         ),
         confidence=later.confidence.to_numpy(),
         is_misplaced=labels.is_misplaced & ~is_gone,

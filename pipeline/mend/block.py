@@ -7,20 +7,20 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.status import Proposal, Status
+from ...core.status import Obstacle, Proposal, Status
 from ...tiling.grid import Block
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import join, meets, shapes
 from ..changes.calibration import Calibration
 from ..changes.inputs import Evidence
-from ..changes.unmapped import describe_lines, unmapped_lines, unmapped_part
+from ..changes.unmapped import describe_lines, roofs_against, unmapped_lines, unmapped_part
 from ..evidence import is_in_view, widths
 from ..untaught import with_street_widths
 from ..vectorise.detections import new_features
 from .joining import ISOLATED_M, extended, joined_lines
-from .moving import into_map_frame, move
+from .moving import into_map_frame, move, moved_by
 from .polygons import judge_polygons
-from .rules import ADD_ABOVE, UNSEEN_BELOW, beyond_the_map, chance_by_rule
+from .rules import ADD_ABOVE, UNSEEN_BELOW, beyond_the_map, chance_by_rule, chance_of_being_gone
 
 HALO_M = ISOLATED_M + 50
 """How far around a block `mend` needs labels and detections."""
@@ -92,8 +92,10 @@ def mend(
             added, candidates = unmapped[is_sure], unmapped[~is_sure]
             proposals.append(reshapes)
         else:
+            roofs = roofs_against(feature_class, labels)
+            lines = unmapped_lines(evidence.detected(feature_class), members, roofs)
             added, candidates = _new_lines(
-                feature_class, members, placed, square, evidence, calibration, policy
+                feature_class, lines, members, placed, square, evidence, calibration, policy
             )
         additions.append(added)
         candidates = candidates[candidates.chance >= CANDIDATE_ABOVE]
@@ -101,8 +103,8 @@ def mend(
 
     placed = (given if stays else labels.geometry).to_numpy()
     in_block = labels.is_owner.to_numpy() | meets(placed, square)
-    kept = _with_unseen_lines(_measured(labels[in_block], evidence), evidence)
-    kept = kept.set_geometry(placed[in_block])
+    kept = _without_imagery(_measured(labels[in_block], evidence), evidence)
+    kept = _with_unseen_lines(kept, evidence).set_geometry(placed[in_block])
     return Mended(join([kept, *additions]), join(proposals))
 
 
@@ -117,21 +119,39 @@ def _measured(features: FeatureFrame, evidence: Evidence) -> FeatureFrame:
     )
 
 
-def _with_unseen_lines(labels: FeatureFrame, evidence: Evidence) -> FeatureFrame:
-    """Return the labels with the lines `unseen` that the model sees nothing of."""
+def _without_imagery(labels: FeatureFrame, evidence: Evidence) -> FeatureFrame:
+    """Return measured labels with the `reason` `no_data` on those that could not be checked.
+
+    They lie mostly off the imagery, or at its edge where the model sees nothing of them.
+    """
     labels, faint = labels.copy(), labels[labels.confidence < UNSEEN_BELOW]
-    in_view = is_in_view(shapes(faint), evidence.image)
-    is_line = shapely.get_dimensions(shapes(faint)) == 1
-    labels.loc[faint.index[in_view & is_line], "status"] = Status.UNSEEN.value
-    labels.loc[faint.index[~in_view], "confidence"] = np.nan
-    return labels
+    labels.loc[faint.index[~is_in_view(shapes(faint), evidence.image)], "confidence"] = np.nan
+    is_judged = labels.visible & labels.kind.isin(evidence.bundle.classes)
+    is_unchecked = is_judged & labels.confidence.isna()
+    return labels.assign(reason=labels.reason.mask(is_unchecked, Obstacle.NO_DATA.value))
+
+
+def _with_unseen_lines(labels: FeatureFrame, evidence: Evidence) -> FeatureFrame:
+    """Return measured labels with the lines `unseen` that the model sees nothing of.
+
+    A faint line that is newer than the photo is kept instead, with that `reason`.
+    """
+    is_line = shapely.get_dimensions(shapes(labels)) == 1
+    labels, lines = labels.copy(), labels[is_line & labels.confidence.notna()]
+    newer = lines[evidence.is_newer(lines)]
+    labels.loc[newer.index[evidence.is_faint(newer)], "reason"] = Obstacle.NEWER.value
+    chances = chance_of_being_gone(labels.confidence.to_numpy())
+    is_gone = is_line & (chances > 0) & (labels.reason == "")
+    return labels.assign(
+        status=labels.status.mask(is_gone, Status.UNSEEN.value),
+        chance=labels.chance.mask(is_gone, chances),
+    )
 
 
 def _unmoved(reshapes: FeatureFrame) -> FeatureFrame:
     """Return new outlines moved back by their labels' offsets, so that the kept walls coincide."""
-    xy, owner = shapely.get_coordinates(shapes(reshapes), return_index=True)
-    steps = reshapes[["dx", "dy"]].to_numpy(float)[owner]
-    return reshapes.set_geometry(shapely.set_coordinates(shapes(reshapes), xy - steps))
+    steps = reshapes[["dx", "dy"]].to_numpy(float)
+    return reshapes.set_geometry(moved_by(shapes(reshapes), -steps))
 
 
 def _fitted_in(
@@ -147,6 +167,7 @@ def _fitted_in(
 
 def _new_lines(
     feature_class: FeatureClass,
+    lines: np.ndarray,
     labels: LabelFrame,
     placed: np.ndarray,
     square: shapely.Polygon,
@@ -154,8 +175,7 @@ def _new_lines(
     calibration: Calibration,
     policy: Policy,
 ) -> tuple[FeatureFrame, FeatureFrame]:
-    """Return a block's added lines, joined to the labels as they are `placed`, and the others."""
-    lines = unmapped_lines(evidence.detected(feature_class), labels)
+    """Return the `unmapped_lines` that a block adds, joined to the `placed` labels, and others."""
     stretches = _measured(new_features(feature_class, lines), evidence)
     if calibration.additions:
         descriptors = describe_lines(feature_class, lines, labels, evidence)

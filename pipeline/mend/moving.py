@@ -8,7 +8,7 @@ from ...core.status import Status
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import shapes
 from ..align.offsets import OffsetField
-from ..topology import clusters
+from .groups import group_offsets
 
 
 def move(labels: LabelFrame, offsets: OffsetField) -> LabelFrame:
@@ -18,20 +18,20 @@ def move(labels: LabelFrame, offsets: OffsetField) -> LabelFrame:
     """
     geometries = shapes(labels)
     xy, owner = shapely.get_coordinates(geometries, return_index=True)
-    anchors = shapely.get_coordinates(shapely.centroid(geometries))
-    in_train_area = labels.in_train_area.to_numpy()
-    rigid = np.zeros(len(labels), bool)
-    for feature_class in offsets.classes:
-        if feature_class.is_polygon:
-            members = (labels.kind == feature_class.name).to_numpy()
-            visible = members & labels.visible.to_numpy()
-            anchors[visible] = _group_centres(geometries[visible], in_train_area[visible])
-            rigid |= members
-    steps = offsets.at(np.where(rigid[owner, None], anchors[owner], xy))
+    whole = group_offsets(labels, offsets.at(shapely.get_coordinates(shapely.centroid(geometries))))
+    rigid = labels.kind.isin([one.name for one in offsets.classes if one.is_polygon]).to_numpy()
+    steps, is_free = whole[owner], ~rigid[owner]
+    steps[is_free] = offsets.at(xy[is_free])
     dx, dy = pd.DataFrame(steps).groupby(owner).mean().to_numpy().T
     longest = pd.Series(np.hypot(*steps.T)).groupby(owner).max().to_numpy()
     moved = shapely.set_coordinates(geometries, xy + steps)
     return labels.set_geometry(moved).assign(dx=dx, dy=dy, max_offset_m=longest)
+
+
+def moved_by(geometries: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return the geometries, each moved whole by its row of (geometries, 2) metres."""
+    xy, owner = shapely.get_coordinates(geometries, return_index=True)
+    return shapely.set_coordinates(geometries.copy(), xy + steps[owner])
 
 
 def into_map_frame(geometries: np.ndarray, offsets: OffsetField) -> np.ndarray:
@@ -52,16 +52,3 @@ def mark_moved(features: FeatureFrame, moved_over_m: float) -> FeatureFrame:
     longest = np.fmax(features.max_offset_m, np.hypot(features.dx, features.dy))
     far = (features.status == Status.KEPT) & (longest > moved_over_m)
     return features.assign(status=features.status.mask(far, Status.MOVED.value))
-
-
-def _group_centres(polygons: np.ndarray, in_train_area: np.ndarray) -> np.ndarray:
-    """Return (polygons, 2): the centroid of each one's touching group.
-
-    If some of a group lie in the training area, only those count.
-    """
-    group = clusters(polygons)
-    none_in_train_area = np.bincount(group, in_train_area)[group] == 0
-    weight = shapely.area(polygons) * (in_train_area | none_in_train_area)
-    centres = shapely.get_coordinates(shapely.centroid(polygons))
-    sums = np.stack([np.bincount(group, weight * axis) for axis in centres.T], 1)
-    return (sums / np.bincount(group, weight)[:, None])[group]

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.status import Proposal, Status
+from ...core.status import Obstacle, Proposal, Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import meets, shapes
 from ..changes.calibration import Calibration
@@ -16,10 +17,13 @@ from ..changes.inputs import Evidence
 from ..changes.reshape import reshaped
 from ..changes.unmapped import SLIVER, unmapped_polygons
 from ..changes.visibility import obstacles
-from ..evidence import is_in_view
+from ..evidence import is_in_view, share_near
+from ..parts import hosts
 from ..untaught import footprints
 from ..vectorise.detections import new_features
-from .rules import UNSEEN_BELOW, beyond_the_map, chance_by_rule
+from .groups import is_attached
+from .moving import moved_by
+from .rules import beyond_the_map, chance_by_rule, chance_of_being_gone
 
 GONE_ABOVE, MISPLACED_ABOVE = 0.25, 0.4
 """From these chances on, a footprint is unseen, or is put back."""
@@ -29,6 +33,8 @@ SUSPECT = 0.2
 """From this chance on, a new outline is drawn, so that the next round does not learn the old."""
 NEAR_M = 40
 """A label this near a block is judged too, as it may claim one of the block's detections."""
+VERDICT = "status", "chance", "reason", "is_misplaced", "dx", "dy", "max_offset_m"
+"""The columns that judging a label sets."""
 RESHAPES = {
     Fate.EXTENDED: Proposal.EXTENDED,
     Fate.REDUCED: Proposal.REDUCED,
@@ -61,14 +67,16 @@ def judge_polygons(
         calibration: The class's.
     """
     owned = evidence.detected(feature_class, owned=True)
-    visible, untaught = labels[labels.visible], labels[~labels.visible]
+    host = hosts(labels)
+    is_part = host != np.arange(len(labels))
+    visible, untaught = labels[labels.visible & ~is_part], labels[~labels.visible]
     ground = shapely.box(*shapely.total_bounds([square.buffer(NEAR_M), *owned]))
     polygons = shapes(visible)
     near = np.flatnonzero(meets(polygons, ground) | visible.is_owner)
     chances, moves = np.zeros((len(polygons), len(Fate))), np.zeros((len(polygons), 2))
     means = np.full(len(polygons), np.nan)
     means[near] = evidence.mean_probability(visible.iloc[near])
-    chances[:, Fate.GONE] = means < UNSEEN_BELOW
+    chances[:, Fate.GONE] = chance_of_being_gone(means)
     judged = np.flatnonzero(np.isfinite(means) & can_describe(polygons))
     around = Neighbourhood(np.r_[polygons[judged], ground], polygons, evidence, feature_class)
     if calibration.footprints and calibration.gone and len(judged):
@@ -85,6 +93,11 @@ def judge_polygons(
         around.redraw(index, claims.array[index])
     # A wing that a label has lost is no detection of anything else.
     cover = np.r_[around.labels, shapes(visible.loc[reshapes.index]), footprints(untaught)]
+    newer = _newer(visible.iloc[near], reshapes, evidence)
+    visible.loc[newer] = labels.loc[newer].assign(reason=Obstacle.NEWER.value)
+    reshapes = reshapes[~reshapes.index.isin(newer)]
+    # What the photo shows in a newer label's place has since made way for it.
+    owned = owned[share_near(owned, shapes(visible.loc[newer]), 0) <= SLIVER]
     parts, covered = unmapped_polygons(feature_class, owned, cover)
     unmapped = new_features(feature_class, parts)
     chance = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
@@ -93,8 +106,9 @@ def judge_polygons(
         rows = [likeness(around.describe(parts[i]).descriptors, covered[i]) for i in described]
         chance[described] = calibration.additions.chances(np.array(rows))[:, 1]
     chance = beyond_the_map(feature_class, unmapped, chance, evidence)
+    followers = _following(labels[is_part], visible.loc[labels.index[host[is_part]]])
     labels = labels.copy()
-    labels.loc[visible.index] = visible
+    labels.loc[visible.index], labels.loc[followers.index] = visible, followers
     return Verdicts(labels, reshapes, unmapped.assign(chance=chance))
 
 
@@ -104,6 +118,21 @@ def is_likely(reshapes: FeatureFrame) -> np.ndarray:
     return (reshapes.chance >= np.where(is_wing, LIKELY_WING, LIKELY_CUT)).to_numpy()
 
 
+def _newer(labels: FeatureFrame, reshapes: FeatureFrame, evidence: Evidence) -> pd.Index:
+    """Return the index of the judged labels that are newer than the photo, and differ from it."""
+    labels = labels[evidence.is_newer(labels) & (labels.reason != Obstacle.NO_DATA)]
+    differs = (labels.status == Status.UNSEEN) | (labels.reason != "") | labels.is_misplaced
+    differs |= labels.index.isin(reshapes.index[is_likely(reshapes)]) | evidence.is_faint(labels)
+    return labels.index[differs]
+
+
+def _following(parts: FeatureFrame, judged: FeatureFrame) -> FeatureFrame:
+    """Return copies and parts with the verdict and the move of each one's host, row by row."""
+    steps = judged[["dx", "dy"]].to_numpy(float) - parts[["dx", "dy"]].to_numpy(float)
+    verdicts = {name: judged[name].to_numpy() for name in VERDICT}
+    return parts.set_geometry(moved_by(shapes(parts), steps)).assign(**verdicts)
+
+
 def _with_verdicts(
     feature_class: FeatureClass,
     labels: FeatureFrame,
@@ -111,17 +140,22 @@ def _with_verdicts(
     moves: np.ndarray,
     evidence: Evidence,
 ) -> FeatureFrame:
-    """Return the labels with the gone ones `unseen`, if in sight, and the misplaced put back."""
+    """Return the labels with the gone ones `unseen`, if in sight, and the misplaced put back.
+
+    One that shares a wall is not moved on its own, nor is one at the imagery's edge.
+    """
     polygons, is_faint = shapes(labels), chances[:, Fate.GONE] >= GONE_ABOVE
     reasons = np.full(len(labels), "", object)
     photo = evidence.image, evidence.bundle.false_colour
     reasons[is_faint] = obstacles(polygons[is_faint], *photo, feature_class.scale)
     is_gone = is_faint & (reasons == "")
     is_misplaced = ~is_faint & (chances[:, Fate.MISPLACED] >= MISPLACED_ABOVE)
+    astray = np.flatnonzero(is_misplaced)
+    is_free = ~is_attached(polygons, astray, feature_class.scale)
+    is_misplaced[astray] = is_free & is_in_view(polygons[astray], evidence.image)
     moves = moves * is_misplaced[:, None]
-    xy, owner = shapely.get_coordinates(polygons, return_index=True)
     dx, dy = labels.dx + moves[:, 0], labels.dy + moves[:, 1]
-    return labels.set_geometry(shapely.set_coordinates(polygons, xy + moves[owner])).assign(
+    return labels.set_geometry(moved_by(polygons, moves)).assign(
         status=np.where(is_gone, Status.UNSEEN.value, Status.KEPT.value),
         chance=np.select([is_gone, is_misplaced], chances.T[[Fate.GONE, Fate.MISPLACED]], np.nan),
         reason=reasons,

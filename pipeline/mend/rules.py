@@ -2,7 +2,7 @@
 
 import numpy as np
 import shapely
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ...core.classes import FeatureClass
 from ...tiling.schema import FeatureFrame
@@ -11,12 +11,27 @@ from ..changes.inputs import Evidence
 
 UNSEEN_BELOW = 0.015
 """A label with a lower mean probability is unseen."""
+UNSEEN_CHANCES = 0.6, 0.4
+"""The chance that such a label is gone, at a mean probability of 0 and at `UNSEEN_BELOW`. A model
+also misses roofs and roads that are there."""
+UNTEMPERED, SUREST = 0.9, 0.95
+"""Chances above the first are squeezed under the second, as no fixed rule is ever certain."""
 MUCH_MISSING = 0.2
 """From this missing share on, an addition needs only the lower of its class's two confidences."""
 SOFTNESS = 0.06
 """A mean probability this much higher, as a share of a clear example's, has e times the odds."""
 ADD_ABOVE = 0.4
 """The chance that an addition needs by default."""
+
+
+def tempered(chances: np.ndarray) -> np.ndarray:
+    """Return uncalibrated chances in the same order, but with none over `SUREST`."""
+    return np.interp(chances, [0, UNTEMPERED, 1], [0, UNTEMPERED, SUREST])
+
+
+def chance_of_being_gone(means: np.ndarray) -> np.ndarray:
+    """Return that of labels with some mean probabilities: 0 unless it is under `UNSEEN_BELOW`."""
+    return np.where(means < UNSEEN_BELOW, np.interp(means, [0, UNSEEN_BELOW], UNSEEN_CHANCES), 0)
 
 
 def beyond_the_map(
@@ -28,7 +43,7 @@ def beyond_the_map(
     """
     is_mapped = evidence.is_mapped(feature_class, shapes(detections))
     chances = chances.copy()
-    chances[~is_mapped] = np.nan_to_num(evidence.mean_probability(detections[~is_mapped]))
+    chances[~is_mapped] = tempered(np.nan_to_num(evidence.mean_probability(detections[~is_mapped])))
     return chances
 
 
@@ -44,4 +59,4 @@ def chance_by_rule(
     needed = np.interp(missing, [0, MUCH_MISSING], feature_class.confidence_needed)
     means = evidence.mean_probability(detections)
     shares = np.nan_to_num(means) / (2 * evidence.bundle.threshold(feature_class))
-    return expit((shares - needed) / SOFTNESS + np.log(ADD_ABOVE / (1 - ADD_ABOVE)))
+    return tempered(expit((shares - needed) / SOFTNESS + logit(ADD_ABOVE)))

@@ -11,6 +11,7 @@ from ...core.status import Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import shapes
 from ..metrics import Tally
+from ..targets import is_absent
 from .moving import mark_moved
 
 SETTLED_SHARE = 0.03
@@ -42,6 +43,7 @@ def tally(
     tolerance_m = NOTICEABLE_M if before is None else JUMP_M
     if before is None:
         before = labels.assign(dx=0.0, dy=0.0, max_offset_m=0.0, status=Status.KEPT.value)
+        before["reason"] = ""
     added_before, labels_before = _split(before)
     changed = _changed_labels(labels, labels_before, tolerance_m)
     # Stored runs matched the base classes' additions with each other, and must settle as they did.
@@ -77,11 +79,12 @@ def _split(features: FeatureFrame) -> tuple[FeatureFrame, FeatureFrame]:
 
 
 def _changed_labels(labels: FeatureFrame, before: FeatureFrame, tolerance_m: float) -> int:
-    """Count the labels whose status or offset is not what it was."""
+    """Count the labels whose offset has changed, or which the photo shows in one round alone."""
+    labels, before = (one.assign(is_absent=is_absent(one)) for one in (labels, before))
     both = labels.merge(before, on=["kind", "id"], suffixes=("", "_before"))
     distance = np.hypot(both.dx - both.dx_before, both.dy - both.dy_before)
     distance = np.fmax(distance, abs(both.max_offset_m - both.max_offset_m_before))
-    return int(((both.status != both.status_before) | (distance > tolerance_m)).sum())
+    return int(((both.is_absent != both.is_absent_before) | (distance > tolerance_m)).sum())
 
 
 def _unmatched(additions: FeatureFrame, others: FeatureFrame) -> int:

@@ -33,7 +33,8 @@ class World:
     """One round of mending over SCENE, with `predicted` in place of a model's probabilities.
 
     `features` is the mended map, `labels` its labels in their first order, `added` its additions.
-    With `calibrated`, the buildings' own examples decide, and else the fixed rules.
+    With `calibrated`, the buildings' own examples decide, else a `calibration` or the fixed rules.
+    `date` is the photo's, and `inputs` are each block's labels and evidence.
     """
 
     def __init__(
@@ -46,6 +47,8 @@ class World:
         photo=None,
         bundle=BUNDLE,
         calibrated=False,
+        calibration=None,
+        date=None,
         **policy,
     ):
         blocks = [block for block, _ in SCENE.squares(grid.block_size)]
@@ -65,10 +68,11 @@ class World:
             volumes.write(block, volume)
         for block in blocks:
             self.offsets.nodes.write(block, smooth(volumes, block, train_area, classes))
-        inputs = {
+        scenes = {}, pixels(folder, "scenes", np.ones((1, *SCENE.shape)), grid), [date]
+        self.inputs = inputs = {
             block: (
                 labels.assign(is_owner=(grid.owners(shapes(labels)) == block).all(1)),
-                Evidence(*rasters, detections.around(block, 250), self.offsets, bundle),
+                Evidence(*rasters, detections.around(block, 250), self.offsets, bundle, *scenes),
             )
             for block in blocks
         }
@@ -77,7 +81,7 @@ class World:
             moved = move(owned[owned.kind == BUILDING.name], self.offsets)
             chosen = moved.is_owner.to_numpy() & (draw_lots(moved.id) < 0.4)
             examples += polygon_examples(BUILDING, moved, chosen, chosen, 1, evidence)
-        self.calibration = calibrate_class(examples)
+        self.calibration = calibration or calibrate_class(examples)
         for block, (owned, evidence) in inputs.items():
             calibrations = {BUILDING.name: self.calibration}
             result = mend(owned, block, evidence, calibrations, Policy(**policy))

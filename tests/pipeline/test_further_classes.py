@@ -77,7 +77,7 @@ def test_a_polygon_class_is_taught_mended_exported_and_scored(with_class, make_w
     assert counts.layers["parking_lots"] == {"moved": 4, "added": 1}
 
     area, planes = GRID.polygon(SCENE), bundle.planes(PARKING)
-    target, weight = make_targets(world.labels, bundle, world.image, BLOCK, area)
+    target, weight = make_targets(world.labels.reset_index(), bundle, world.image, BLOCK, area)
     assert target[planes[0]].sum() == pytest.approx(4 * 50 * 40, rel=0.05)
     assert weight[planes][target[planes]].all() and not target[: planes[0]].any()
     rasters = world.probabilities, world.offsets

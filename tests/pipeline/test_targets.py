@@ -17,7 +17,8 @@ def test_unmapped_ground_has_no_weight_and_neither_has_what_may_be_missing(
     world, block = make_world(tmp_path, features(west), probabilities(HOUSES)), Block(0, -1)
     buildings_only = bundle.model_copy(update={"classes": (BUILDING.name,)})
     [roof, _], [road] = bundle.planes(BUILDING), bundle.planes(ROAD)
-    target, weight = make_targets(world.labels, buildings_only, world.image, block, AREA)
+    labels = world.labels.reset_index()
+    target, weight = make_targets(labels, buildings_only, world.image, block, AREA)
     assert weight[roof, :, :420].all() and not weight[roof, :, 480:].any()
     assert not weight[road].any()
     doubt = uncertain(

@@ -37,7 +37,7 @@ class Compare(Mend):
         earlier_proposals: Its proposals.
     """
 
-    name, version = "compared", 1
+    name, version = "compared", 2
 
     def __init__(
         self,

@@ -4,6 +4,8 @@ import shapely
 from shapely import affinity
 
 from mapmend.core.classes import BASE_CLASSES, BUILDING
+from mapmend.pipeline.align.offsets import OffsetField
+from mapmend.pipeline.align.shift import CommonShift
 from mapmend.tiling.grid import Block, Grid
 from mapmend.tiling.rasterise import draw
 from mapmend.tiling.stores import meets
@@ -36,3 +38,9 @@ def test_offsets_are_in_metres_on_a_fine_grid(make_world, tmp_path):
     )
     assert np.allclose(world.labels[["dx", "dy"]], [-3, 2], atol=0.3) and world.added.empty
     assert world.offsets.missing_rasters(grid.box(Block(0, -1)))[BUILDING].shape == (512, 512)
+
+
+def test_the_common_shift_fades_away_from_the_imagery(tmp_path):
+    field = OffsetField(tmp_path, GRID, CommonShift(shift=(4, 0)), [], shapely.box(0, 0, 400, 400))
+    xy = np.c_[[200, 600, 1150, 10_400], np.full(4, 200)].astype(float)
+    assert field.at(xy).tolist() == [[4, 0], [4, 0], [2, 0], [0, 0]]

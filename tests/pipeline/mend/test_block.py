@@ -12,7 +12,7 @@ from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.mend.moving import mark_moved, move
 from mapmend.pipeline.mend.tally import tally
 from mapmend.tiling.grid import Grid
-from mapmend.tiling.stores import shapes
+from mapmend.tiling.stores import join, shapes
 
 from support import GRID, SCENE, features, houses, probabilities
 
@@ -126,6 +126,8 @@ def test_a_feature_off_the_imagery_or_out_of_sight_moves_but_is_not_judged(make_
     blind = world.labels[(world.labels.bounds.minx > 960) | ~world.labels.visible]
     assert len(blind) == 26 and blind.confidence.isna().all() and (blind.status == "kept").all()
     assert (blind.dx < -1.5).all()
+    assert {*world.labels.index[world.labels.reason == "no_data"]} >= {*blind.index[blind.visible]}
+    assert (world.labels.reason[world.labels.bounds.maxx < 950] == "").all()
 
 
 def test_a_land_use_polygon_neither_hides_nor_binds_the_houses_on_it(make_world, tmp_path):
@@ -163,3 +165,21 @@ def test_what_the_imagerys_edge_cuts_is_never_unseen(make_world, tmp_path):
     judged = make_world(tmp_path, labels, probabilities(), photo=photo).labels
     assert [*judged.status] == ["kept", "kept", "unseen", "kept", "unseen"]
     assert [*judged.confidence.isna()] == [*(judged.status == "kept")]
+    assert [*judged.reason] == ["no_data", "no_data", "", "no_data", ""]
+
+
+def test_no_fixed_rule_claims_certainty(make_world, bundle, tmp_path):
+    unsure = bundle.model_copy(update={"thresholds": dict.fromkeys(bundle.outputs, 0.3)})
+    labels = features([shapely.box(485, 485, 492, 492)], [MAIN, affinity.translate(SIDE, 0, 300)])
+    predicted = probabilities(HOUSES[:20], [MAIN, LANE])
+    changes = make_world(tmp_path, labels, predicted, bundle=unsure).features
+    changes = changes[changes.status != "kept"]
+    assert len(changes.groupby(["kind", "status"])) == 4
+    assert changes.chance.between(0.4, 0.95).all()
+
+
+def test_no_road_is_added_on_a_mapped_roof(make_world, tmp_path):
+    hall = shapely.box(600, 400, 1000, 900)
+    world = make_world(tmp_path, features([hall], [MAIN]), probabilities([hall], [MAIN, LANE]))
+    roads = shapely.union_all(shapes(join([world.added, world.proposals])))
+    assert (roads & hall.buffer(-1)).is_empty and 100 < roads.length < 125

@@ -6,9 +6,9 @@ import shapely
 from shapely import affinity
 
 from mapmend.pipeline.evaluate.scores import match
-from mapmend.pipeline.targets import disputed
-from mapmend.tiling.grid import Grid
-from mapmend.tiling.stores import shapes
+from mapmend.pipeline.targets import disputed, make_targets, uncertain
+from mapmend.tiling.grid import Block, Grid
+from mapmend.tiling.stores import join, shapes
 
 from support import GRID, SCENE, features, houses, probabilities
 
@@ -90,3 +90,61 @@ def test_the_decisions_do_not_depend_on_the_blocks(world, make_world, tmp_path):
     other = make_world(tmp_path, labels, predicted, grid, photo=photo, calibrated=True)
     assert np.allclose(other.labels.chance, world.labels.chance, atol=0.02, equal_nan=True)
     assert len(match(shapes(other.added), shapes(world.added), 0.99)) == len(world.added)
+
+
+def test_what_is_newer_than_the_photo_is_kept_as_drawn_and_taught_only_if_it_shows(
+    world, make_world, bundle, tmp_path
+):
+    labels, predicted, photo = aged_map()
+    is_newer = labels.index % 60 < 30
+    labels = labels.assign(since=np.where(is_newer, "2023-01-01", "2022-12-31"))
+    dated = make_world(
+        tmp_path, labels, predicted, photo=photo, calibration=world.calibration, date="2022"
+    )
+    newer, older = dated.labels[is_newer], dated.labels[~is_newer]
+    differing = {*newer.index} & set().union(*map(ids, (EXTENDED, REDUCED, MISPLACED, GONE)))
+    assert {*newer.index[newer.reason == "newer"]} == differing | ids(COVERED) & {*newer.index}
+    assert (newer.status == "kept").all() and not newer.is_misplaced.any()
+    assert np.hypot(newer.dx, newer.dy).max() < 1 and not differing & {*dated.proposals.id}
+    verdicts = ["status", "is_misplaced", "reason"]
+    assert older[verdicts].equals(world.labels[~is_newer][verdicts])
+    assert len(match(shapes(dated.added), TRUE[MISSING], 0.7)) == len(dated.added)
+    evidence, box = (dated.probabilities, dated.offsets), GRID.box(Block(0, -1))
+    doubt = uncertain(dated.features, np.zeros((3, *box.shape), bool), bundle, *evidence, box)[0]
+    newer = newer[newer.within(GRID.polygon(box))]
+    cols, rows = (shapely.get_coordinates(newer.centroid) * [1, -1] - box[:2]).astype(int).T
+    assert [*doubt[rows, cols]] == [*(newer.reason == "newer")]
+
+
+def test_copies_and_parts_change_nothing_and_follow_their_building(
+    world, make_world, bundle, tmp_path
+):
+    labels, predicted, photo = aged_map()
+    hosts = join([labels[:1]] * 50 + [labels[::2], labels[1::2][:99]])
+    halves = [affinity.scale(h, 0.5, 1, origin=h.bounds[:2]) for h in hosts.geometry[50:]]
+    extra = hosts.set_geometry([*hosts.geometry[:50], *halves])
+    extra = extra.assign(id=[f"part {number}" for number in extra.index])
+    both = join([extra, labels])
+    other = make_world(tmp_path, both, predicted, photo=photo, calibrated=True)
+    assert other.calibration.hidden == pytest.approx(world.calibration.hidden, abs=0.01)
+    assert len(match(shapes(other.added), shapes(world.added), 0.99)) == len(other.added)
+    assert {*other.proposals.id} == {*world.proposals.id}
+    for ours, theirs in (labels.id, labels.id), (extra.id, hosts.id):
+        ours, theirs = other.labels.loc[ours], world.labels.loc[theirs]
+        assert [*ours.status] == [*theirs.status] and theirs.is_misplaced.any()
+        assert np.allclose(ours[["dx", "dy"]], theirs[["dx", "dy"]], atol=0.01)
+    parts, buildings = (shapes(other.labels.loc[one.id]) for one in (extra, hosts))
+    assert shapely.covers(shapely.buffer(buildings, 1e-6), parts).all()
+    where = bundle, world.image, Block(0, -1), GRID.polygon(SCENE)
+    assert np.array_equal(make_targets(both, *where), make_targets(labels, *where))
+
+
+def test_a_house_that_shares_a_wall_is_not_moved_on_its_own(world, make_world, tmp_path):
+    labels, predicted, photo = aged_map()
+    astray = labels[labels.id.isin(ids(MISPLACED))][:5]
+    _, south, east, north = shapely.bounds(shapes(astray)).T
+    annexes = features(shapely.box(east, south, east + 3, north))
+    labels = join([labels, annexes])
+    other = make_world(tmp_path, labels, predicted, photo=photo, calibration=world.calibration)
+    pairs = (shapes(other.labels.loc[one.id]) for one in (astray, annexes))
+    assert shapely.distance(*pairs).max() < 1e-6 and other.labels.is_misplaced.sum() > 10
