@@ -29,9 +29,14 @@ def hosts(labels: LabelFrame) -> np.ndarray:
     return host
 
 
+def is_part(labels: LabelFrame) -> np.ndarray:
+    """Return which labels lie inside another."""
+    return hosts(labels) != np.arange(len(labels))
+
+
 def without_parts(labels: LabelFrame) -> LabelFrame:
     """Return the labels that lie inside no other."""
-    return labels[hosts(labels) == np.arange(len(labels))]
+    return labels[~is_part(labels)]
 
 
 def _outermost(polygons: np.ndarray) -> np.ndarray:

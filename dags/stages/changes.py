@@ -1,18 +1,21 @@
 """Calibrating on the map itself how real changes are told from the model's errors."""
 
 import json
+from collections import Counter
 
 import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
 from ...core.files import read_json, write_bytes
+from ...core.lazy import cached_property
 from ...core.records import JsonModel, Record
 from ...pipeline.changes.calibration import Calibration, calibrate_class
 from ...pipeline.changes.examples import Example, draw_lots, line_examples, polygon_examples
 from ...pipeline.changes.unmapped import roofs_against
 from ...pipeline.mend.block import HALO_M
 from ...pipeline.mend.moving import move
+from ...pipeline.parts import is_part
 from ...pipeline.untaught import with_street_widths
 from ...tiling.grid import Block
 from ...tiling.rasterise import VALIDATION_SHARE
@@ -46,7 +49,7 @@ class FitChanges(Stage[Record]):
         later: The detections in the later photo of a comparison, to calibrate on that instead.
     """
 
-    name, version, record_type = "changes", 3, Record  # version 1 is to decide by fixed rules
+    name, version, record_type = "changes", 4, Record  # version 1 is to decide by fixed rules
 
     def __init__(
         self, scope: Scope, first: Prepare, align: Align, later: Vectorise | None = None
@@ -110,9 +113,18 @@ class FitChanges(Stage[Record]):
         weights = self.validation.sample(shapely.get_coordinates(shapely.centroid(shapes(labels))))
         return np.unpackbits(weights, axis=1)[:, self.plan.bundle.planes(feature_class)[0]] > 0
 
+    @cached_property
+    def _parts(self) -> Counter[str]:
+        """By class name, how many labels of `blocks` lie inside another, and so give no example."""
+        counts = Counter[str]()
+        for labels in map(self.labels.store.read, self.blocks):
+            counts.update(labels.kind[is_part(labels) & labels.is_owner & labels.in_train_area])
+        return counts
+
     def _rates(self, feature_class: FeatureClass) -> tuple[float, float]:
         """Return the shares of the labels that are chosen on held-out ground, and on the rest."""
         count = self.labels.training_counts.get(feature_class.name, 0)
-        sampled = max(count * len(self.blocks) / len(self.labels.train_blocks), 1)
+        share = len(self.blocks) / len(self.labels.train_blocks)
+        sampled = max(count * share - self._parts[feature_class.name], 1)
         held_out = sampled * (VALIDATION_SHARE if self.plan.steps else 1)
         return min(MOST_LABELS / held_out, 1), max(FEWEST_LABELS - held_out, 0) / sampled

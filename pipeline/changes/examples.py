@@ -13,7 +13,7 @@ from ...tiling.labels.reader import geometry_id
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..evidence import is_in_view, share_near
-from ..parts import hosts
+from ..parts import is_part
 from ..untaught import footprints
 from .damage import FARTHEST_M, Fate, simulate
 from .footprints import Neighbourhood, can_describe, likeness
@@ -74,7 +74,7 @@ def polygon_examples(
         evidence: The round's.
     """
     kind = feature_class.name
-    visible = labels.visible.to_numpy() & (hosts(labels) == np.arange(len(labels)))
+    visible = labels.visible.to_numpy() & ~is_part(labels)
     polygons, untaught = shapes(labels[visible]), footprints(labels)
     names, is_held_out = labels.id.to_numpy()[visible], is_held_out[visible]
     chosen = np.flatnonzero(is_chosen[visible] & can_describe(polygons))

@@ -7,7 +7,7 @@ import shapely
 from ...tiling.grid import Block
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import VectorStore, join, meets, shapes
-from ..parts import hosts
+from ..parts import is_part
 from ..topology import TOUCHING_M, clusters
 
 LONGEST_M = 3000
@@ -50,7 +50,7 @@ def group_offsets(labels: LabelFrame, offsets: np.ndarray) -> np.ndarray:
         offsets: (labels, 2), in metres: the offset at each one's centroid.
     """
     group, geometries = _groups(labels), shapes(labels)
-    is_host = hosts(labels) == np.arange(len(labels))
+    is_host = ~is_part(labels)
     in_train_area = labels.in_train_area.to_numpy(bool) & is_host
     counts = np.where(np.bincount(group, in_train_area)[group] > 0, in_train_area, is_host)
     weights = np.where(_is_grouped(labels), shapely.area(geometries) * counts, 1)
