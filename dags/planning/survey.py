@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
+from ...pipeline.parts import without_parts
 from ...pipeline.survey.ground import covers, goes_on, labelled_ground
 from ...tiling.grid import WINDOW, Block, Box, Grid
 from ...tiling.imagery.mosaic import mosaic
@@ -28,7 +29,7 @@ VALIDATION_CELLS, SMALLEST_CELL_M = 100, 32
 
 @dataclass(frozen=True)
 class Sample:
-    """The visible labels on a job's ground, or the first of them.
+    """The visible labels on a job's ground, or the first of them, without copies and parts.
 
     Attributes:
         labels: In the grid's CRS.
@@ -45,6 +46,7 @@ class Sample:
         """Read labels until one class, and each of the user's own, has over `MOST_LABELS`."""
         kept, counts, full = [LABELS.empty()], Counter[str](), set[str]()
         for frame in frames:
+            frame = without_parts(frame)
             kept.append(
                 frame[frame.visible & meets(shapes(frame), ground) & ~frame.kind.isin(full)]
             )

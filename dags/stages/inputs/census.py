@@ -10,6 +10,7 @@ import shapely
 from ....core.errors import InputError
 from ....core.records import Record
 from ....pipeline.mend.block import HALO_M
+from ....pipeline.mend.groups import with_whole_groups
 from ....pipeline.survey.spread import spread_sample
 from ....tiling.grid import Block
 from ....tiling.stores import shapes
@@ -27,13 +28,13 @@ class CensusRecord(Record, frozen=True):
     counts: dict[str, int]
     """By class name, the visible ones in the training area that it owns."""
     distant: list[Block]
-    """The blocks beyond its neighbours that its labels run through, as a long road does."""
+    """The blocks beyond its neighbours that its labels run through, as a road or a row does."""
 
 
 class Census(Stage[CensusRecord]):
     """Counts the labels and finds how far they run, before any imagery is read."""
 
-    name, version, record_type = "census", 1, CensusRecord
+    name, version, record_type = "census", 2, CensusRecord
 
     def __init__(self, scope: Scope, labels: TileLabels) -> None:
         super().__init__(scope, "count labels", labels.key)
@@ -49,7 +50,7 @@ class Census(Stage[CensusRecord]):
     def task(self, block: Block) -> CensusRecord:
         """Look at the labels in and around a block."""
         grid = self.plan.grid
-        labels = self.store.around(block, grid.pixels(HALO_M))
+        labels = with_whole_groups(self.store, block, grid.pixels(HALO_M))
         counts = Counter(labels.kind[labels.is_owner & labels.in_train_area & labels.visible])
         dense = shapely.segmentize(shapes(labels), grid.block_size * grid.resolution / 4)
         crossed = np.unique(
