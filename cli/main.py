@@ -46,12 +46,12 @@ def demo(out: Path) -> None:
 
 @cli.command()
 @options.job
-def run(out: Path, config: Path | None, **settings: Any) -> None:
+def run(out: Path, config: Path | None, replace: bool, **settings: Any) -> None:
     """Do a whole job, or what is left of it."""
     from ..dags import commands
 
     with reporting() as progress:
-        commands.run(options.make_job(config, settings), out, progress=progress)
+        commands.run(options.make_job(config, settings), out, progress=progress, replace=replace)
     _say_how_to_see(out)
 
 
@@ -59,7 +59,9 @@ def run(out: Path, config: Path | None, **settings: Any) -> None:
 @click.argument("earlier")
 @click.argument("later")
 @options.but_the_imagery
-def compare(earlier: str, later: str, out: Path, config: Path | None, **settings: Any) -> None:
+def compare(
+    earlier: str, later: str, out: Path, config: Path | None, replace: bool, **settings: Any
+) -> None:
     """Say what changed between two photos.
 
     Each is a file, folder, glob, URL or naip:YEAR. The labels belong to about the earlier date.
@@ -68,18 +70,18 @@ def compare(earlier: str, later: str, out: Path, config: Path | None, **settings
 
     job = options.make_job(config, settings | {"imagery": earlier, "later": later})
     with reporting() as progress:
-        commands.run(job, out, progress=progress)
+        commands.run(job, out, progress=progress, replace=replace)
     _say_how_to_see(out)
 
 
 @cli.command()
 @options.together(options.job, options.later)
-def plan(out: Path, config: Path | None, **settings: Any) -> None:
+def plan(out: Path, config: Path | None, replace: bool, **settings: Any) -> None:
     """Check and record a job, and say what it will take."""
     from ..dags import commands
 
     with reporting():
-        commands.plan(options.make_job(config, settings), out)
+        commands.plan(options.make_job(config, settings), out, replace)
 
 
 def _stage(name: str, purpose: str, *decorators: options.Decorator) -> None:
@@ -176,7 +178,7 @@ def draw(
 @cli.command()
 @click.argument("bundle", type=FOLDER)
 @options.together(options.place, options.block_size, options.device, options.precision)
-@options.cluster
+@options.together(options.cluster, options.replace)
 def predict(bundle: Path, out: Path, **settings: Any) -> None:
     """Map what a trained model sees in imagery."""
     from ..dags import commands
@@ -196,6 +198,10 @@ def status(folder: Path, as_json: bool) -> None:
     state = status(folder)
     lines = ["{stage:24}{done:>8,} of {total:,}".format(**row) for row in state["stages"]]
     lines.append(f"Finished: {state['stopped']}." if state["finished"] else "Not finished.")
+    if state["stale_exports"]:
+        lines.append(
+            f"Stale until `export --format` renews them: {', '.join(state['stale_exports'])}."
+        )
     if state["state"] == "running":
         lines.append("A command is at work in the folder.")
     elif state["command"]:

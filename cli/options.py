@@ -105,10 +105,16 @@ reading = together(
 )
 imagery = together(source, reading)
 out = option("--out", type=PATH, required=True, metavar="DIR", help="The run folder.")
+replace = option(
+    "--replace",
+    is_flag=True,
+    help="Let this job replace the models or the reviewed map of another in DIR.",
+)
 place = together(imagery, out)
 but_the_imagery = together(
     reading,
     out,
+    replace,
     option("--labels", multiple=True, metavar="SRC", help=SOURCE.format("osm")),
     option(
         "--class",

@@ -11,8 +11,8 @@ class InputError(MapmendError):
     """A file or a setting was refused."""
 
 
-class DamagedFileError(InputError, ValueError):
-    """A file that mapmend wrote is missing or cut short, and was not made again."""
+class DamagedFileError(MapmendError, ValueError):
+    """A file that mapmend wrote is missing or damaged, and cannot be made again."""
 
 
 def explain(error: BaseException) -> str:

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import uuid
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -20,6 +21,8 @@ PARTIAL = ".partial"
 MARKER = "mapmend.json"
 URL_SIGNS = re.compile(r"[!;\t\r\n]")
 """pyogrio parses every path as a URL, and drops one of these with what precedes or follows it."""
+SEAL = "_digest"
+"""The member of a sealed JSON object that holds a digest of its other members."""
 _written: ContextVar[set[Path]] = ContextVar("written")
 
 
@@ -119,10 +122,18 @@ def write_json(path: Path, value: Any, sync: bool = True) -> None:
         file.write(json.dumps(value, indent=1, allow_nan=False).encode() + b"\n")
 
 
+def sealed(members: dict[str, Any]) -> dict[str, Any]:
+    """Return a JSON object with a digest of itself, by which `read_json` notices any damage."""
+    return members | {SEAL: key(members)}
+
+
 def read_json(path: Path) -> Any:
-    """Return the value in a JSON file that mapmend wrote."""
+    """Return the value in a JSON file that mapmend wrote. A sealed one must match its seal."""
     try:
-        return json.loads(path.read_bytes())
+        value = json.loads(path.read_bytes())
+        if isinstance(value, dict) and SEAL in value and value.pop(SEAL) != key(value):
+            raise ValueError("its seal is broken")
+        return value
     except ValueError as error:
         raise DamagedFileError(
             f"{path} is cut short or damaged. Delete it, and give the job to `mapmend run` again."
@@ -140,6 +151,15 @@ def read_whole_json(path: Path) -> Any:
 def key(*values: Any) -> str:
     """Return a digest of JSON-like values, as 12 hexadecimal digits."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def checksum(path: Path) -> int:
+    """Return the CRC-32 of a file's bytes."""
+    crc = 0
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            crc = zlib.crc32(chunk, crc)
+    return crc
 
 
 def stamp(path: Path) -> str:

@@ -38,6 +38,9 @@ class RunFolder:
         self.report = self.root / "report.html"
         self.review = self.root / "review.jsonl"
         self.review_lock = self.root / ".review.lock"
+        self.review_backup = self.root / "review.backup.jsonl"
+        self.outputs = self.root / "outputs.json"
+        self.edited = self.root / "edited"
         self.exports = self.root / "exports"
         self.best_job = self.root / "search.toml"
         self.proxy = self.root / "proxy"
@@ -54,14 +57,6 @@ class RunFolder:
     def sheet(self, round_number: int) -> Path:
         """Return the picture of what a round's CycleGAN draws."""
         return self.root / f"sheet-{round_number}.png"
-
-    def exports_before_review(self) -> list[str]:
-        """Return the names of the files in `exports/` that are older than the last decision."""
-        if not self.review.exists():
-            return []
-        decided = self.review.stat().st_mtime_ns
-        exports = sorted(self.exports.glob("[!.]*"))
-        return [path.name for path in exports if path.stat().st_mtime_ns < decided]
 
     @property
     def has_tiles(self) -> bool:

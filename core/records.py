@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from .files import read_json, write_json
+from .files import read_json, sealed, write_json
 
 
 class JsonModel(BaseModel, frozen=True, populate_by_name=True):
@@ -17,12 +17,13 @@ class JsonModel(BaseModel, frozen=True, populate_by_name=True):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Return the value that a JSON file holds."""
-        return cls.model_validate(read_json(path))
+        """Return the value that a JSON file holds. Members that begin with `_` are no fields."""
+        members = read_json(path)
+        return cls.model_validate({name: members[name] for name in members if name[0] != "_"})
 
     def write(self, path: Path) -> None:
-        """Write the value to a JSON file, atomically."""
-        write_json(path, self.to_json())
+        """Write the value to a JSON file, atomically and sealed."""
+        write_json(path, sealed(self.to_json()))
 
     def to_json(self) -> dict[str, Any]:
         """Return the fields that were set, under their stored names, as plain JSON values."""

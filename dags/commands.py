@@ -13,13 +13,17 @@ from typing import Any
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder, logging_to
-from ..pipeline.exports.finished import DIFFERENCES, MENDING_LAYERS
 from ..pipeline.exports.formats import ExportOptions
+from ..pipeline.metrics import Metrics
 from ..tiling.services.web import Services
 from . import driver, healing
 from .executor.cluster import Cluster
 from .executor.mpi import launched_ranks, world
 from .executor.stage import Progress
+from .guards.outputs import Edition, Outputs, require_whole_bundle
+from .guards.replacing import refuse_overwriting, refuse_replacing
+from .guards.review import require_whole_review
+from .guards.scrub import scrub
 from .planning.job import Job
 from .planning.plan import Plan
 from .planning.planner import make_plan
@@ -41,19 +45,27 @@ def silent(title: str, done: int, total: int) -> None:
     """Show no progress."""
 
 
-def run(job: Job, out: str | Path, *, progress: Progress = silent) -> dict[str, Any]:
+def run(
+    job: Job, out: str | Path, *, progress: Progress = silent, replace: bool = False
+) -> dict[str, Any]:
     """Do a job, or what is left of it, and return what `metrics.json` holds.
 
     Args:
         job: The settings.
         out: The run folder. It is new, empty, or holds an earlier run.
         progress: Told a stage's title, how much of it is done, and how much there is.
+        replace: Whether it may take the place of another job's trained models or reviewed map.
     """
-    return _complete(_checked(job, out, has_labels=True), progress)
+    return _complete(_checked(job, out, has_labels=True, replace=replace), progress)
 
 
 def predict(
-    bundle: str | Path, out: str | Path, *, progress: Progress = silent, **settings: Any
+    bundle: str | Path,
+    out: str | Path,
+    *,
+    progress: Progress = silent,
+    replace: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Map what a trained model sees, and return what `metrics.json` holds.
 
@@ -61,17 +73,18 @@ def predict(
         bundle: The `model` folder of a finished run.
         out: The run folder.
         progress: As for `run`.
+        replace: Whether it may take the place of another job's reviewed map.
         settings: Those of a job that bear on predicting, such as `imagery` and `area`.
     """
     if unused := sorted(settings.keys() & Job.model_fields.keys() - PREDICT_SETTINGS):
         raise InputError(f"`{unused[0]}` has no meaning for `predict`. Leave it out, or use `run`.")
     job = Job(**settings, init=bundle, labels=(), steps=0, rounds=0)
-    return _complete(_checked(job, out, has_labels=False), progress)
+    return _complete(_checked(job, out, has_labels=False, replace=replace), progress)
 
 
-def plan(job: Job, out: str | Path) -> None:
+def plan(job: Job, out: str | Path, replace: bool = False) -> None:
     """Check a job, record it in the folder `out`, and log what it will take."""
-    planned = _checked(job, out, has_labels=True)
+    planned = _checked(job, out, has_labels=True, replace=replace, only_plans=True)
     with planned.folder.claim():
         _record(planned)
 
@@ -139,13 +152,7 @@ def export(
         if not finished:
             command = "mend" if last.train.is_finished else "train"
             raise InputError(f"There is no map yet. Run `mapmend {command} {out}` first.")
-        driver.export(result := Result(finished), cluster)
-        publish(result)
-        inputs = result.export.inputs()
-        for path in options.write(result.finished_map(), run.folder.exports, inputs):
-            log.info("Wrote %s", path)
-        if stale := run.folder.exports_before_review():
-            log.info("Older than the review, until `--format` renews them: %s.", ", ".join(stale))
+        _export(finished, cluster, options)
 
 
 def search(
@@ -173,7 +180,9 @@ def search(
         if job.init:
             raise InputError("The bundle of `--init` fixes the network. Plan the job without it.")
         if proxy:
-            testbed = _checked(job.replace(area=proxy), run.folder.proxy, has_labels=True)
+            testbed = _checked(
+                job.replace(area=proxy), run.folder.proxy, has_labels=True, replace=True
+            )
             stack.enter_context(testbed.folder.claim())
             testbed.plan.write(testbed.folder)
         testbed = _ready(testbed)
@@ -183,7 +192,9 @@ def search(
         write_job(run.folder, job, Search(targets, steps).best(trials, max_cost, cluster))
 
 
-def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
+def _checked(
+    job: Job, out: str | Path, has_labels: bool, replace: bool, only_plans: bool = False
+) -> Run:
     """Plan a job. All that can be refused is refused here, before the folder is touched."""
     folder = RunFolder(out)
     if launched_ranks() > 1:
@@ -199,21 +210,14 @@ def _checked(job: Job, out: str | Path, has_labels: bool) -> Run:
     if earlier and earlier.job.has_labels != has_labels:
         other = "predict" if has_labels else "run"
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
+    if job.init:
+        require_whole_bundle(Path(job.init))
     plan = make_plan(job, stage_versions(), earlier, room=room_in(folder))
-    _refuse_overwriting(plan, folder)
-    return driver.surveyed(Run(folder, plan))
-
-
-def _refuse_overwriting(plan: Plan, folder: RunFolder) -> None:
-    """Refuse a job that reads a file where it would write its results."""
-    outputs = [folder.model, folder.work, folder.exports]
-    if plan.job.later:
-        outputs.append(folder.layer(DIFFERENCES))
-    for layer in *MENDING_LAYERS, *(one.layer for one in plan.bundle.feature_classes):
-        outputs += [folder.layer(layer), folder.root / layer]
-    for source in filter(None, (*plan.labels, plan.job.init, plan.job.area, plan.job.train_area)):
-        if any(Path(source).resolve().is_relative_to(output.resolve()) for output in outputs):
-            raise InputError(f"The job would overwrite its input {source}. Name another `--out`.")
+    refuse_overwriting(plan, folder)
+    run = driver.surveyed(Run(folder, plan))
+    if not replace:
+        refuse_replacing(run, earlier, only_plans)
+    return run
 
 
 def _ready(run: Run) -> Run:
@@ -240,6 +244,10 @@ def _describe(run: Run) -> None:
 
 def _complete(run: Run, progress: Progress) -> dict[str, Any]:
     """Take a planned run through all that is left of it, and return its metrics as JSON values."""
+    require_whole_review(run.folder)
+    if run.folder.work.exists():
+        with run.folder.claim():
+            scrub(run.folder)
     run = _ready(run)
     device = Round(run).train.check()
     with _cluster(run, progress) as cluster:
@@ -253,15 +261,29 @@ def _complete(run: Run, progress: Progress) -> dict[str, Any]:
                 current.train.finish(progress)
                 driver.mend(current, cluster)
                 driver.heal(run, cluster)  # later rounds may be there already
-            driver.export(result := Result(current), cluster)
-            return publish(result).to_json()
+            return _export(current, cluster, ExportOptions()).to_json()
+
+
+def _export(last: Round, cluster: Cluster, options: ExportOptions) -> Metrics:
+    """Publish a round's map as reviewed, and once more if a decision is made meanwhile."""
+    for _ in range(2):
+        driver.export(result := Result(last), cluster)
+        metrics = publish(result, options)
+        if (edition := Edition.of(Result(last))) == Edition.of(result):
+            break
+        log.info("The review has gone on during the export.")
+    else:
+        log.warning("Warning: The map lacks the latest decisions. Run `mapmend export` again.")
+    if stale := Outputs(last.run.folder).stale_exports(edition):
+        log.warning("Stale until `export --format` renews them: %s.", ", ".join(stale))
+    return metrics
 
 
 def _is_trainable(run: Run) -> bool:
     """Return whether a round is waiting to be trained, and log the device or why none is."""
     if path := healing.first_damage(run):
         command = f"mapmend tile {run.folder.root}"
-        raise DamagedFileError(f"{path} is missing or cut short. Run `{command}` first.")
+        raise DamagedFileError(f"{path} is missing or damaged. Run `{command}` first.")
     _require_tiles(run)
     current = run.rounds()[-1]
     if current.stop_reason:
@@ -283,6 +305,7 @@ def _planned(out: str | Path, **settings: Any) -> Iterator[Run]:
     folder = RunFolder(out)
     read_plan(folder)  # refuses a folder without a job, before the lock would make it one
     with folder.claim():
+        scrub(folder)
         yield Run.open(folder, **settings)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..core.files import read_whole_json
 from ..pipeline.metrics import Metrics
 from .executor.stage import Stage
+from .guards.outputs import Outputs
 from .workflow import Result, Round, Run
 
 
@@ -52,11 +53,12 @@ def first_damage(run: Run) -> Path | None:
 
 def _recover_model(current: Round) -> None:
     """Recover a round's model where it is damaged. Refuse to train one whose results are here."""
-    train = current.train
+    train, folder, metrics = current.train, current.run.folder, _published(current)
     if train.is_finished and not train.lost_file:
+        if metrics and not Outputs(folder).knows(folder.model):
+            train.require_same_weights(folder.model)
         return
-    metrics = _published(current)
-    bundle = current.run.folder.model if metrics else None
+    bundle = folder.model if metrics and not Outputs(folder).is_edited(folder.model) else None
     train.recover(bundle, metrics.rounds[-1].training if metrics else None)
     if train.plan.steps and not train.is_finished and _have_records(_dependents(current)):
         train.require_whole()

@@ -2,17 +2,23 @@
 
 import logging
 import shutil
+from pathlib import Path
 from uuid import uuid4
 
-from ..core.files import PARTIAL, read_whole_json
+from ..core.files import PARTIAL, read_whole_json, write_json
 from ..models.bundle import copy_bundle
 from ..pipeline.exports import geojson
 from ..pipeline.exports.finished import DIFFERENCES, MENDING_LAYERS
+from ..pipeline.exports.formats import ExportOptions
 from ..pipeline.metrics import Metrics
 from ..preview.report import findings
 from ..preview.report.digest import Digest
 from ..preview.report.page import write_report
+from ..tiling.labels.partition import OUTSIDE
 from .audit import audit
+from .guards.outputs import Edition, Outputs
+from .guards.review import back_up_review, require_whole_review
+from .guards.scrub import DAMAGED
 from .planning.job import MOST_ROUNDS
 from .reporting.metrics import gather_metrics, with_whole_paths
 from .serve import make_view
@@ -22,11 +28,44 @@ from .workflow import Result, Round, Run
 log = logging.getLogger("mapmend")
 
 
-def publish(result: Result) -> Metrics:
-    """Write an exported result into its run folder, clear away old work, and return the metrics."""
-    run, folder, finished = result.run, result.run.folder, result.finished_map()
+def publish(result: Result, options: ExportOptions) -> Metrics:
+    """Write an exported result into its run folder, clear away old work, and return the metrics.
+
+    Args:
+        result: Its parts are written.
+        options: The further formats to write into `exports/`.
+    """
+    run, folder = result.run, result.run.folder
     audit(result)
     result.last.train.require_whole()
+    require_whole_review(folder)
+    back_up_review(folder, result.review.size)
+    outputs = Outputs(folder)
+    with outputs.keeping_edits(paths := _editable_paths(result)):
+        metrics = _write_results(result)
+        outputs.record(filter(Path.exists, paths), Edition.of(result))
+    _tidy(run)
+    _log_outcome(result, with_whole_paths(metrics, result))
+    if options.wanted:
+        with outputs.keeping_edits(outputs.exports()):
+            paths = options.write(result.finished_map(), folder.exports, result.export.inputs())
+            outputs.record(paths, Edition.of(result))
+        for path in paths:
+            log.info("Wrote %s", path)
+    return metrics
+
+
+def _editable_paths(result: Result) -> list[Path]:
+    """Return where publishing writes or deletes something that a user may have edited."""
+    folder, classes = result.run.folder, result.run.plan.bundle.feature_classes
+    layers = [*MENDING_LAYERS, *(one.layer for one in classes)]
+    paths = [folder.model, folder.root / OUTSIDE, folder.layer(DIFFERENCES)]
+    return paths + [path for name in layers for path in (folder.layer(name), folder.root / name)]
+
+
+def _write_results(result: Result) -> Metrics:
+    """Write the map, the bundle, the report and the metrics."""
+    run, folder, finished = result.run, result.run.folder, result.finished_map()
     earlier = read_whole_json(folder.metrics) or {}
     folder.metrics.unlink(missing_ok=True)  # written last, it vouches for the other files
     if earlier.get("comparison"):
@@ -41,13 +80,7 @@ def publish(result: Result) -> Metrics:
     digest = Digest(finished, run.plan.area)
     metrics = gather_metrics(result, digest)
     write_report(make_view(result), digest, metrics)
-    metrics.write(folder.metrics)
-    _tidy(run)
-    if metrics.review_bytes < earlier.get("review_bytes", 0):
-        words = "%s is missing or shorter than at the last export. The map lacks those decisions."
-        log.warning(words, folder.review)
-    metrics = with_whole_paths(metrics, result)
-    _log_outcome(result, metrics)
+    write_json(folder.metrics, metrics.to_json())
     return metrics
 
 
@@ -78,7 +111,7 @@ def _log_outcome(result: Result, metrics: Metrics) -> None:
 
 
 def _tidy(run: Run) -> None:
-    """Delete half-written files and the work of other settings, but no round of these settings."""
+    """Delete half-written and damaged files, and the work of other settings than these."""
     keep = {stage.folder for stage in run.stages}
     current = Round(run)
     while current.prepare.folder.exists() or current.train.folder.exists():
@@ -89,5 +122,5 @@ def _tidy(run: Run) -> None:
     first_stale = current.number if run.plan.bundle.architecture == "cyclegan" else 1
     for number in range(first_stale, MOST_ROUNDS + 1):
         run.folder.sheet(number).unlink(missing_ok=True)
-    for path in run.folder.root.rglob(f".*{PARTIAL}"):
+    for path in *run.folder.root.rglob(f".*{PARTIAL}"), *run.folder.work.rglob(f"*{DAMAGED}"):
         path.unlink(missing_ok=True)

@@ -130,8 +130,6 @@ class Round:
             return None
         if not plan.steps:
             return "the model is used as it is, so a further round would change nothing"
-        if summary.settled and len(self.mapping.assess.unlearned) == len(plan.bundle.classes):
-            return "the model learned nothing"
         if summary.settled:
             return "the last round changed little"
         return "the round limit was reached" if self.number >= plan.job.rounds else None
@@ -156,12 +154,12 @@ class Mapping:
         is_streamed = scope.is_final and run.plan.sample_size
         self.photos = Photos(replace(scope, round_number=0)) if is_streamed else run.photos
         self.predict = Predict(scope, self.photos.imagery, owner.train)
-        self.vectorise = Vectorise(scope, self.predict)
         self.assess: Assess = (
             owner.mapping.assess
             if is_streamed
             else Assess(scope, run.labels, owner.shift, self.predict)
         )
+        self.vectorise = Vectorise(scope, self.predict, self.assess)
         self.correlate = Correlate(scope, self.assess, self.vectorise)
         self.align = Align(scope, self.correlate)
         self.mending: list[Stage] = [self.correlate, self.align]
@@ -174,7 +172,7 @@ class Mapping:
         if is_streamed:
             self.detecting[:0] = self.photos.stages
         elif self.assess.blocks:
-            self.detecting.append(self.assess)
+            self.detecting.insert(1, self.assess)
         inputs = scope, self.align, self.changes, before, policy
         similarity = self.photos.similarity
         self.mend: Mend = (
@@ -190,7 +188,7 @@ class Mapping:
     ) -> tuple[Vectorise, FitChanges]:
         """Add the stages that read the later photo of a comparison, and return what it needs."""
         predict = Predict(scope, register, owner.train)
-        vectorise = Vectorise(scope, predict)
+        vectorise = Vectorise(scope, predict, self.assess)
         self.detecting += [predict, vectorise]
         if scope.is_final:
             self.later_changes: FitChanges = owner.mapping.later_changes

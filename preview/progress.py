@@ -37,3 +37,5 @@ class JobProgress(JsonModel, frozen=True):
     state: JobState
     command: str | None
     """The one that goes on, if one is needed."""
+    stale_exports: tuple[str, ...] = ()
+    """The names of those in `exports/` that lack the latest decisions, or hold an earlier map."""

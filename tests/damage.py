@@ -1,4 +1,4 @@
-"""Losing files of a run folder, as a purge of scratch space or a broken copy does."""
+"""Losing or garbling files of a run folder, as a purge, a broken copy or a bad disk does."""
 
 import os
 import random
@@ -11,14 +11,40 @@ MAP = "buildings.geojson", "roads.geojson", "changes.geojson"
 PUBLISHED = *MAP, "model/model.safetensors", "model/model.json"
 
 
+def by_kind(folder):
+    """The files that are not empty, in lists of those that differ only in their block."""
+    kinds = defaultdict(list)
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path.stat().st_size and path.name != "run.log":
+            kinds[re.sub(r"-?\d+_-?\d+", "", str(path.relative_to(folder)))].append(path)
+    return [*kinds.values()]
+
+
+def garble(path, rng):
+    """Change one digit of a text, or turn over a run of bytes. The size and the time stay."""
+    data, before = bytearray(path.read_bytes()), path.stat()
+    if path.suffix in (".json", ".geojsonl", ".examples") and rng.random() < 0.8:
+        place = rng.choice([digit.start() for digit in re.finditer(rb"\d", data)])
+        data[place] = rng.choice([digit for digit in b"123456789" if digit != data[place]])
+    else:
+        start = rng.randrange(len(data))
+        run = slice(start, start + rng.choice([1, 1 + len(data) // 4]))
+        data[run] = bytes(byte ^ 0x55 for byte in data[run])
+    path.write_bytes(data)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def garble_any(folder, seed):
+    """Garble one work file, and return it in a list. Every kind of file is as likely."""
+    rng = random.Random(seed)
+    garble(path := rng.choice(rng.choice(by_kind(folder / "work"))), rng)
+    return [path]
+
+
 def damage(folder, seed):
     """Delete or cut short one to three files, and return them. Every kind of file is as likely."""
-    rng, kinds = random.Random(seed), defaultdict(list)
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and path.stat().st_size:
-            kinds[re.sub(r"-?\d+_-?\d+", "", str(path.relative_to(folder)))].append(path)
-    kinds.pop("run.log", None)
-    paths = [rng.choice(files) for files in rng.sample([*kinds.values()], rng.randint(1, 3))]
+    rng = random.Random(seed)
+    paths = [rng.choice(files) for files in rng.sample(by_kind(folder), rng.randint(1, 3))]
     for path in paths:
         if rng.random() < 0.5:
             path.unlink()

@@ -30,7 +30,7 @@ def demo(out: Path, progress: Progress) -> None:
         encoder_weights="none",
         widths=(64, 32),
     )
-    run(job, out, progress=progress)
+    run(job, out, progress=progress, replace=True)
     before, after = (evaluate(source, town.truth) for source in (town.damaged, out))
     for layer in before:
         scores = before[layer]["f1"], after[layer]["f1"]

@@ -177,7 +177,7 @@ def _forget_damaged(stage: Stage, pending: list[Part | None], title: str) -> set
     damaged = [block for block in pending if stage.record_path(block).exists()]
     lost = [path for block in damaged for path in stage.damage(block)]
     if lost:
-        words = "%s is missing or cut short. %s: %d block(s) are done again."
+        words = "%s is missing or damaged. %s: %d block(s) are done again."
         log.info(words, lost[0], title, len(damaged))
     for block in damaged:
         stage.record_path(block).unlink()

@@ -1,13 +1,13 @@
 """What every stage has: a key, a folder, blocks, a task for each block, and a summary."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from ...core.errors import DamagedFileError, InputError
-from ...core.files import has_size, noting_writes, read_whole_json, write_json
+from ...core.files import checksum, has_size, noting_writes, read_whole_json, sealed, write_json
 from ...core.nfs import refresh
 from ...core.records import Record
 from ..planning.scope import Scope
@@ -16,6 +16,8 @@ from .keys import SUMMARY, Key
 
 Progress = Callable[[str, int, int], None]
 """Told a stage's title, how much of it is done, and how much there is."""
+CHECKSUMS = "_checksums"
+"""The member of a stored record that has the CRC-32 of each of its `files`."""
 RecordType = TypeVar("RecordType", bound=Record)
 
 
@@ -108,11 +110,17 @@ class Stage(Generic[RecordType]):
         with noting_writes() as paths:
             record = self.task(block)
         ours = sorted(path for path in paths if path.is_relative_to(folder) and path.exists())
-        sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in ours}
         seconds = round(time.monotonic() - started, 2)
-        noted = {"seconds": seconds, "files": record.files | sizes}
+        self.write_record(block, record.model_copy(update={"seconds": seconds}), ours)
+
+    def write_record(self, block: Part | None, record: RecordType, paths: Iterable[Path]) -> None:
+        """Write a block's record, with the size and the checksum of each of the block's files."""
+        folder = self.folder
+        sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in paths}
+        sizes = record.files | sizes
+        listing = {"files": sizes, CHECKSUMS: {name: checksum(folder / name) for name in sizes}}
         # Waiting for the disk costs more than a quick block does, and a cut record is redone.
-        write_json(self.record_path(block), record.to_json() | noted, sync=block is None)
+        write_json(self.record_path(block), sealed(record.to_json() | listing), sync=block is None)
 
     def summarise(self) -> None:
         """Write `summary_path` from the records, if the stage has a summary.
@@ -133,7 +141,7 @@ class Stage(Generic[RecordType]):
         return map(self.record, self.blocks)
 
     def damage(self, block: Part | None, unneeded: Collection[Path] = ()) -> list[Path]:
-        """Return a block's files that are missing or cut short: its record, or what that lists.
+        """Return a block's files that are missing or damaged: its record, or what that lists.
 
         Those that are `unneeded` are not looked for.
         """
@@ -167,7 +175,7 @@ class Stage(Generic[RecordType]):
         except InputError as error:
             lost = (path for block in self.blocks for path in self.damage(block))
             if self.folder.exists() and (path := next(lost, None)):
-                raise DamagedFileError(f"{path} is missing or cut short. {error}") from error
+                raise DamagedFileError(f"{path} is missing or damaged. {error}") from error
             raise
 
     def require_same_version(self) -> None:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from ...core.classes import FeatureClass, split_tag
 from ...core.errors import InputError
-from ...core.files import key, read_json, write_json
+from ...core.files import key, read_json, sealed, write_json
 from ...core.folder import RunFolder
 from ...core.lazy import cached_property
 from ...core.secrets import redact
@@ -127,7 +127,7 @@ class Plan(BaseModel, frozen=True, populate_by_name=True, ignored_types=(cached_
 
     def write(self, folder: RunFolder) -> None:
         """Record the plan in a folder, with any token in an address hidden."""
-        write_json(folder.plan, redact(self.model_dump(mode="json", by_alias=True)))
+        write_json(folder.plan, sealed(redact(self.model_dump(mode="json", by_alias=True))))
 
     def amend(self, folder: RunFolder) -> None:
         """Record what has been found out since, but not a command's own `workers` and the like."""

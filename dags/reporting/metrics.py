@@ -20,7 +20,6 @@ from ...pipeline.metrics import (
 from ...preview.report.digest import Digest
 from ...tiling.imagery.scenes import Scene
 from ..planning.plan import Plan
-from ..planning.schedule import FEWEST_STEPS
 from ..workflow import Result, Round, Run
 from .dates import older_photo
 from .privacy import public_settings, short_name, with_numbered_hosts
@@ -183,29 +182,9 @@ def _changes(result: Result, digest: Digest) -> dict[str, ClassChanges]:
 
 def _learned_nothing(result: Result) -> str:
     """Return which classes the model cannot see, what that means for the map, and likely causes."""
-    plan, assess = result.run.plan, result.mapping.assess
-    layers = " and ".join(
-        one.layer for one in plan.bundle.trained_classes if one.name in assess.unlearned
-    )
-    skills = " and ".join(f"{max(assess.skill[name], 0):.2f}" for name in assess.unlearned)
-    causes = [
-        "the labels lie far from their features, or are of another place or time",
-        "the imagery does not show them (clouds, trees, wrong bands, coarse pixels)",
-    ]
-    if not plan.steps:
-        causes.insert(0, "the `--init` model is of other imagery (train it further with `--steps`)")
-    elif plan.steps < FEWEST_STEPS:
-        causes.insert(0, f"{plan.steps} training step(s) are too few (raise `--steps`)")
-    else:
-        causes.append("there are too few labels (take a larger area, or start from `--init`)")
-    if plan.job.rounds:
-        effect = f"Your {layers} were NOT checked: none was added or judged."
-    else:
-        effect = f"Do not use the {layers} of this map."
-    return (
-        f"The model learned nothing of {layers}: its skill is {skills}, where 0 is chance and 1 is "
-        f"perfect. {effect} Likely causes: {'; '.join(causes)}."
-    )
+    if result.run.plan.job.rounds:
+        return result.mapping.assess.diagnosis("They were NOT checked: none was added or judged.")
+    return result.mapping.assess.diagnosis("The map has none of them.")
 
 
 def _unfamiliar(run: Run, names: list[str], shown: Shown) -> str:

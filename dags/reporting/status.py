@@ -7,6 +7,7 @@ from typing import Any
 from ...core.files import read_whole_json
 from ...core.folder import RunFolder
 from ...preview.progress import JobProgress, JobState, StageProgress
+from ..guards.outputs import Edition, Outputs
 from ..workflow import Result, Run
 
 
@@ -16,7 +17,8 @@ def status(out: str | Path) -> dict[str, Any]:
     Returns:
         `finished`; `stopped`, which says why no further round runs, or is None; `stages`, each
         with its title as `stage`, and `done` of `total` in blocks or training steps; `state`, which
-        is `running`, `stopped`, `reviewed` or `finished`; and the `command` that goes on, or None.
+        is `running`, `stopped`, `reviewed` or `finished`; the `command` that goes on, or None; and
+        `stale_exports`, the names of the exports that lack the latest decisions or the latest map.
     """
     return job_progress(Run.open(RunFolder(out))).to_json()
 
@@ -45,7 +47,12 @@ def job_progress(run: Run) -> JobProgress:
         command = shlex.join(["mapmend", "export" if stopped else "resume", str(run.folder.root)])
     finished = bool(stopped) and result.is_published
     return JobProgress(
-        finished=finished, stopped=stopped, stages=rows, state=state, command=command
+        finished=finished,
+        stopped=stopped,
+        stages=rows,
+        state=state,
+        command=command,
+        stale_exports=Outputs(run.folder).stale_exports(Edition.of(result)),
     )
 
 

@@ -11,6 +11,7 @@ from ...pipeline.align.shift import CommonShift
 from ...pipeline.skill import LEAST_SKILL, pixel_counts, skill
 from ...pipeline.targets import MAPPED_WITHIN_M, make_targets
 from ..executor.stage import Stage
+from ..planning.schedule import FEWEST_STEPS
 from ..planning.scope import Scope
 from .inputs.labels import TileLabels
 from .predict import Predict
@@ -82,6 +83,33 @@ class Assess(Stage[SkillRecord]):
     def unlearned(self) -> list[str]:
         """The names of the classes that the model cannot tell from the ground around them."""
         return [name for name, value in self.skill.items() if value < LEAST_SKILL]
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the model was measured, and has learned none of the classes that were."""
+        return 0 < len(self.unlearned) == len(self.skill)
+
+    def diagnosis(self, effect: str) -> str:
+        """Return the unlearned classes in words, then the sentence `effect`, then likely causes."""
+        plan, unlearned = self.plan, self.unlearned
+        layers = [one.layer for one in plan.bundle.trained_classes if one.name in unlearned]
+        skills = [f"{max(self.skill[name], 0):.2f}" for name in unlearned]
+        causes = [
+            "the labels lie far from their features, or are of another place or time",
+            "the imagery does not show them (clouds, trees, wrong bands, coarse pixels)",
+        ]
+        if not plan.steps:
+            causes.insert(0, "the `--init` model is of other imagery (train it with `--steps`)")
+            causes.append("nearly all are gone (take in ground where they still stand)")
+        elif plan.steps < FEWEST_STEPS:
+            causes.insert(0, f"{plan.steps} training step(s) are too few (raise `--steps`)")
+        else:
+            causes.append("there are too few labels (take a larger area, or start from `--init`)")
+        return (
+            f"The model learned nothing of {' and '.join(layers)}: its skill is "
+            f"{' and '.join(skills)}, where 0 is chance and 1 is perfect. {effect} "
+            f"Likely causes: {'; '.join(causes)}."
+        )
 
     @property
     def bundle(self) -> Bundle:

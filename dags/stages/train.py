@@ -10,7 +10,7 @@ from dask.system import cpu_count
 from safetensors import SafetensorError, safe_open
 
 from ...core.errors import DamagedFileError, InputError
-from ...core.files import read_whole_json
+from ...core.files import checksum, read_whole_json
 from ...core.memory import release_memory
 from ...models.bundle import DESCRIPTION, WEIGHTS, Bundle, copy_bundle
 from ...models.inference.engines import load_engine
@@ -63,7 +63,7 @@ class Train(Stage[TrainingSummary]):
 
     @property
     def lost_file(self) -> Path | None:
-        """A file of the bundle that is missing or cut short, if there is one."""
+        """A file of the bundle that is missing or damaged, if there is one."""
         try:
             safe_open(self.folder / WEIGHTS, "numpy")
         except (FileNotFoundError, SafetensorError):
@@ -75,7 +75,7 @@ class Train(Stage[TrainingSummary]):
         if path := self.lost_file:
             rounds = self.scope.folder.work / f"{self.scope.prefix}*"
             raise DamagedFileError(
-                f"{path} is missing or cut short. Put it back; or, to train again from that round, "
+                f"{path} is missing or damaged. Put it back; or, to train again from that round, "
                 f"delete {rounds} and the folders of later rounds."
             )
 
@@ -83,20 +83,38 @@ class Train(Stage[TrainingSummary]):
         """Make a finished model's folder whole again, as far as that takes no training.
 
         Args:
-            published: A bundle that is a copy of this very model, if there is one.
+            published: An undamaged bundle that is a copy of this very model, if there is one.
             summary: What its training reported, if that is known.
         """
-        plan = self.plan
-        if (path := self.lost_file) and published:
-            with suppress(InputError):  # the copy is damaged too
+        plan, lost = self.plan, self.lost_file
+        summary = self.summary if self.is_finished else summary
+        if published and (lost or not self.is_finished):  # no summary vouches for the weights
+            with suppress(InputError):  # the copy is cut short too
                 copy_bundle(published, self.folder, odds={} if plan.steps else plan.bundle.odds)
-                log.info("%s was missing or cut short, and is restored from %s.", path, published)
+                self._record(summary or TrainingSummary(steps=plan.steps))
+                words = "%s was missing or damaged, and is restored from %s."
+                log.info(words, lost or self.summary_path, published)
         if self.lost_file and not plan.steps and self.folder.exists():
             self.summary_path.unlink(missing_ok=True)
             with self.naming_damage():
                 self.finish(lambda *_: None)
         if not (self.lost_file or self.is_finished or self.checkpoint.exists()):
-            (summary or TrainingSummary(steps=plan.steps)).write(self.summary_path)
+            self._record(summary or TrainingSummary(steps=plan.steps))
+
+    def require_same_weights(self, published: Path) -> None:
+        """Refuse two copies of the model that differ, if no checksum says which one is whole."""
+        ours, theirs = self.folder / WEIGHTS, published / WEIGHTS
+        if self.summary.files or not theirs.exists():
+            return
+        if ours.stat().st_size == theirs.stat().st_size and checksum(ours) != checksum(theirs):
+            raise DamagedFileError(
+                f"{ours} and {theirs} should be the same model, but one is damaged. Put that one "
+                "back from a backup, or move it away to have it restored from the other."
+            )
+
+    def _record(self, summary: TrainingSummary) -> None:
+        """Write the summary, which marks the model as finished and holds its files' checksums."""
+        self.write_record(None, summary, (self.folder / WEIGHTS, self.folder / DESCRIPTION))
 
     def damage(self, block: Part | None, unneeded: Collection[Path] = ()) -> list[Path]:
         """Return the bundle's lost file or the missing summary, if there is one."""
@@ -161,7 +179,7 @@ class Train(Stage[TrainingSummary]):
         if not plan.steps:
             if strategy is None or strategy.leads:
                 copy_bundle(Path(str(plan.job.init)), self.folder)
-                TrainingSummary(steps=0).write(self.summary_path)
+                self._record(TrainingSummary(steps=0))
         elif plan.job.ranks > 1 and strategy is None:
             mpi.launch(self.scope.folder, plan.job, on_step)
         else:
@@ -203,5 +221,5 @@ class Train(Stage[TrainingSummary]):
         bundle = validate(network, crops, held_out, device, self.scope.folder.sheet(number))
         save(network, bundle, self.folder)
         measured = {"device": str(device), "thresholds": bundle.thresholds}
-        summary.model_copy(update=measured).write(self.summary_path)
+        self._record(summary.model_copy(update=measured))
         self.checkpoint.unlink(missing_ok=True)

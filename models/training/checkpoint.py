@@ -1,10 +1,12 @@
 """A training run's state between two steps, as one safetensors file."""
 
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
@@ -12,6 +14,9 @@ from torch.optim import Optimizer
 from ...core.files import write_bytes
 from ..tensors import serialise
 from .summary import METADATA_KEY, TrainingSummary, read_summary
+
+CHECKSUM_KEY = "crc32"
+"""Under which a checkpoint's metadata holds the checksum of its tensors and its summary."""
 
 
 def write_checkpoint(
@@ -22,7 +27,24 @@ def write_checkpoint(
     for optimiser, parameter_name, parameter in _optimised(network, optimisers):
         for name, tensor in optimiser.state.get(parameter, {}).items():
             tensors[f"{parameter_name}/{name}"] = tensor
-    write_bytes(path, serialise(tensors, {METADATA_KEY: json.dumps(summary.to_json())}))
+    text = json.dumps(summary.to_json())
+    metadata = {METADATA_KEY: text, CHECKSUM_KEY: _checksum(tensors, text)}
+    write_bytes(path, serialise(tensors, metadata))
+
+
+def is_whole(path: Path) -> bool:
+    """Return whether a checkpoint file exists, and matches its checksum if it has one."""
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata()
+        actual = _checksum(load_file(path), metadata[METADATA_KEY])
+    except (FileNotFoundError, SafetensorError, KeyError, TypeError):
+        return False
+    return bool(metadata.get(CHECKSUM_KEY, actual) == actual)
+
+
+def _checksum(tensors: dict[str, Tensor], summary: str) -> str:
+    return str(zlib.crc32(serialise(tensors), zlib.crc32(summary.encode())))
 
 
 def restore_checkpoint(

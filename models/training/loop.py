@@ -16,12 +16,12 @@ from ...core.errors import MapmendError
 from ..device import Device
 from ..distributed.strategy import Strategy
 from ..networks.unet import UNet
-from .checkpoint import restore_checkpoint, write_checkpoint
+from .checkpoint import is_whole, restore_checkpoint, write_checkpoint
 from .feed import Feed, choose_shape
 from .muon import Muon
 from .on_device import Tensors
 from .sampler import Sampler
-from .summary import TrainingSummary, steps_done
+from .summary import TrainingSummary
 from .threads import FreeCores
 
 MUON_LEARNING_RATE = 6e-4
@@ -68,7 +68,7 @@ def train(
     strategy.attach(network)
     adam, muon = optimisers = _optimisers(network, device)
     summary = TrainingSummary(steps=0, seconds=0, loss=None, lr_scale=1)
-    if steps_done(checkpoint):
+    if is_whole(checkpoint):
         summary = restore_checkpoint(checkpoint, network, optimisers)
         if strategy.leads:
             log.info("Training resumes at step %d of %d.", summary.steps, steps)

@@ -35,8 +35,8 @@ def read_summary(checkpoint: Path) -> TrainingSummary:
 
 
 def steps_done(checkpoint: Path) -> int:
-    """Return how many steps a checkpoint file has behind it, or 0 if it is missing or cut short."""
+    """Return how many steps a checkpoint file has behind it, or 0 if it is unreadable."""
     try:
         return read_summary(checkpoint).steps
-    except (FileNotFoundError, SafetensorError):
+    except (FileNotFoundError, SafetensorError, KeyError, ValueError):
         return 0

@@ -12,11 +12,12 @@ import pytest
 from damage import damage, outcome
 
 from mapmend.core.errors import DamagedFileError
+from mapmend.core.files import checksum, read_json
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, commands, evaluate, predict, run, status
+from mapmend.dags.executor.stage import CHECKSUMS
 from mapmend.dags.serve import make_view
 from mapmend.dags.workflow import Result, Run
-from mapmend.pipeline.review import record
 
 from support import ROOT, read_metrics, same_map
 
@@ -136,20 +137,13 @@ def test_a_map_without_each_given_feature_once_is_not_published(copy, finished, 
     lines = {"lost": [first], "twice": [first, first, second], "swapped": [first, first]}[fault]
     path.write_bytes(b"".join(lines + rest))
     listing = path.parents[1] / f"{path.stem}.json"
-    entry = json.loads(listing.read_text())
+    entry = read_json(listing)  # vouches for it, as if the stage itself had erred
     entry["files"][f"buildings/{path.name}"] = path.stat().st_size
+    entry[CHECKSUMS][f"buildings/{path.name}"] = checksum(path)
     listing.write_text(json.dumps(entry))
     with pytest.raises(DamagedFileError, match=r"not published.*-export-"):
         commands.export(copy)
     assert same_map(copy, finished)
-
-
-def test_a_review_that_has_lost_decisions_is_pointed_out(copy):
-    record(copy / "review.jsonl", {"moves": True})
-    commands.export(copy)
-    os.truncate(copy / "review.jsonl", 5)
-    commands.export(copy)
-    assert "review.jsonl is missing or shorter" in (copy / "run.log").read_text()
 
 
 def test_every_lost_or_cut_file_of_version_1_is_noticed(stored):

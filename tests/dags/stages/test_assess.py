@@ -1,13 +1,13 @@
-"""A model that has learned nothing says so, and mends nothing."""
+"""A model that has learned nothing fails the job, and a class that it cannot see is not mended."""
 
 import shutil
 
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from mapmend.dags import Job, predict, run
+from mapmend.dags import Job, MapmendError, commands, predict, run, status
 
-from support import mapmend, read_map, read_metrics
+from support import mapmend, read_metrics
 
 
 @pytest.fixture
@@ -28,25 +28,28 @@ def test_a_fair_model_on_a_badly_damaged_map_is_not_accused(finished):
     assert "Warning" not in (finished / "report.html").read_text("utf-8")
 
 
-def test_two_steps_end_with_a_warning_and_change_nothing(job_file, scheduler, tmp_path):
-    where = "--out", tmp_path, "--scheduler", scheduler
-    lines = mapmend("run", "--config", job_file, "--steps", 2, *where).stdout.splitlines()
-    metrics = read_metrics(tmp_path)
-    [warning] = metrics["warnings"]
-    assert "learned nothing of buildings and roads" in warning and "`--steps`" in warning
-    assert warning in lines[-2] and metrics["stopped"] == "the model learned nothing"
-    assert metrics["learned_nothing"] == ["building", "road"]
-    assert warning in (tmp_path / "report.html").read_text("utf-8")
-    assert all(counts.keys() == {"kept"} for counts in metrics["map"].values())
-    assert read_map(tmp_path, "buildings").confidence.isna().all()
+@pytest.mark.parametrize("rounds", [0, 2])
+def test_two_steps_fail_before_anything_is_traced(job_file, scheduler, tmp_path, rounds):
+    job = Job.load(job_file, scheduler=scheduler, steps=2, rounds=rounds)
+    with pytest.raises(MapmendError, match=r"learned nothing of buildings and roads.*`--steps`"):
+        run(job, tmp_path)
+    [line] = mapmend("export" if rounds == 0 else "resume", tmp_path, code=1).stderr.splitlines()
+    assert "No map is made" in line
+    assert not [*tmp_path.glob("*.geojson"), *tmp_path.glob("work/*-found-*/*")]
+    assert not status(tmp_path)["finished"] and not (tmp_path / "model").exists()
+    commands.plan(job.replace(steps=100), tmp_path)  # the remedy needs no `--replace`
 
 
 @pytest.mark.parametrize("rounds", [0, 1])
-def test_an_init_model_is_accused_by_class(job_file, scheduler, blind, tmp_path, rounds):
+def test_a_class_that_an_init_model_cannot_see_is_left_alone(
+    job_file, scheduler, blind, tmp_path, rounds
+):
     job = Job.load(job_file, scheduler=scheduler, init=blind, steps=0, rounds=rounds)
-    metrics = run(job, tmp_path / "out")
+    metrics = run(job, out := tmp_path / "out")
     assert metrics["learned_nothing"] == ["building"] and "`--init`" in metrics["warnings"][0]
-    assert "unseen" not in metrics["map"]["buildings"] and metrics["map"]["roads"]["added"]
+    assert metrics["map"]["roads"]["added"]
+    assert not metrics["map"]["buildings"].keys() & {"unseen", "added"}
+    assert "learned nothing of buildings" in (out / "report.html").read_text("utf-8")
 
 
 def test_a_lasting_worker_forgets_the_model_of_a_folder_that_was_deleted(

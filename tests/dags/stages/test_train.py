@@ -1,5 +1,7 @@
 """Whole jobs with the second family."""
 
+import shutil
+
 import pytest
 from safetensors.torch import load_file, save_file
 
@@ -12,7 +14,9 @@ def test_a_cyclegan_mends_a_map_unless_it_has_collapsed(job_file, scheduler, tow
     before, after = (evaluate(one, town.truth)["buildings"]["f1"] for one in (town.damaged, sound))
     assert after > before + 0.1 and (sound / "sheet-1.png").exists()
 
-    weights = load_file(path := sound / "model" / "model.safetensors")
+    weights = load_file(
+        path := shutil.copytree(sound / "model", tmp_path / "collapsed") / "model.safetensors"
+    )
     weights["unet.segmentation_head.0.bias"] -= 100
     save_file(weights, path)
     with pytest.raises(MapmendError, match=r"collapsed.*sheet-1\.png"):

@@ -33,3 +33,17 @@ def test_a_checkpoint_that_is_cut_short_is_trained_again(sampler, tmp_path):
     assert steps_done(path) == 0
     train(factory.create(SMALL, "none", 0), sampler, CPU, 1, (0,), path, lambda _: None)
     assert steps_done(path) == 1
+
+
+def test_a_checkpoint_with_one_wrong_bit_is_not_resumed(sampler, tmp_path):
+    def first_step():
+        steps = []
+        train(factory.create(SMALL, "none", 0), sampler, CPU, 2, (0,), path, steps.append)
+        return steps[0]
+
+    path = tmp_path / "state"
+    assert [first_step(), first_step()] == [0, 2]
+    data = bytearray(path.read_bytes())
+    data[-1000] ^= 1
+    path.write_bytes(data)
+    assert first_step() == 0
