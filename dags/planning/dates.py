@@ -7,7 +7,7 @@ import shapely
 from ...core.errors import InputError
 from ...tiling.areas import merge
 from ...tiling.imagery.scenes import Scene
-from .imagery import job_scenes
+from .imagery import job_scenes, on_ground
 from .plan import Plan
 from .schedule import bounds
 from .sources import Sources
@@ -28,15 +28,15 @@ def later_scenes(
         stored: The plan that the run folder holds, if any.
     """
     job, near = sources.job, sources.widened(ground)
-    scenes = job_scenes(job, job.later, near, sources.cache, stored.later_scenes if stored else ())
+    before = stored.later_scenes if stored else ()
+    scenes = on_ground(job_scenes(job, job.later, near, sources.cache, before), near, before)
     imaged = merge([scene.footprint for scene in scenes])
     if (imaged & ground).area <= LEAST_OVERLAP * min(imaged.area, ground.area):
         raise InputError(
             f"The two photos do not overlap: the earlier covers {bounds(ground)}, and the later "
             f"{bounds(imaged)}. Give two photos of one place, and check their CRS and `--area`."
         )
-    shapely.prepare(near)
-    scenes = [scene for scene in scenes if shapely.intersects(near, scene.footprint)]
+    scenes = [scene for scene in scenes if near.intersects(scene.frame)]
     known = {_content(scene): scene for scene in earlier}
     for scene in scenes:
         if twin := known.get(_content(scene)):

@@ -7,6 +7,8 @@ import shapely
 
 from ...core.errors import InputError
 from ...models.bundle import Bundle
+from ...tiling.imagery.ground.covers import with_covers
+from ...tiling.imagery.ground.overlaps import require_order
 from ...tiling.imagery.naip import find_naip
 from ...tiling.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
 from ...tiling.services.web import Cache
@@ -46,6 +48,30 @@ def job_scenes(
     return [next(in_order) if _identity(scene) in places else scene for scene in scenes]
 
 
+def on_ground(
+    scenes: Sequence[Scene], area: shapely.Geometry | None, earlier: Sequence[Scene]
+) -> list[Scene]:
+    """Return a photo's scenes, those in an area with their covers. Refuse an unknown order.
+
+    The photo of the earlier plan is taken as it was. Its ground is in the lineages, so that other
+    covers would train again.
+
+    Args:
+        scenes: All that `job_scenes` found.
+        area: In degrees and with its margin, if the job names one.
+        earlier: The scenes of the plan that the run folder holds, if any.
+    """
+    shapely.prepare(area)
+    near = [scene for scene in scenes if not area or area.intersects(scene.frame)]
+    stored = {_identity(scene): scene.cover for scene in earlier}
+    if stored.keys() == {*map(_identity, near)}:
+        covered = [replace(scene, cover=stored[_identity(scene)]) for scene in near]
+    else:
+        require_order(covered := with_covers(near), area)
+    by_scene = dict(zip(near, covered))
+    return [by_scene.get(scene, scene) for scene in scenes]
+
+
 def _identity(scene: Scene) -> tuple[str, str, str]:
     return scene.name, scene.stamp, scene.outline
 
@@ -57,7 +83,7 @@ def _as_told(scene: Scene, job: Job) -> Scene:
             f"{scene.name} has {len(scene.bands)} bands, but `--bands` names band "
             f"{max(job.bands)}. Count them from 1."
         )
-    stamp = stamp_with(scene, job.bands, job.nodata)
+    stamp = stamp_with(scene.stamp, job.bands, job.nodata)
     return replace(scene, stamp=stamp, bands=job.bands or scene.bands, nodata=job.nodata)
 
 

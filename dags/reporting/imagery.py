@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import shapely
 
 from ...tiling.grid import WGS84, project
-from ...tiling.imagery.scenes import Scene
+from ...tiling.imagery.ground.overlaps import hidden
+from ...tiling.imagery.scenes import Scene, newest_first
 from ..planning.plan import Plan
 from ..planning.planner import OUTLINE_KM2
 from ..planning.schedule import bounds
@@ -21,7 +23,7 @@ def describe_imagery(plan: Plan) -> list[tuple[str, str]]:
     facts = [("Imagery", _imagery(plan, plan.scenes)), ("Scenes", _scenes(plan.scenes))]
     if later := plan.later_scenes:
         facts += [("Later", _imagery(plan, later)), ("Scenes", _scenes(later))]
-    facts.append(("Gaps", gaps))
+    facts += [("Gaps", gaps), ("Hidden", _hidden(plan))]
     return [*facts, ("Assumed", f"\n{'':9}".join(_assumptions(plan)))]
 
 
@@ -44,6 +46,20 @@ def _imagery(plan: Plan, scenes: Sequence[Scene]) -> str:
 def _scenes(scenes: Sequence[Scene]) -> str:
     names = ", ".join(scene.name for scene in scenes[:LISTED_SCENES])
     return f"{names}, … (plan.json lists all)" if len(scenes) > LISTED_SCENES else names
+
+
+def _hidden(plan: Plan) -> str:
+    """Return the names of the scenes that are not seen anywhere in the area, if there are any."""
+    unseen = []
+    for photo in map(newest_first, (plan.scenes, plan.later_scenes)):
+        if any(scene.digest for scene in photo):  # a catalogue gives only the scenes that show
+            footprints = project(np.array([one.footprint for one in photo]), WGS84, plan.grid.crs)
+            footprints = shapely.make_valid(footprints)
+            shapely.prepare(plan.area)
+            is_cut = ~shapely.contains(plan.area, shapely.buffer(footprints, -1))
+            footprints[is_cut] = shapely.intersection(footprints[is_cut], plan.area)
+            unseen += [photo[index] for index in hidden(footprints)]
+    return f"{_scenes(unseen)}: not used, as other scenes cover all of it" if unseen else ""
 
 
 def _assumptions(plan: Plan) -> list[str]:
@@ -73,4 +89,6 @@ def _gaps(plan: Plan) -> str:
         return "none"
     largest = project(max(gaps, key=lambda gap: gap.area), plan.grid.crs, WGS84)
     missing = sum(gap.area for gap in gaps) / 1e6
-    return f"{missing:,.2f} km² has no scene; the largest of {len(gaps)} is {bounds(largest)}"
+    amount = f"{missing:,.2f} km²" if missing >= 0.01 else f"{missing * 1e6:,.0f} m²"
+    blank = " or a blank one" if any(scene.cover for scene in plan.scenes) else ""
+    return f"{amount} has no scene{blank}; the largest of {len(gaps)} is {bounds(largest)}"

@@ -1,13 +1,29 @@
-"""Reading from a scene's name when it was flown."""
+"""Reading when a scene was flown, from its name or from what the user adds to its source."""
 
 import re
 import time
+from pathlib import Path
+
+from ...core.errors import InputError
+from ..services.web import is_url
 
 YEAR = r"19[4-9]\d|20[0-4]\d"
 DAY = re.compile(rf"(?<!\d)({YEAR})-?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])(?!\d)")
 NUMBER = r"(?<!\d)[1-9]\d{3}(?!\d)"
 NUMBERS = re.compile(rf"{NUMBER}(?:[-_ .]?[A-Za-z]?{NUMBER})*")
 """Numbers of four digits in a row, as in `6484_1995_2022` and `E6484N1995`."""
+
+
+def split_date(source: str) -> tuple[str, str | None]:
+    """Return a source without the date at its end, as in `flight.tif:2024`, and that date."""
+    rest, _, date = source.rpartition(":")
+    if not rest or not re.fullmatch(r"\d[\d-]*", date):
+        return source, None
+    if date_in(date) == date and (is_url(source) or not Path(source).exists()):
+        return rest, date
+    if is_url(source) or Path(source).exists():
+        return source, None
+    raise InputError(f"{source} ends in no date of a flight. Write YYYY or YYYY-MM-DD.")
 
 
 def date_in(name: str) -> str | None:

@@ -194,10 +194,14 @@ def _require_proj_database(path: str) -> None:
             ) from None
 
 
-def outline_of(path: str, file: rasterio.DatasetReader) -> shapely.Polygon:
-    """Return an open raster's outline, in degrees."""
+def outline_of(
+    path: str, file: rasterio.DatasetReader, part: shapely.Geometry | None = None
+) -> shapely.Geometry:
+    """Return, in degrees, an open raster's outline, or that of a part given in columns and rows."""
     crs, transform = georeferencing(path, file)
-    frame = shapely.box(0, 0, file.width, file.height).segmentize(max(file.shape) / 8)
+    part = part or shapely.box(0, 0, file.width, file.height)
+    left, top, right, bottom = part.bounds
+    frame = part.segmentize(max(right - left, bottom - top) / 8)
     outline = project(shapely.affinity.affine_transform(frame, transform.to_shapely()), crs, WGS84)
     if not (np.abs(outline.bounds) <= [180, 90, 180, 90]).all():
         raise InputError(f"The coordinates of {path} do not fit its CRS. Assign the right one.")
