@@ -19,6 +19,7 @@ from ...pipeline.reviewed import Reviewed, reviewed_features
 from ...pipeline.survey.forms import choose_resolution, fitted
 from ...tiling.areas import merge, square_km
 from ...tiling.grid import Grid, steady_wkt
+from ...tiling.imagery.ground.covers import default_area
 from ...tiling.imagery.scenes import Scene
 from ...tiling.labels.files import is_quick
 from ...tiling.labels.reader import read_labels
@@ -27,7 +28,7 @@ from ...tiling.services.web import Cache, is_url
 from . import schedule
 from .classes import own_classes, with_classes
 from .dates import later_scenes
-from .imagery import job_scenes, with_bands
+from .imagery import job_scenes, on_ground, with_bands
 from .job import Job
 from .labels import LabelHistory, stamp_labels
 from .orientation import choose_crs_and_north, with_views
@@ -256,14 +257,13 @@ def find_ground(
         scenes, imaged = [], area
     else:
         stored = earlier.scenes if earlier else ()
-        scenes = job_scenes(job, job.imagery, near, sources.cache, stored)
+        scenes = on_ground(job_scenes(job, job.imagery, near, sources.cache, stored), near, stored)
         imaged = merge([scene.footprint for scene in scenes])
     ground = imaged
     if area and scenes:
         ground = _overlap(f"area {job.area}", area, "the imagery", imaged)
-        shapely.prepare(near)
-        scenes = [scene for scene in scenes if shapely.intersects(near, scene.footprint)]
-    area = area or imaged
+        scenes = [scene for scene in scenes if shapely.intersects(near, scene.frame)]
+    area = area or default_area(scenes)
     if not job.train_area:
         return scenes, area, area
     train_area = sources.area(job.train_area)

@@ -1,6 +1,7 @@
 """A job's imagery, from its plan to its tiles."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -125,3 +126,114 @@ def test_naip_with_a_year_finds_that_flight(server, tmp_path):
         job_scenes(job, one, area, Cache(tmp_path, 0), ()) for one in (job.imagery, job.later)
     )
     assert [[scene.date for scene in photo] for photo in photos] == [["2018-06-01"], ["2022-06-01"]]
+
+
+def moved(east):
+    return write_scene.keywords["transform"] @ Affine.translation(east, 0)
+
+
+def facts(run):
+    return dict(describe_imagery(run.plan))
+
+
+def test_an_undated_scene_over_a_dated_one_is_refused_until_it_is_dated(planned, tmp_path):
+    (folder := tmp_path / "photos").mkdir()
+    write_scene(folder / "ortho_2012.tif", PHOTO[1:])
+    new = write_scene(folder / "new_flight.tif")
+    with pytest.raises(InputError, match=f"overlaps ortho_2012.*`--imagery {new}:YYYY`"):
+        planned(folder)
+    for sources in [f"{new}:2024", folder], [folder, f"{new}:2024-05-17"], f"{folder}:2024":
+        run = planned(sources)
+        assert [scene.date[:4] for scene in run.plan.scenes] == ["2024", "2012"]
+        assert np.array_equal(tiled(run), PHOTO[:3])
+        assert facts(run)["Hidden"].startswith("ortho_2012:")
+    older = planned([folder, f"{new}:2009"], run.plan)
+    assert np.array_equal(tiled(older), PHOTO[1:])
+    assert older.imagery.key.lineage != run.imagery.key.lineage
+    with pytest.raises(InputError, match="Write YYYY or YYYY-MM-DD"):
+        planned(f"{new}:2024-05")
+
+
+def test_an_undated_scene_may_share_a_seam_or_overlap_outside_the_area(planned, tmp_path):
+    old = write_scene(tmp_path / "old_2012.tif")
+    beside = write_scene(tmp_path / "beside.tif", PHOTO[1:], transform=moved(270))
+    run = planned([old, beside])
+    assert len(run.plan.scenes) == 2 and not facts(run)["Hidden"]
+    wide = write_scene(tmp_path / "wide.tif", np.tile(PHOTO[1:], 4))
+    far_end = describe(wide).footprint.bounds[2] - 0.002, *describe(wide).footprint.bounds[1:]
+    assert [scene.name for scene in planned([old, wide], area=far_end).plan.scenes] == ["wide"]
+
+
+def test_undated_scenes_must_show_one_flight_where_they_overlap(planned, tmp_path):
+    west = write_scene(tmp_path / "west.tif", PHOTO[:3, :, :240])
+    darker = (PHOTO[:3, :, 60:] * 0.8).astype(np.uint8)
+    east = write_scene(tmp_path / "east.tif", darker, transform=moved(60))
+    assert len(planned([west, east]).plan.scenes) == 2
+    write_scene(east, darker[:, ::-1], transform=moved(60))
+    with pytest.raises(InputError, match=r"east\.tif and .*west\.tif have no date, and show diff"):
+        planned([west, east])
+    assert len(planned(f"{tmp_path}/*.tif:2024").plan.scenes) == 2
+
+
+def test_an_undated_file_beside_naip_is_refused_until_it_is_dated(planned, server, tmp_path):
+    footprint = describe(path := write_scene(tmp_path / "own.tif")).footprint
+    server.items = [item("flown", footprint, 2022)]
+    with pytest.raises(InputError, match=r"own\.tif has no date, and overlaps flown of 2022"):
+        planned(["naip", path], area=footprint.bounds)
+    assert planned(["naip", f"{path}:2023"], area=footprint.bounds).plan.scenes[0].name == "own"
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_the_height_models_of_a_flight_are_passed_over(planned, tmp_path, caplog, bands):
+    caplog.set_level("INFO", "mapmend")
+    write_scene(tmp_path / "orthophoto.tif")
+    for name in "dsm", "site_DTM2", "siteNdvi":
+        write_scene(tmp_path / f"{name}.tif", PHOTO[:bands, ::-1])
+    assert np.array_equal(tiled(planned(f"{tmp_path}/*.tif")), PHOTO[:3])
+    assert "dsm.tif, which is a height model" in caplog.text
+
+
+def test_a_place_that_is_named_like_a_height_model_is_a_scene(planned, tmp_path):
+    write_scene(tmp_path / "im_tal.tif")
+    write_scene(tmp_path / "auf_dem_berg.tif", transform=moved(300))
+    assert len(planned(f"{tmp_path}/*.tif").plan.scenes) == 2
+
+
+def test_the_plan_states_a_blank_part_as_a_gap(planned, tmp_path):
+    run = planned(write_scene(tmp_path / "a.tif", PHOTO[:3] * (np.arange(300) >= 100)))
+    assert facts(run)["Gaps"].startswith("0.03 km² has no scene or a blank one")
+    assert run.plan.ground.area / run.plan.area.area == pytest.approx(2 / 3, abs=0.01)
+
+
+def test_a_photo_that_was_planned_without_covers_or_an_order_keeps_its_keys(
+    planned, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "photos").mkdir()
+    margin = np.pad(PHOTO[:3, 50:-50, 50:-50], ((0, 0), (50, 50), (50, 50)))
+    for name in "dsm", "ortho", "old_2012":
+        write_scene(folder / f"{name}.tif", margin)
+    with monkeypatch.context() as patch:  # as a release planned it that did none of this
+        patch.setattr("mapmend.dags.planning.planner.on_ground", lambda scenes, *_: scenes)
+        stored = planned(sorted(folder.iterdir()))
+    assert planned(folder, stored.plan).imagery.key == stored.imagery.key
+    assert facts(stored)["Hidden"].startswith("dsm, ortho:")
+
+
+def test_a_stored_cover_is_not_traced_again(planned, tmp_path):
+    run = planned(path := write_scene(tmp_path / "a.tif", PHOTO[:3] * (np.arange(300) >= 100)))
+    [scene] = run.plan.scenes
+    other = replace(scene, cover=scene.footprint.buffer(-1e-5).wkt)
+    assert planned(path, run.plan.replace(scenes=[other])).plan.scenes == (other,)
+
+
+@pytest.mark.parametrize(
+    "case", ["alpha_margin", "delivery_with_coloured_heights", "control_points"]
+)
+def test_real_deliveries_are_planned_as_the_plain_photo(data, case):
+    labels = data / "cases" / "plain" / "map.gpkg"
+    plain, ours = (
+        make_plan(Job(imagery=data / "cases" / name, labels=labels, encoder_weights="none"), {})
+        for name in ("plain", case)
+    )
+    assert (ours.area_wkt, ours.steps, ours.mapped_wkt) == (plain.area_wkt, plain.steps, {})
+    assert len(ours.scenes) == 1 and ours.scenes[0].name != "dsm"
