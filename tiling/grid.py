@@ -199,7 +199,8 @@ def _candidates(places: np.ndarray, north: float) -> list[str]:
     latitude, longitude = (south_edge + north_edge) / 2, _middle_longitude(places[:, 0])
     projections = [
         f"merc +lat_ts={latitude:.2f} +lon_0={longitude:.0f}",
-        f"omerc +lat_0={latitude:.2f} +lonc={longitude:.2f} +alpha=0 +gamma={0 - north:g}",
+        f"omerc +lat_0={latitude:.2f} +lonc={longitude:.2f} +alpha=0 +gamma={0 - north:g} "
+        "+x_0=1000 +y_0=1000",  # four blocks meet at the origin
     ]
     for inset in 0, (north_edge - south_edge) / 6:
         # The two parallels are rounded unlike, as a cone has no apex if they mirror each other.
