@@ -13,6 +13,7 @@ from pyproj import Geod
 from ..core.errors import InputError
 from ..core.secrets import redact, refuse_connection
 from . import vectors
+from .antimeridian import cut
 from .formats.layer import Layer
 
 NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*"
@@ -98,11 +99,14 @@ def _polygons(layers: Sequence[Layer]) -> dict[str, list[shapely.Geometry]]:
     return {name: polygons for name, polygons in found.items() if polygons}
 
 
-def _box(text: str) -> shapely.Polygon:
+def _box(text: str) -> shapely.Geometry:
+    """Return `W,S,E,N` as an area. One that crosses the antimeridian has E less than W."""
     if box := BOX.fullmatch(text):
         west, south, east, north = map(float, box.groups())
         if -180 <= west < east <= 180 and -90 <= south < north <= 90:
             return shapely.box(west, south, east, north)
+        if -180 < east < -90 and 90 < west < 180 and -90 <= south < north <= 90:
+            return cut(shapely.box(west, south, east + 360, north))
     raise InputError(f"{text} is not a box. Give west,south,east,north in degrees.")
 
 

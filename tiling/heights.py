@@ -9,8 +9,6 @@ from collections.abc import Iterable
 import numpy as np
 import shapely
 
-from .grid import transformer
-
 
 def split_heights(geometries: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Return geometries in two dimensions, and their heights. Unknown ones are interpolated."""
@@ -33,11 +31,3 @@ def with_heights(geometries: np.ndarray, heights: Iterable[str]) -> np.ndarray:
             xyz = np.c_[shapely.get_coordinates(geometries[index]), json.loads(text)]
             geometries[index] = shapely.set_coordinates(shapely.force_3d(geometries[index]), xyz)
     return geometries
-
-
-def project_with_heights(geometries: np.ndarray, from_crs: str, to_crs: str) -> np.ndarray:
-    """Return geometries in another CRS. Their heights stay the numbers that they were."""
-    move = transformer(from_crs, to_crs).transform
-    return shapely.transform(
-        geometries, lambda x, y, *z: (*move(x, y), *z), include_z=None, interleaved=False
-    )

@@ -21,8 +21,7 @@ from ..core.errors import InputError
 from ..core.files import expand
 from .formats import gdal, parquet
 from .formats.layer import Layer, Table
-from .grid import WGS84
-from .heights import project_with_heights
+from .grid import WGS84, project
 
 BATCH = 50_000
 """Features in a batch."""
@@ -215,7 +214,7 @@ def _in_degrees(geometries: np.ndarray, crs: str | None, layer: Layer) -> np.nda
             f"{layer.path} has no coordinate reference system (CRS) for {layer.name}. "
             "Assign one, for instance with `ogr2ogr -a_srs`."
         )
-    geometries = project_with_heights(geometries, crs, WGS84)
+    geometries = project(geometries, crs, WGS84, keep_heights=True)
     xy, owner = shapely.get_coordinates(geometries, return_index=True)
     off_earth = ~(np.abs(xy) <= [180, 90]).all(1)
     if len(xy) and off_earth.mean() > 0.5:

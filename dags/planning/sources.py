@@ -21,6 +21,7 @@ from .plan import Plan
 
 MARGIN_DEGREES = 0.002
 """Sources count from this far outside the area: some 150 m."""
+WORLD = shapely.box(-180, -90, 180, 90)
 
 
 @dataclass(frozen=True)
@@ -84,4 +85,5 @@ class Sources:
 
     def widened(self, area: shapely.Geometry) -> shapely.Geometry:
         """Return an area in degrees with the margin in which sources count."""
-        return with_margin(area, MARGIN_DEGREES, self.exact_margins, quad_segs=1)
+        widened = with_margin(area, MARGIN_DEGREES, self.exact_margins, quad_segs=1)
+        return widened if WORLD.contains(widened) else widened & WORLD

@@ -10,6 +10,7 @@ import shapely
 
 from ...core.classes import CLASSES, FeatureClass
 from ...core.errors import InputError
+from ...tiling.antimeridian import continuous, cut
 from ...tiling.grid import WGS84, project, utm
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import join, meets, shapes
@@ -75,11 +76,12 @@ def compare_files(
         read_class(one, only) if only else read_map(one) for one in (predicted, truth)
     )
     if area is None and len(labels):
-        area = shapely.box(*join([predictions, labels]).total_bounds).buffer(1e-3).segmentize(0.005)
+        both = continuous(shapely.geometrycollections(shapes(join([predictions, labels]))))
+        area = cut(both.envelope.buffer(1e-3).segmentize(0.005))
     if area is None or not meets(_scored(labels), area).any():
         names = " or ".join(feature_class.name for feature_class in classes)
         raise InputError(f"{truth[0]} has no {names} in the area. Check the file and area.")
-    crs = utm(*area.centroid.coords[0])
+    crs = utm(*continuous(area).centroid.coords[0])
     predictions = predictions.set_geometry(project(shapes(predictions), WGS84, crs))
     labels = labels.set_geometry(project(shapes(labels), WGS84, crs))
     area = project(area, WGS84, crs)

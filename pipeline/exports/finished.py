@@ -13,8 +13,7 @@ import shapely
 
 from ...core.classes import FeatureClass
 from ...core.status import Change, Status
-from ...tiling.grid import WGS84, Block
-from ...tiling.heights import project_with_heights
+from ...tiling.grid import WGS84, Block, project
 from ..review import CANDIDATE, MISPLACED, RESHAPED, REVIEWED, Decision, Name, Review, left_out
 
 Feature = dict[str, Any]
@@ -40,7 +39,7 @@ def part(folder: Path, layer: str, block: Block) -> Path:
 def geometries(features: Sequence[Feature], crs: str = WGS84) -> np.ndarray:
     """Return the features' Shapely geometries in a CRS, with any heights."""
     shapes = np.array([shapely.geometry.shape(f["geometry"]) for f in features], object)
-    return shapes if crs == WGS84 else project_with_heights(shapes, WGS84, crs)
+    return shapes if crs == WGS84 else project(shapes, WGS84, crs, keep_heights=True)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 
 from ...core.files import key
 from ...core.records import JsonModel
+from ...tiling.antimeridian import continuous
 from ..server import replies
 from ..server.access import require_own_page
 from ..server.messages import Message
@@ -121,7 +122,7 @@ class DrawingRoutes:
         state = DrawingState(
             name=folder.name,
             run=self._digest,
-            bounds=self.photo.outline.bounds,
+            bounds=continuous(self.photo.outline).bounds,
             outline=shapely.geometry.mapping(self.photo.outline),
             credit=self.photo.credit,
             shapes=shapes,

@@ -9,6 +9,7 @@ from ...core.files import key, read_whole_json
 from ...core.records import JsonModel
 from ...core.status import Change
 from ...pipeline.metrics import Amount, ClassChanges, OlderPhoto, StatusCounts
+from ...tiling.antimeridian import continuous
 from ..progress import JobProgress, JobState, StageProgress
 from ..tiles.vectors import current_review
 from ..view import View
@@ -85,7 +86,7 @@ def page_state(
     return PageState(
         name=folder.root.name,
         run=view.folder_digest,
-        bounds=view.outline.bounds,
+        bounds=continuous(view.outline).bounds,
         outline=shapely.geometry.mapping(view.outline),
         credits=[_imagery_credit(view), view.labels_credit],
         classes=[_page_class(view, feature_class) for feature_class in view.classes],

@@ -35,7 +35,9 @@ export function outline(feature) {
 export function goTo(feature, covered) {
   if ($("swipe").checked) $("swipe").click();
   const [numbers, bounds] = [feature.geometry.coordinates.flat(Infinity), new LngLatBounds()];
-  for (let index = 0; index < numbers.length; index += 2) bounds.extend(numbers.slice(index, index + 2));
+  // The parts of a feature that is cut at the antimeridian lie side by side.
+  const nearFirst = (longitude) => longitude + 360 * Math.round((numbers[0] - longitude) / 360);
+  for (let index = 0; index < numbers.length; index += 2) bounds.extend([nearFirst(numbers[index]), numbers[index + 1]]);
   const maxZoom = 17.5 - Math.log2(classOf(feature).scale);
   maps.after.fitBounds(bounds, { padding: { top: 30, left: 40, right: 40, bottom: 30 + covered }, maxZoom, animate: false });
 }

@@ -16,7 +16,7 @@ from ...core.status import Obstacle
 from .. import vectors
 from ..formats.layer import Layer
 from ..grid import WGS84, project
-from ..heights import project_with_heights, split_heights
+from ..heights import split_heights
 from . import osm
 from .since import first_day
 from .tags import Classification, as_class, classify, is_outline
@@ -86,7 +86,7 @@ def to_labels(
     """
     rows = [_user_columns(row) for row in batch.rows]
     in_degrees = _fill_outlines(batch.geometries, rows, classes)
-    geometries = vectors.repair(project_with_heights(in_degrees, WGS84, crs))
+    geometries = vectors.repair(project(in_degrees, WGS84, crs, keep_heights=True))
     geometries, heights = split_heights(geometries)
     dimensions = shapely.get_dimensions(geometries)
     own = next((one for one in classes if one.name == batch.own_class), None)

@@ -2,8 +2,10 @@
 
 import numpy as np
 import shapely
+from pyproj import CRS
 from scipy.spatial import KDTree
 
+from ....tiling.antimeridian import cut_crossings
 from ....tiling.grid import WGS84, transformer
 from ....tiling.heights import split_heights, with_heights
 from ..fitting import SAME_M
@@ -22,6 +24,7 @@ class Redrawer:
 
     def __init__(self, source: Source, crs: str) -> None:
         self.source, self.crs = source, crs
+        self.is_in_degrees = CRS(source.crs).is_geographic
         self.junctions: dict[tuple[float, ...], np.ndarray] = {}
 
     def label(self, wkb: bytes, change: Change) -> list[bytes]:
@@ -80,6 +83,8 @@ class Redrawer:
             known = _vertices(old)
             xyz[:, 2] = known[KDTree(known[:, :2]).query(xyz[:, :2])[1], 2]
         drawn = shapely.set_coordinates(shapely.force_3d(np.array([outline])), xyz)
+        if self.is_in_degrees:
+            drawn = cut_crossings(drawn)
         drawn, heights = split_heights(drawn)
         if any(one.has_z for one in self.source.types):
             drawn = shapely.force_3d(with_heights(drawn, heights))

@@ -7,19 +7,20 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import numpy as np
 import rasterio
+import shapely
 from pyproj import CRS
 from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from ....core.files import atomic, built
-from ....tiling.grid import Block, Box, project
+from ....tiling.grid import WGS84, Block, Box, project
 from ....tiling.stores import RasterStore
 from ..finished import FinishedMap
 from ..inputs import Inputs
 from .styles import VERSION, renderer
 
 CANVAS = "EPSG:3857"
-"""The CRS that the project is drawn in. Unlike the grid's, it keeps north up and angles right."""
+"""The CRS that the project is drawn in. Unlike some grids, it keeps north up everywhere."""
 TIFF = {
     **{"driver": "GTiff", "count": 3, "dtype": "uint8", "tiled": True, "sparse_ok": True},
     **{"compress": "jpeg", "jpeg_quality": 90, "photometric": "ycbcr", "bigtiff": "if_safer"},
@@ -43,7 +44,8 @@ def qgis_project(finished: FinishedMap, folder: Path, crs: str, inputs: Inputs) 
         SubElement(SubElement(layers[-1], "pipe"), "rasterrenderer", bands, type="multibandcolor")
     else:
         log.info("The job did not keep its pixels, so the project has no imagery.")
-    root = _project(layers, project(inputs.area.envelope, inputs.crs, CANVAS).bounds)
+    sides = shapely.get_parts(project(inputs.area.envelope, inputs.crs, WGS84))  # two, across 180°
+    root = _project(layers, project(max(sides, key=shapely.area), WGS84, CANVAS).bounds)
     indent(root)
     with atomic(paths[0]) as file:
         ElementTree(root).write(file, "utf-8", xml_declaration=True)
