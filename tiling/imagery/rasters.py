@@ -26,6 +26,8 @@ LOCAL_SETTINGS = {**UNCACHED, "GTIFF_IMPLICIT_JPEG_OVR": False}
 """For GDAL. A VRT may name addresses. The other is rasterio's default outside an `Env`."""
 MOST_MISFIT = 1
 """Pixels by which a control point may miss the affine transform that is fitted to all."""
+COPY_SECONDS = 600
+"""A file that arrived so much later than its `.ovr` was not copied together with it."""
 T = TypeVar("T")
 
 
@@ -103,11 +105,15 @@ def _open(path: str, **options: Any) -> rasterio.DatasetReader:
 
 
 def _has_stale_overviews(path: Path) -> bool:
-    """Return whether a file is newer than its `.ovr`, which may then show an earlier photo."""
+    """Return whether a file is newer than its `.ovr`, which may then show an earlier photo.
+
+    Unzipping and `cp -p` keep a file's time of modification, so the time of its arrival counts too.
+    """
     try:
-        return Path(f"{path}.ovr").stat().st_mtime < path.stat().st_mtime
+        file, overviews = path.stat(), Path(f"{path}.ovr").stat()
     except OSError:
         return False
+    return file.st_mtime > overviews.st_mtime or file.st_ctime > overviews.st_ctime + COPY_SECONDS
 
 
 def georeferencing(path: str, file: rasterio.DatasetReader) -> Georeferencing:

@@ -170,7 +170,7 @@ def test_undated_scenes_must_show_one_flight_where_they_overlap(planned, tmp_pat
     east = write_scene(tmp_path / "east.tif", darker, transform=moved(60))
     assert len(planned([west, east]).plan.scenes) == 2
     write_scene(east, darker[:, ::-1], transform=moved(60))
-    with pytest.raises(InputError, match=r"east\.tif and .*west\.tif have no date, and show diff"):
+    with pytest.raises(InputError, match=r"east\.tif and .*west\.tif show different pictures"):
         planned([west, east])
     assert len(planned(f"{tmp_path}/*.tif:2024").plan.scenes) == 2
 

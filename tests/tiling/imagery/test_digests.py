@@ -8,7 +8,7 @@ import pytest
 import rasterio
 
 from mapmend.core.errors import InputError
-from mapmend.tiling.imagery import digests
+from mapmend.tiling.imagery import digests, rasters
 from mapmend.tiling.imagery.scenes import describe
 
 from geodata import NORTH_UP, PHOTO, write_scene
@@ -109,6 +109,15 @@ def test_the_overviews_of_an_earlier_photo_are_not_read(tmp_path):
     add_overviews(path := write_scene(tmp_path / "a.tif", np.full_like(PHOTO[:3], 50), fine))
     os.utime(f"{path}.ovr", (1, 1))
     shutil.copy(write_scene(tmp_path / "new.tif", np.full_like(PHOTO[:3], 200), fine), path)
+    assert (on_grid(path)[:, 2:28, 2:28] == 200).all()
+
+
+def test_nor_are_they_when_the_new_photo_keeps_an_older_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(rasters, "COPY_SECONDS", -1)
+    fine = NORTH_UP @ NORTH_UP.scale(0.1)
+    os.utime(new := write_scene(tmp_path / "new.tif", np.full_like(PHOTO[:3], 200), fine), (1, 1))
+    add_overviews(path := write_scene(tmp_path / "a.tif", np.full_like(PHOTO[:3], 50), fine))
+    shutil.copy2(new, path)
     assert (on_grid(path)[:, 2:28, 2:28] == 200).all()
 
 

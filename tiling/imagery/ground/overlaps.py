@@ -1,5 +1,6 @@
 """Scenes that overlap: those whose order is unknown, and those that are hidden."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import shapely
 
 from ....core.errors import InputError
 from ....core.secrets import redact
-from ...grid import WGS84, WINDOW, Block, Grid, project, utm
+from ...grid import WGS84, WINDOW, Grid, project, utm
 from ..mosaic import mosaic
 from ..scenes import Scene
 
@@ -34,7 +35,7 @@ def require_order(scenes: Sequence[Scene], area: shapely.Geometry | None) -> Non
     """
     pairs = _wide_overlaps(scenes, area)
     for undated, other, _ in pairs:
-        if other.date:
+        if other.date and not _are_numbered_alike(undated, other):
             raise InputError(
                 f"{redact(undated.path)} has no date, and overlaps {other.name} of {other.date}. "
                 "Say which is newer by adding its year or day, like "
@@ -44,10 +45,10 @@ def require_order(scenes: Sequence[Scene], area: shapely.Geometry | None) -> Non
     for first, second, overlap in pairs[:MOST_COMPARED]:
         if first.false_colour == second.false_colour and _differ(first, second, overlap):
             raise InputError(
-                f"{redact(first.path)} and {redact(second.path)} have no date, and show different "
-                "pictures of the same ground. Say which is newer by adding each one's year or "
-                f"day, like `--imagery {redact(first.path)}:YYYY`, or leave one out. For frames "
-                "of one flight, add its year to their folder."
+                f"{redact(first.path)} and {redact(second.path)} show different pictures of the "
+                "same ground, and no dates say which is newer. Add each one's year or day, like "
+                f"`--imagery {redact(first.path)}:YYYY`, or leave one out. For frames of one "
+                "flight, add its year to their folder."
             )
 
 
@@ -91,6 +92,14 @@ def _wide_overlaps(
     return [(scenes[a], scenes[b], part) for (a, b), part in zip(pairs[wide], inside) if part.area]
 
 
+def _are_numbered_alike(first: Scene, second: Scene) -> bool:
+    """Return whether two names differ only in digits, as in `tile_1939` and `tile_1940`.
+
+    The second of those reads as a year, but it may be no date.
+    """
+    return re.sub(r"\d", "0", first.name) == re.sub(r"\d", "0", second.name)
+
+
 def _delivery(scene: Scene) -> tuple[Path, float]:
     """Return what the tiles of one delivery share: their folder and their pixel size."""
     return Path(scene.path).parent, round(scene.pixel_m, 2)
@@ -104,8 +113,7 @@ def _differ(first: Scene, second: Scene, overlap: shapely.Geometry) -> bool:
         COMPARED_PIXELS / 2 * grid.resolution, cap_style="square"
     )
     square &= project(overlap, WGS84, grid.crs).buffer(-2 * grid.resolution)
-    blocks: list[Block] = grid.blocks(square)
-    if not blocks:
+    if not (blocks := grid.blocks(square)):
         return False
     greys = np.array(
         [
