@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import json
 import os
 import shlex
@@ -7,6 +8,7 @@ import shutil
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -121,23 +123,34 @@ _stage(
 @cli.command()
 @click.argument("folder", type=FOLDER, metavar="DIR")
 @options.together(options.export, options.device, options.cluster)
-def export(
-    folder: Path,
-    formats: tuple[str, ...],
-    crs: str | None,
-    statuses: tuple[str, ...],
-    min_confidence: float | None,
-    routine: bool,
-    annotate: bool,
-    **settings: Any,
-) -> None:
+def export(folder: Path, **settings: Any) -> None:
     """Write the map as reviewed, and other formats of it into DIR/exports."""
     from ..dags import commands
     from ..pipeline.exports.formats import ExportOptions
 
+    wanted = ExportOptions(**{one.name: settings.pop(one.name) for one in fields(ExportOptions)})
     with reporting() as progress:
-        wanted = ExportOptions(formats, crs, statuses, min_confidence, routine, annotate)
         commands.export(folder, progress, wanted, **options.given(settings))
+
+
+@cli.command()
+@click.argument("folder", type=FOLDER, metavar="RUN")
+@click.argument("target", type=FOLDER)
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+@options.together(options.opting_in, options.device, options.cluster)
+def apply(
+    folder: Path, target: Path, dry_run: bool, unreviewed: bool, routine: bool, **settings: Any
+) -> None:
+    """Make the accepted edits in your own GeoPackage.
+
+    Rows that have changed since the run are left as they are, and named.
+    """
+    from ..dags import commands
+    from ..pipeline.exports.apply.applying import ApplyOptions
+
+    with reporting() as progress:
+        wanted = ApplyOptions(dry_run, unreviewed, routine)
+        commands.apply(folder, target, progress, wanted, **options.given(settings))
 
 
 @cli.command()
@@ -251,6 +264,8 @@ def _say_how_to_see(folder: Path) -> None:
 def main() -> None:
     """Run a command. Exit 2 for bad usage or input and 1 for a failed run, each with one line."""
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # a failed download gets our own one line
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may be ASCII
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         sys.exit(cli.main(standalone_mode=False))

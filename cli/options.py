@@ -76,13 +76,21 @@ FORMATS = click.Choice(
     ]
 )
 STATUSES = click.Choice([status.value for status in Status])
+opting_in = together(
+    option("--unreviewed", is_flag=True, help="Take undecided additions and misplaced ones too."),
+    option("--routine", is_flag=True, help="Take routine moves too."),
+)
 export = together(
     option("--format", "formats", type=FORMATS, multiple=True, help="Repeats."),
     option("--crs", metavar="CRS", help="Of gpkg, parquet and qgis. [EPSG:4326]"),
     option("--status", "statuses", type=STATUSES, multiple=True, help="Only these. Repeats."),
     option("--min-confidence", type=click.FloatRange(0, 1), metavar="P", help="Only this sure."),
-    option("--routine", is_flag=True, help="Make tasks of routine moves too."),
+    opting_in,
     option("--annotate", is_flag=True, help="Add status columns to mended-* and edits-*."),
+    option(
+        "--column", "columns", multiple=True, metavar="NAME", help="Of yours, in pmtiles. Repeats."
+    ),
+    option("--credit", metavar="TEXT", help="Your imagery's public name. [none]"),
 )
 COUNT = click.IntRange(1)
 search = together(

@@ -1,5 +1,7 @@
 """A county's database of a few rows, with one of each kind that an export must bring back."""
 
+import sqlite3
+from contextlib import closing
 from datetime import date
 
 import pyarrow as pa
@@ -8,6 +10,7 @@ import shapely
 from shapely import LineString, MultiPolygon, box
 
 from mapmend.core.classes import BUILDING, ROAD
+from mapmend.pipeline.exports.apply.blobs import add_functions
 from mapmend.tiling.grid import project
 
 from mended import Mended, on_imagery
@@ -53,6 +56,13 @@ def read(path, layer=None):
         table = reader.read_all()
     names = {table.column_names[0]: "number", meta["geometry_name"] or "wkb_geometry": "wkb"}
     return table.rename_columns(names).to_pylist()
+
+
+def execute(path, statement, *values):
+    """Run a statement on a GeoPackage, as a colleague's program would, and return its rows."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        add_functions(connection)
+        return connection.execute(statement, values).fetchall()
 
 
 def on_grid(row, crs=CRS):

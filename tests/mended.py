@@ -1,12 +1,17 @@
 """Label files, really read, and a map of them that is mended by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.pipeline.align.offsets import OffsetField
 from mapmend.pipeline.align.shift import CommonShift
-from mapmend.pipeline.exports.finished import FinishedMap
+from mapmend.pipeline.exports.apply.applying import ApplyOptions, apply_edits
+from mapmend.pipeline.exports.apply.geopackage import GeoPackage
+from mapmend.pipeline.exports.apply.ledger import Ledger
+from mapmend.pipeline.exports.finished import CHANGES, RESHAPES, FinishedMap
 from mapmend.pipeline.exports.formats import ExportOptions
 from mapmend.pipeline.exports.geojson import write_parts, write_proposals
 from mapmend.pipeline.exports.inputs import Inputs
@@ -18,6 +23,7 @@ from mapmend.pipeline.vectorise.detections import new_features
 from mapmend.tiling.grid import WGS84, Block, project
 from mapmend.tiling.labels.osm import is_osm
 from mapmend.tiling.labels.partition import partition
+from mapmend.tiling.layers.choice import LayerChoice
 from mapmend.tiling.schema import FEATURES, LABELS
 from mapmend.tiling.stores import RasterStore, VectorStore, join
 from mapmend.tiling.vectors import find_layers
@@ -27,6 +33,7 @@ from support import GRID
 BLOCK, AREA = Block(0, -1), shapely.box(0, 0, 500, 500)
 SHIFT = np.array([3.0, 4.0])
 """From the labels to the imagery. A kept label is only a tenth as far off."""
+OWN_MOVE = np.array([0.0, 6.0])
 
 
 def on_imagery(geometry):
@@ -37,6 +44,7 @@ class Mended:
     """Every label is moved by `SHIFT`, but for the `kept`. The `gone` are unseen, and accepted.
 
     `added` has geometries by class, and `outlines` the new ones by id, as they lie on the imagery.
+    The `misplaced` have a move of their own too, by `OWN_MOVE`. No other change is decided yet.
     """
 
     def __init__(
@@ -45,13 +53,14 @@ class Mended:
         paths,
         kept=(),
         gone=(),
+        misplaced=(),
         added=None,
         outlines=None,
         moves=True,
         id_column=None,
         classes=BASE_CLASSES,
     ):
-        self.exports = folder / "exports"
+        self.folder, self.exports = folder, folder / "exports"
         labels = VectorStore(folder / "labels", GRID, LABELS)
         partition(paths, classes, AREA, AREA, labels, id_column=id_column)
         given = labels.read(BLOCK).query("is_owner")
@@ -63,6 +72,8 @@ class Mended:
             .assign(dx=0.3, dy=0.4, max_offset_m=0.5)
         )
         placed = join([move(given[~is_kept], offsets), near])
+        placed["is_misplaced"] = is_astray = placed.id.isin(misplaced)
+        placed.loc[is_astray, "geometry"] = placed[is_astray].translate(*OWN_MOVE)
         if not moves:
             placed = placed.set_geometry(join([given[~is_kept], given[is_kept]]).geometry)
         placed["status"] = np.where(placed.id.isin(gone), "unseen", "kept")
@@ -77,14 +88,17 @@ class Mended:
         write_parts(parts, BLOCK, shown_features(features, 1, {}), *scenes, classes, mends=True)
         proposals = shown_proposals(reshapes.assign(proposal="split", chance=0.9))
         write_proposals(parts, BLOCK, proposals, *scenes)
-        for row in placed[placed.status == "unseen"].itertuples():
-            entry = {"class": row.kind, "status": "unseen", "id": row.id, "decision": "accepted"}
-            geometry = project(row.geometry, GRID.crs, WGS84).__geo_interface__
-            record(folder / "review.jsonl", entry | {"geometry": geometry})
         review = Review(folder / "review.jsonl", GRID.crs)
         self.finished = FinishedMap(
             parts, [BLOCK], classes, review, {}, has_proposals=True, takes_reshapes=True
         )
+        self.decide("unseen")
+        layers = {path: find_layers(path) for path in paths if not is_osm(path)}
+        choices = [
+            LayerChoice(path=str(path), name=one.name, in_database=one.in_database)
+            for path in layers
+            for one in layers[path]
+        ]
         self.inputs = Inputs(
             area=AREA,
             image=RasterStore(folder, "image", GRID, 3),
@@ -92,7 +106,8 @@ class Mended:
             labels=labels,
             label_blocks=[BLOCK],
             label_files=paths,
-            label_layers=lambda: {path: find_layers(path) for path in paths if not is_osm(path)},
+            label_layers=lambda: layers,
+            layer_choices=choices,
             id_column=id_column,
             offsets=offsets,
             trusts_map=False,
@@ -100,6 +115,40 @@ class Mended:
             moved_over_m=1,
         )
 
+    def decide(self, *statuses, decision="accepted", where=lambda name, geometry: True):
+        """Decide the changes of some statuses, or those whose id and geometry pass a test."""
+        shapes = {
+            (layer, feature["properties"]["class"], feature["properties"]["id"]): feature[
+                "geometry"
+            ]
+            for layer in (CHANGES, RESHAPES)
+            for feature in self.finished.written(layer)
+        }
+        for (kind, status, name), _ in self.finished.decisions():
+            shape = shapes[RESHAPES if status == "reshaped" else CHANGES, kind, name]
+            on_grid = project(shapely.geometry.shape(shape), WGS84, GRID.crs)
+            if status in statuses and where(name, on_grid):
+                entry = {"class": kind, "status": status, "id": name, "geometry": shape}
+                record(self.folder / "review.jsonl", entry | {"decision": decision})
+        self.finished = replace(
+            self.finished, review=Review(self.folder / "review.jsonl", GRID.crs)
+        )
+        return self
+
+    def accept_all(self):
+        return self.decide("added", "reshaped", "misplaced")
+
     def export(self, name, **options):
         """Write a format, and return its first file."""
         return ExportOptions([name], **options).write(self.finished, self.exports, self.inputs)[0]
+
+    def export_all(self, name, **options):
+        """Write a format with every change that the map has, and return its first file."""
+        return self.export(name, unreviewed=True, routine=True, **options)
+
+    def apply(self, target, **options):
+        """Make the edits in a GeoPackage, and return what was decided."""
+        ledger = Ledger(self.folder / "applied.jsonl", "labels")
+        return apply_edits(
+            self.finished, self.inputs, GeoPackage(target), ledger, ApplyOptions(**options)
+        )

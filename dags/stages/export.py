@@ -22,6 +22,7 @@ from ...pipeline.metrics import ConfidenceFit
 from ...pipeline.review import Review
 from ...tiling.grid import Block
 from ...tiling.schema import LabelFrame
+from ...tiling.services.web import is_url
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .mend import Mend
@@ -156,12 +157,20 @@ class Export(Stage[Record]):
             label_blocks=labels.owner_blocks,
             label_files=plan.label_files,
             label_layers=labels.layers_again,
+            layer_choices=plan.layers,
             id_column=plan.job.id_column,
             offsets=self.mend.align.offsets,
             trusts_map=policy.trusts_map,
             moves=policy.moves and not policy.trusts_map,
             moved_over_m=self.moved_over_m,
         )
+
+    def _public_scenes(self) -> set[str]:
+        """Return the names of the scenes that the catalogue gave."""
+        plan, job = self.plan, self.plan.job
+        scenes = (*plan.scenes, *plan.later_scenes) if job.uses_naip else ()
+        remote = (one for one in scenes if is_url(one.path) and not one.digest)
+        return {scene.name for scene in remote if scene.path not in (*job.imagery, *job.later)}
 
     def finished_map(self, review: Review) -> FinishedMap:
         """Return the written parts as one map, with a review applied."""
@@ -177,6 +186,7 @@ class Export(Stage[Record]):
             has_proposals=mends and self.planned_version > 1,
             compares=bool(self.plan.job.later),
             takes_reshapes=self.plan.job.reshape,
+            public_scenes=self._public_scenes(),
             column_types=self.mend.labels.column_types,
             routine_places=cache(self.routine_places),
         )

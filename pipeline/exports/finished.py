@@ -58,7 +58,10 @@ class FinishedMap:
         has_proposals: Whether it has `CANDIDATES` and `RESHAPES`, which version 1 did not write.
         compares: Whether the job compared two photos, so that each feature has a `change`.
         takes_reshapes: Whether a proposed outline that nobody decided on replaces its label's.
-        lists_routine: Whether the lists of tasks have the routine moves too.
+        takes_unreviewed: Whether the edits to the user's own map have undecided changes too.
+        takes_routine: Whether those edits, and the lists of tasks, have the routine moves too.
+        public_scenes: The names of the scenes that are NAIP's, from the catalogue.
+        credit: What the user calls any other imagery in public.
         column_types: By class name, the types that the user's files gave their columns.
         routine_places: Returns a block's misplaced labels as their neighbours would have them, by
             class and id. Without it, one whose move was rejected stays as it was written.
@@ -75,7 +78,10 @@ class FinishedMap:
     has_proposals: bool = field(default=False, kw_only=True)
     compares: bool = field(default=False, kw_only=True)
     takes_reshapes: bool = field(default=False, kw_only=True)
-    lists_routine: bool = field(default=False, kw_only=True)
+    takes_unreviewed: bool = field(default=False, kw_only=True)
+    takes_routine: bool = field(default=False, kw_only=True)
+    public_scenes: Collection[str] = field(default=(), kw_only=True)
+    credit: str | None = field(default=None, kw_only=True)
     column_types: Mapping[str, pa.Schema] = field(default_factory=dict, kw_only=True)
     routine_places: Callable[[Block], Mapping[tuple[str, str], Feature]] | None = field(
         default=None, kw_only=True
@@ -105,6 +111,11 @@ class FinishedMap:
         """Yield each block's features as they were written, unparsed."""
         for block in self.blocks:
             yield part(self.folder, layer, block).read_bytes().splitlines()
+
+    def written(self, layer: str) -> Iterator[Feature]:
+        """Yield a layer's features as they were written, without the review and the filters."""
+        for block in self.blocks:
+            yield from self._written(layer, block)
 
     def batches(self, layer: str) -> Iterator[list[Feature]]:
         """Yield each block's filtered features, less those that the review leaves out."""
@@ -153,6 +164,11 @@ class FinishedMap:
         """Return whether a reviewed feature of `RESHAPES` replaces its label's outline."""
         decision = reshape["properties"].get("review")
         return decision == Decision.ACCEPTED if decision else self.takes_reshapes
+
+    def for_the_public(self, properties: dict[str, Any]) -> dict[str, Any]:
+        """Return a feature's properties with `credit` in place of a scene's private file name."""
+        scene = properties["scene"]
+        return properties | {"scene": scene if scene in self.public_scenes else self.credit}
 
     def _written(self, layer: str, block: Block) -> list[Feature]:
         lines = part(self.folder, layer, block).read_bytes().splitlines()

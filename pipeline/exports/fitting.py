@@ -1,13 +1,11 @@
 """Fitting additions to labels that do not lie quite where the mended map has them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.status import Change, Status
 from ...tiling.labels.tags import is_separated
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
@@ -15,7 +13,6 @@ from ..align.offsets import OffsetField
 from ..changes.unmapped import GAP_M, unmapped_part
 from ..mend.moving import into_map_frame
 from ..topology import end_points
-from .finished import Feature, FinishedMap
 
 SAME_M = 0.01
 """Points this near each other are one, as the map's degrees are rounded."""
@@ -23,18 +20,6 @@ NUDGE_M = 1.5
 """An end this near a line is moved onto it, and a junction this near a vertex onto that."""
 Junctions = dict[int, list[np.ndarray]]
 """By the number of a line, the (x, y) of each point where an addition ends on it."""
-
-
-def additions(finished: FinishedMap, feature_class: FeatureClass) -> Iterator[Feature]:
-    """Yield a class's added features, but for those that only an earlier photo shows."""
-    for batch in finished.batches(feature_class.layer):
-        yield from filter(is_missing, batch)
-
-
-def is_missing(feature: Feature) -> bool:
-    """Return whether a feature is on the ground today, and not in the labels."""
-    properties = feature["properties"]
-    return properties["status"] == Status.ADDED and properties.get("change") != Change.GONE
 
 
 def carried_back(geometries: np.ndarray, labels: LabelFrame, offsets: OffsetField) -> np.ndarray:

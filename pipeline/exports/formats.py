@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from ...core.errors import InputError
-from ...core.status import Status
 from ...tiling.grid import WGS84
 from . import geojson, tables
+from .accepted import log_undecided
 from .database.files import database
 from .finished import FinishedMap
 from .inputs import Inputs
@@ -27,13 +28,18 @@ class Format:
 
     Attributes:
         writer: Called as `writer(finished, folder)`. Returns the paths that it wrote.
-        takes: The writer's further arguments, by name: any of `crs`, `inputs` and `annotate`.
+        takes: The writer's further arguments, by name: any of `crs`, `inputs`, `annotate` and
+            `columns`.
         needs_changes: Whether it lists what mending changed, and so needs a job that mends.
+        goes_home: Whether it is edits to the user's own map, and so takes accepted changes only.
+        is_public: Whether it is made to be published, and so names no private scene.
     """
 
     writer: Callable[..., list[Path]]
     takes: tuple[str, ...] = ()
     needs_changes: bool = False
+    goes_home: bool = False
+    is_public: bool = False
 
 
 def _qgis(finished: FinishedMap, folder: Path, crs: str, inputs: Inputs) -> list[Path]:
@@ -43,22 +49,28 @@ def _qgis(finished: FinishedMap, folder: Path, crs: str, inputs: Inputs) -> list
 
 
 def _database(name: str) -> Format:
-    return Format(partial(database, name), ("inputs", "annotate"), needs_changes=True)
+    return Format(
+        partial(database, name), ("inputs", "annotate"), needs_changes=True, goes_home=True
+    )
+
+
+def _for_editors(writer: Callable[..., list[Path]]) -> Format:
+    return Format(writer, ("inputs",), needs_changes=True, goes_home=True, is_public=True)
 
 
 FORMATS = {
     "geojson": Format(geojson.write_layers),
     "gpkg": Format(tables.geopackage, ("crs",)),
     "parquet": Format(tables.geoparquet, ("crs",)),
-    "pmtiles": Format(tables.pmtiles),
+    "pmtiles": Format(tables.pmtiles, ("columns",), is_public=True),
     "qgis": Format(_qgis, ("crs", "inputs")),
     "mended-gpkg": _database("mended.gpkg"),
     "mended-gdb": _database("mended.gdb"),
     "edits-gpkg": _database("edits.gpkg"),
     "edits-gdb": _database("edits.gdb"),
-    "osm": Format(osm_xml, ("inputs",), needs_changes=True),
-    "editor": Format(editor, needs_changes=True),
-    "maproulette": Format(maproulette, needs_changes=True),
+    "osm": _for_editors(osm_xml),
+    "editor": _for_editors(editor),
+    "maproulette": Format(maproulette, needs_changes=True, is_public=True),
     "grid": Format(grid, needs_changes=True),
 }
 """By the name that `--format` takes."""
@@ -73,8 +85,12 @@ class ExportOptions:
         crs: For the formats that take any. The default is WGS 84.
         statuses: If any are given, only features of these statuses are written.
         min_confidence: If given, only features with at least this confidence are written.
-        routine: Whether routine moves become tasks. So they do if `statuses` has `moved`.
+        routine: Whether routine moves become edits and tasks. They also become tasks if
+            `statuses` has `moved`.
         annotate: Whether the formats in the user's own schema get mapmend's columns too.
+        unreviewed: Whether undecided changes become edits.
+        columns: The user's columns that PMTiles may have.
+        credit: What the formats for the public call the user's own imagery.
     """
 
     formats: Sequence[str] = ()
@@ -83,6 +99,9 @@ class ExportOptions:
     min_confidence: float | None = None
     routine: bool = False
     annotate: bool = False
+    unreviewed: bool = False
+    columns: Sequence[str] = ()
+    credit: str | None = None
 
     @property
     def wanted(self) -> list[str]:
@@ -102,11 +121,17 @@ class ExportOptions:
         Args:
             mends: Whether the job has rounds of mending.
         """
-        if self.annotate and not any("annotate" in FORMATS[name].takes for name in self.wanted):
-            raise InputError(f"`--annotate` is for `--format` {_taking('annotate')}.")
+        purposes: list[tuple[str, Any, Callable[[Format], bool]]] = [
+            ("--annotate", self.annotate, lambda one: "annotate" in one.takes),
+            ("--column", self.columns, lambda one: "columns" in one.takes),
+            ("--credit", self.credit, lambda one: one.is_public),
+        ]
+        for flag, value, suits in purposes:
+            if value and not any(suits(FORMATS[name]) for name in self.wanted):
+                raise InputError(f"`{flag}` is for `--format` {_such(suits)}.")
         for name in self.wanted:
             if self.crs and "crs" not in FORMATS[name].takes:
-                others = _taking("crs")
+                others = _such(lambda one: "crs" in one.takes)
                 raise InputError(f"The format {name} has a fixed CRS. Use `--crs` with {others}.")
             if FORMATS[name].needs_changes and not mends:
                 raise InputError(
@@ -131,9 +156,14 @@ class ExportOptions:
             finished,
             statuses=self.statuses,
             min_confidence=self.min_confidence,
-            lists_routine=self.routine or Status.MOVED in self.statuses,
+            takes_unreviewed=self.unreviewed,
+            takes_routine=self.routine,
+            credit=self.credit,
         )
-        arguments = {"crs": self.crs or WGS84, "inputs": inputs, "annotate": self.annotate}
+        if any(FORMATS[name].goes_home for name in self.wanted):
+            log_undecided(finished)
+        arguments: dict[str, Any] = {"crs": self.crs or WGS84, "inputs": inputs}
+        arguments |= {"annotate": self.annotate, "columns": self.columns}
         paths = []
         for wanted in (FORMATS[name] for name in self.wanted):
             paths += wanted.writer(
@@ -142,7 +172,7 @@ class ExportOptions:
         return paths
 
 
-def _taking(argument: str) -> str:
-    """Return in words the formats that take an argument."""
-    *others, last = (name for name in FORMATS if argument in FORMATS[name].takes)
-    return f"{', '.join(others)} or {last}"
+def _such(suits: Callable[[Format], bool]) -> str:
+    """Return in words the formats that pass a test."""
+    *others, last = (name for name in FORMATS if suits(FORMATS[name]))
+    return f"{', '.join(others)} or {last}" if others else last

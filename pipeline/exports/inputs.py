@@ -9,6 +9,7 @@ import shapely
 from ...core.classes import FeatureClass
 from ...tiling.formats.layer import Layer
 from ...tiling.grid import Block
+from ...tiling.layers.choice import LayerChoice
 from ...tiling.schema import LABELS, LabelFrame
 from ...tiling.stores import RasterStore, VectorStore, join
 from ..align.offsets import OffsetField
@@ -25,8 +26,9 @@ class Inputs:
         labels: The user's, as they were given.
         label_blocks: Those that hold every label in or near the area.
         label_files: The files that they were read from, in order. They may have gone.
-        label_layers: Returns the layers that were read of each file, or raises `InputError` if the
-            files would not give the same labels again.
+        label_layers: Returns the layers that were read of each file, or raises `InputError` if a
+            file has gone.
+        layer_choices: What the plan made of each layer. It lacks those of downloaded files.
         id_column: The column that the user named as their key.
         offsets: From the labels to the imagery.
         trusts_map: Whether the map's additions are in the labels' frame, and not the imagery's.
@@ -41,6 +43,7 @@ class Inputs:
     label_blocks: Sequence[Block]
     label_files: Sequence[Path]
     label_layers: Callable[[], Mapping[Path, Sequence[Layer]]]
+    layer_choices: Sequence[LayerChoice]
     id_column: str | None
     offsets: OffsetField
     trusts_map: bool

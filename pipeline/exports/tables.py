@@ -1,7 +1,7 @@
 """GeoPackage, GeoParquet and PMTiles."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -58,23 +58,33 @@ def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     return paths
 
 
-def pmtiles(finished: FinishedMap, folder: Path) -> list[Path]:
-    """Write `map.pmtiles`, with all classes in one layer: GDAL cannot add a second to it."""
+def pmtiles(finished: FinishedMap, folder: Path, columns: Collection[str]) -> list[Path]:
+    """Write `map.pmtiles`, with all classes in one layer: GDAL cannot add a second to it.
+
+    It is made to be published, so of the user's columns it has only these, in any letter case.
+    """
+    wanted = {name.lower() for name in columns}
+
+    def public(feature: Feature, kind: str) -> Feature:
+        properties = finished.for_the_public(feature["properties"])
+        tags = {key: value for key, value in properties["tags"].items() if key.lower() in wanted}
+        return feature | {"properties": properties | {"class": kind, "tags": tags}}
 
     def batches() -> Iterator[list[Feature]]:
         for feature_class in finished.classes:
-            class_property = {"class": feature_class.name}
             for batch in finished.batches(feature_class.layer):
-                yield [f | {"properties": f["properties"] | class_property} for f in batch]
+                yield [public(feature, feature_class.name) for feature in batch]
 
     if not any(batches()):
         raise InputError("No feature is left, and PMTiles cannot be empty. Loosen the filters.")
+    table = Columns(chain.from_iterable(batches()), _lacking(finished))
+    if unknown := [name for name in columns if name.lower() not in map(str.lower, table.keys)]:
+        raise InputError(f"No feature to export has a column {unknown[0]}. Correct `--column`.")
     path = folder / "map.pmtiles"
     description = "; ".join(f"{name}: {text}" for name, text in finished.notes.items())
     with built(path) as draft:
         options = ZOOMS | {"DESCRIPTION": description}
-        columns = Columns(chain.from_iterable(batches()), _lacking(finished))
-        _write(_stream(batches(), columns, WGS84), draft, "map", WGS84, dataset_options=options)
+        _write(_stream(batches(), table, WGS84), draft, "map", WGS84, dataset_options=options)
     return [path]
 
 

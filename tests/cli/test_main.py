@@ -87,6 +87,12 @@ def test_plan_states_the_cost_and_progress_is_bars_only_on_a_terminal(job_file, 
     assert process.returncode == 0 and all(s in b"".join(shown).decode() for s in ("━", "left"))
 
 
+def test_plan_prints_where_the_output_is_ascii(job_file, tmp_path):
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    said = mapmend("plan", "--config", job_file, "--out", tmp_path / "é", env=ascii_only).stdout
+    assert "0.41 km" in said and "Time:" in said
+
+
 def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
     scores = json.loads(mapmend("evaluate", finished, finished / "roads.geojson", "--json").stdout)
     assert scores == {"roads": {"precision": 1, "recall": 1, "f1": 1, "apls": pytest.approx(1)}}

@@ -27,7 +27,7 @@ from mapmend.pipeline.review import record
 from county import county, read
 from mended import Mended, on_imagery
 from overpass_town import LANE, reply
-from support import ROOT, mapmend, read_map
+from support import mapmend, read_map
 
 pytestmark = [pytest.mark.programs, pytest.mark.slow]
 HERE, SYSTEM_PYTHON = Path(__file__).parent, "/usr/bin/python3"
@@ -60,7 +60,8 @@ def exports(finished, tmp_path_factory):
         name = {key: feature["properties"][key] for key in ("class", "status", "id")}
         entry = name | {"decision": decision, "geometry": feature["geometry"]}
         record(folder / "review.jsonl", entry)
-    mapmend("export", folder, *(f"--format={name}" for name in FORMATS.choices))
+    formats = (f"--format={name}" for name in FORMATS.choices)
+    mapmend("export", folder, "--unreviewed", "--routine", *formats)
     return folder / "exports"
 
 
@@ -144,7 +145,7 @@ def test_josm_finds_no_error_and_no_unconnected_end_in_the_additions(exports, to
     if not shutil.which("josm"):
         pytest.skip("JOSM is not on the path")
     additions, labels = exports / "additions.osm", gpd.read_file(town.damaged)
-    lane = Mended(tmp_path, [reply(tmp_path)], added={ROAD: [on_imagery(LANE)]}).export("osm")
+    lane = Mended(tmp_path, [reply(tmp_path)], added={ROAD: [on_imagery(LANE)]}).export_all("osm")
     documents = [with_given_map(additions, labels), ElementTree.parse(lane).getroot()]
     *findings, control = validate([*documents, unjoined(deepcopy(documents[0]))], tmp_path)
     for found in findings:  # the second has real ids and versions
@@ -157,7 +158,7 @@ def test_josm_finds_no_error_and_no_unconnected_end_in_the_additions(exports, to
 def test_edits_that_gdal_makes_in_a_database_give_the_mended_one(tmp_path, suffix):
     require("osgeo")
     path, mended = county(tmp_path, suffix)
-    out, edits = (mended.export(f"{name}-{suffix[1:]}") for name in ("mended", "edits"))
+    out, edits = (mended.export_all(f"{name}-{suffix[1:]}") for name in ("mended", "edits"))
     program(SYSTEM_PYTHON, HERE / "apply_edits.py", path, edits, "FID", home=tmp_path)
     assert all(read(path, layer) == read(out, layer) for layer in ("Footprints", "Streets"))
 
@@ -166,18 +167,23 @@ def test_a_column_of_codes_keeps_its_codes_and_a_geodatabases_measures_follow(tm
     require("osgeo")
     program(SYSTEM_PYTHON, HERE / "make_geodatabase.py", path := tmp_path / "a.gdb", home=tmp_path)
     mended = Mended(tmp_path, [path], added={BUILDING: [shapely.box(100, 20, 120, 30)]})
-    rows = [(row["use"], round(row["Shape_Area"])) for row in read(mended.export("mended-gpkg"))]
+    rows = [
+        (row["use"], round(row["Shape_Area"])) for row in read(mended.export_all("mended-gpkg"))
+    ]
     assert rows == [(5, 100), (None, 200)]
 
 
-def test_the_manuals_commands_make_the_edits(tmp_path):
+def test_gdal_finds_by_the_spatial_index_what_apply_wrote(tmp_path):
     if not shutil.which("ogr2ogr", path=os.defpath):
         pytest.skip("GDAL's tools are not installed")
     path, mended = county(tmp_path)
-    out, _ = mended.export("mended-gpkg"), mended.export("edits-gpkg")
-    [commands] = re.findall("```sh\n(ogrinfo.*?)```", (ROOT / "docs/exports.md").read_text(), re.S)
-    program("sh", "-ec", f'cd "$HOME"\n{commands}', home=tmp_path)
-    assert read(path, "Footprints") == read(out, "Footprints")
+    mended.apply(path, unreviewed=True, routine=True)
+    new = read(path, "Footprints")[-1]
+    around = map(str, shapely.from_wkb(new["wkb"]).bounds)
+    program(
+        "ogr2ogr", found := tmp_path / "a.gpkg", path, "Footprints", "-spat", *around, home=tmp_path
+    )
+    assert [row["wkb"] for row in read(found)] == [new["wkb"]]
 
 
 def test_the_towns_edits_made_by_its_key_give_the_reviewed_map(exports, town, tmp_path):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,11 @@ from ....core.errors import InputError
 from ....tiling.formats.wkb import from_wkb
 from ..finished import FinishedMap
 from ..inputs import Inputs
-from .changes import Change, class_changes
+from .changes import Change, ClassChanges, log_moves
 from .keys import Keys
+from .labels import Label, Name, to_labels
 from .redraw import Redrawer
-from .sources import ROW, SHAPE, Name, Source, read_sources
+from .sources import ROW, SHAPE, Source, lines_beyond, read_sources
 
 EDIT = "mapmend_edit"
 """The column that says what to do with a row."""
@@ -73,37 +75,38 @@ class Edits:
 
 def find_edits(finished: FinishedMap, inputs: Inputs) -> list[Edits]:
     """Return the edits that turn each layer that a job read into the reviewed map."""
-    sources, outside = read_sources(inputs, finished.classes)
-    keys, changes = Keys(sources), dict[Name, Change]()
+    sources, from_osm = read_sources(inputs, finished.classes)
+    _require_same_labels(sources, from_osm, finished.classes, inputs)
+    log_moves(finished, inputs)
+    keys, changes, beyond = Keys(sources), dict[Name, Change](), lines_beyond(sources, inputs.crs)
     added: list[list[tuple[FeatureClass, Change]]] = [[] for _ in sources]
     for feature_class in finished.classes:
-        _require_same_labels(sources, feature_class, inputs)
-        labels, additions = class_changes(finished, feature_class, inputs, outside)
-        changes |= {(feature_class.name, name): change for name, change in labels.items()}
+        found = ClassChanges(finished, feature_class, inputs, beyond)
+        additions = found.fitted(found.additions)
+        changes |= {(feature_class.name, name): change for name, change in found.labels.items()}
         for addition, home in zip(additions, _homes(additions, sources, feature_class)):
             added[home].append((feature_class, addition))
     return [_edits(one, changes, new, keys, inputs.crs) for one, new in zip(sources, added)]
 
 
-def _members(sources: Sequence[Source], kind: str) -> Iterator[tuple[int, str, shapely.Geometry]]:
-    """Yield the source's number, the id and the geometry of each label of a class."""
-    for number, source in enumerate(sources):
-        for name, geometry in zip(source.labels.values(), source.geometries):
-            if name[0] == kind:
-                yield number, name[1], geometry
-
-
 def _require_same_labels(
-    sources: Sequence[Source], feature_class: FeatureClass, inputs: Inputs
+    sources: Sequence[Source],
+    from_osm: Sequence[Label],
+    classes: Sequence[FeatureClass],
+    inputs: Inputs,
 ) -> None:
-    """Refuse layers that no longer give the labels that the job mended."""
-    given = inputs.given(feature_class)
-    stored = dict(zip(given.id, given.geometry))
-    for number, name, geometry in _members(sources, feature_class.name):
-        if not shapely.equals_exact(geometry, stored.get(name), 1e-3):
+    """Refuse files in which a feature of the area was changed, added or deleted since the run."""
+    given = (label for one in classes for label in to_labels(inputs.given(one)))
+    then = {label.name: label for label in given if label.is_owner}
+    rows = chain(from_osm, *(source.near.values() for source in sources))
+    now = {label.name: label for label in rows if label.is_owner}
+    for name in sorted(then.keys() | now.keys()):
+        old, new = then.get(name), now.get(name)
+        if not (old and new and new.has_shape_of(old) and new.has_values_of(old)):
             raise InputError(
-                f"The {feature_class.name} {name} in {sources[number].layer} is not as the job "
-                "read it. Give the job to `mapmend run` again."
+                f"This format is made from the labels' files, where the {' '.join(name)} is not as "
+                "the job read it. Use `mapmend apply`, which leaves such rows as they are, or put "
+                "the files back as they were."
             )
 
 
@@ -111,13 +114,19 @@ def _homes(
     additions: Sequence[Change], sources: Sequence[Source], feature_class: FeatureClass
 ) -> list[int]:
     """Return the number of the source that takes each addition: that of the nearest label."""
-    members, what = [*_members(sources, feature_class.name)], feature_class.layer
+    members = [
+        (number, label.geometry)
+        for number, source in enumerate(sources)
+        for label in source.labels.values()
+        if label.kind == feature_class.name
+    ]
+    what = feature_class.layer
     if not additions:
         return []
     if not members:
         log.warning("Warning: no layer has %s, so %d added are left out.", what, len(additions))
         return []
-    numbers, _, geometries = map(np.array, zip(*members))
+    numbers, geometries = map(np.array, zip(*members))
     if len({*numbers}) > 1:
         log.info("Several layers have %s. An addition goes into that of the nearest.", what)
     return numbers[shapely.STRtree(geometries).nearest([one.outline for one in additions])].tolist()
@@ -131,13 +140,13 @@ def _edits(
     crs: str,
 ) -> Edits:
     """Return the edits to one layer, and log them."""
-    redrawer, rows = Redrawer(source, crs), []
+    redrawer, labels, rows = Redrawer(source, crs), source.labels, []
     properties: dict[int, Mapping[str, Any]] = {}
     new: list[tuple[dict[str, Any], Change]] = []
     for table in source.tables():
-        is_label = pc.is_in(table[ROW], pa.array(source.labels, pa.int64()))
+        is_label = pc.is_in(table[ROW], pa.array(labels, pa.int64()))
         for row in table.filter(is_label).to_pylist():
-            change = changes[source.labels[row[ROW]]]
+            change = changes[labels[row[ROW]].name]
             properties[row[ROW]] = change.properties
             if change.is_deleted:
                 rows.append(row | {EDIT: Edit.DELETE})
@@ -147,7 +156,7 @@ def _edits(
                 rows.append(row | _shape(wkb, source) | {EDIT: Edit.UPDATE})
             new += [(row | _shape(part, source), change) for part in parts]
     for feature_class, change in additions:
-        blank = _blank(source, feature_class)
+        blank = _defaults(source) | class_tag(source, feature_class)
         new += [(blank | _shape(wkb, source), change) for wkb in redrawer.addition(change)]
     for number, (row, change) in enumerate(new, source.last_row + 1):
         fresh = keys.fresh(source, change.properties["id"])
@@ -168,14 +177,19 @@ def _shape(wkb: bytes, source: Source) -> dict[str, Any]:
     return values
 
 
-def _blank(source: Source, feature_class: FeatureClass) -> dict[str, Any]:
-    """Return an addition's values: its class's tag, and each default that is a constant."""
+def class_tag(source: Source, feature_class: FeatureClass) -> dict[str, str]:
+    """Return an addition's value in the column of its class's tag, if a layer has that."""
+    key, value = feature_class.tag
+    texts = (field.name for field in source.schema if field.type == pa.string())
+    return {name: value for name in texts if name.lower() == key.lower()}
+
+
+def _defaults(source: Source) -> dict[str, Any]:
+    """Return by column each default that is a constant."""
     values = {}
     for field in source.schema:
         default = (field.metadata or {}).get(DEFAULT, b"").decode()
-        if field.type == pa.string() and field.name.lower() == feature_class.tag[0].lower():
-            values[field.name] = feature_class.tag[1]
-        elif default.startswith("'") or (default and field.type != pa.string()):
+        if default.startswith("'") or (default and field.type != pa.string()):
             with suppress(pa.ArrowException):  # it is an expression
                 text = default.removeprefix("'").removesuffix("'").replace("''", "'")
                 values[field.name] = pa.scalar(text).cast(field.type).as_py()
@@ -195,5 +209,3 @@ def _log(edits: Edits) -> None:
     if lacking := [name for name in needed if edits.rows[name].null_count]:
         words = "Warning: the inserts into %s have no value for %s, which its rows need."
         log.warning(words, source.layer, ", ".join(lacking))
-    if counts[Edit.INSERT] and any(one.has_z for one in source.types):
-        log.info("Inserts into %s have a height of 0, unless they join a line.", source.layer)

@@ -10,6 +10,8 @@ import numpy as np
 NAMES = dict(enumerate(["Point", "LineString", "Polygon"], 1))
 """By their codes. The code of each one's multi-part type is `MULTI` more."""
 MULTI = 3
+MANY_PARTS = {4, 5, 6, 7, 11, 12, 15, 16}
+"""The codes of the types that can have several parts."""
 POINT, LINE, POLYGON, ARCS, TRIANGLE = 1, 2, 3, 8, 17
 FAMILIES = {
     **dict.fromkeys([1, 4], "points"),
@@ -39,6 +41,11 @@ class Type(NamedTuple):
         )
 
     @property
+    def head(self) -> bytes:
+        """The first bytes of a geometry of this type, in ISO's little-endian WKB."""
+        return struct.pack("<BI", 1, self.code + 1000 * self.has_z + 2000 * self.has_m)
+
+    @property
     def family(self) -> str:
         """One of `FAMILIES`."""
         return FAMILIES[self.code]
@@ -59,22 +66,37 @@ def as_multi(wkb: bytes | None) -> bytes | None:
     """Return a point, a line or a polygon as one part of a multi-part geometry."""
     if wkb is None or (single := Type.of(wkb)).code not in NAMES:
         return wkb
-    number = single.code + MULTI + 1000 * single.has_z + 2000 * single.has_m
-    return struct.pack("<BII", 1, number, 1) + wkb
+    return single._replace(code=single.code + MULTI).head + struct.pack("<I", 1) + wkb
 
 
-def with_vertices(wkb: bytes, change: Callable[[np.ndarray, bool], np.ndarray]) -> bytes:
+def with_dimensions(wkb: bytes, has_z: bool, has_m: bool) -> bytes:
+    """Return little-endian lines or polygons without measures, with NaN in dimensions they lack."""
+
+    def padded(vertices: np.ndarray, is_straight: bool) -> np.ndarray:
+        lacking = 2 + has_z + has_m - vertices.shape[1]
+        return np.c_[vertices, np.full((len(vertices), lacking), np.nan)]
+
+    return with_vertices(wkb, padded, lambda head: Type(Type.of(head).code, has_z, has_m).head)
+
+
+def with_vertices(
+    wkb: bytes,
+    change: Callable[[np.ndarray, bool], np.ndarray],
+    retype: Callable[[bytes], bytes] = bytes,
+) -> bytes:
     """Return a geometry in which each line and ring has been through a function.
 
     Args:
         wkb: Of any type.
         change: Gets (vertices, dimensions), and whether they are joined by straight lines.
+        retype: Gets the first five bytes of the geometry and of each part, which state its type.
     """
     source = io.BytesIO(wkb)
 
     def geometry() -> bytes:
         head = source.read(5)
         order, (code, has_z, has_m) = _order(head), Type.of(head)
+        head = retype(head)
         dimensions, counter, number = 2 + has_z + has_m, struct.Struct(f"{order}I"), f"{order}f8"
 
         def run() -> bytes:

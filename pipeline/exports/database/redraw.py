@@ -1,16 +1,18 @@
 """A change as the geometry of a row, in its layer's own CRS and type."""
 
 import numpy as np
+import pyarrow as pa
 import shapely
 from pyproj import CRS
 from scipy.spatial import KDTree
 
 from ....tiling.antimeridian import cut_crossings
+from ....tiling.formats.wkb import from_wkb
 from ....tiling.grid import WGS84, transformer
 from ....tiling.heights import split_heights, with_heights
 from ..fitting import SAME_M
 from .changes import Change
-from .geometry import MULTI, NAMES, Type, as_multi, with_vertices
+from .geometry import MANY_PARTS, Type, as_multi, with_dimensions, with_vertices
 from .sources import Source
 
 
@@ -51,6 +53,23 @@ class Redrawer:
         """Return an addition's geometry."""
         return self._drawn(change.outline, None)
 
+    def on_grid(self, wkb: bytes) -> shapely.Geometry:
+        """Return a row's geometry in the grid's CRS."""
+        [geometry] = from_wkb(pa.chunked_array([[wkb]]))
+        return shapely.transform(geometry, self._on_grid)
+
+    def is_drawn(self, wkb: bytes, row: bytes) -> bool:
+        """Return whether a row has a geometry already, perhaps with further vertices along it."""
+        wanted, drawn = self.on_grid(wkb), self.on_grid(row)
+        gaps, _ = KDTree(shapely.get_coordinates(drawn)).query(shapely.get_coordinates(wanted))
+        return bool(gaps.max() < SAME_M and wanted.hausdorff_distance(drawn) < SAME_M)
+
+    def with_junctions_of(self, wkb: bytes, row: bytes) -> bytes:
+        """Return a line with those vertices of a row that lie on it, where others may end."""
+        drawn = self.on_grid(row)
+        junctions = [] if drawn.area else [*shapely.get_coordinates(drawn)]
+        return self.label(wkb, Change({}, junctions=junctions))[0]
+
     def _with_junction(
         self, vertices: np.ndarray, xy: np.ndarray, junction: np.ndarray, has_z: bool
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +91,8 @@ class Redrawer:
     def _drawn(self, outline: shapely.Geometry, old: bytes | None) -> list[bytes]:
         """Return a new geometry as the layer takes it, in one row unless it has no multi-part type.
 
-        Its heights are the nearest of the `old` geometry's, or those of its junctions, or else 0.
+        Its heights are the nearest of the `old` geometry's, or those of its junctions. Any others
+        that the layer has room for are NaN, and so are its measures.
         """
         xy = shapely.get_coordinates(outline)
         xyz = np.c_[self._in_layer(xy), np.full(len(xy), np.nan)]
@@ -85,15 +105,13 @@ class Redrawer:
         drawn = shapely.set_coordinates(shapely.force_3d(np.array([outline])), xyz)
         if self.is_in_degrees:
             drawn = cut_crossings(drawn)
-        drawn, heights = split_heights(drawn)
-        if any(one.has_z for one in self.source.types):
-            drawn = shapely.force_3d(with_heights(drawn, heights))
-        codes, single = {one.code for one in self.source.types}, shapely.get_dimensions(outline) + 1
-        if codes == {single} and not self.source.takes_any_type:
+        drawn, types = with_heights(*split_heights(drawn)), self.source.types
+        codes = {one.code for one in types}
+        if codes.isdisjoint(MANY_PARTS) and not self.source.takes_any_type:
             drawn = sorted(shapely.get_parts(drawn), key=shapely.area, reverse=True)
-        rows = shapely.to_wkb(drawn, flavor="iso").tolist()
-        is_multi = codes.isdisjoint(NAMES) and single + MULTI in codes
-        return [as_multi(wkb) or wkb for wkb in rows] if is_multi else rows
+        has_z, has_m = any(one.has_z for one in types), any(one.has_m for one in types)
+        rows = [with_dimensions(wkb, has_z, has_m) for wkb in shapely.to_wkb(drawn, flavor="iso")]
+        return [as_multi(wkb) or wkb for wkb in rows] if codes <= MANY_PARTS else rows
 
     def _on_grid(self, vertices: np.ndarray) -> np.ndarray:
         return _carried(vertices, self.source.crs, self.crs)

@@ -17,18 +17,16 @@ from ....tiling.grid import WGS84, project
 from ....tiling.labels.intake import Intake
 from ....tiling.labels.osm import is_osm
 from ....tiling.labels.reader import id_columns, label_batches, plain, search_bounds
-from ....tiling.stores import shapes
 from ..inputs import Inputs
 from ..values import for_gdal, to_array
 from .geometry import Type
+from .labels import Label, to_labels
 
 ROW, SHAPE = "mapmend_row", "mapmend_shape"
 """The columns that a table of rows has beside the user's: GDAL's number of each, and its WKB."""
-Name = tuple[str, str]
-"""A feature's class and id."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Source:
     """One of the user's layers.
 
@@ -42,8 +40,9 @@ class Source:
         id_columns: Those that give its labels their ids, the preferred one first.
         types: Those of its geometries.
         last_row: The highest number in `ROW`.
-        labels: By `ROW`, each label in the area.
-        geometries: Those labels', in the grid's CRS.
+        near: By `ROW`, each row in or near the area, as a job would read it now.
+        wkb: By `ROW`, the geometry of each of those as it is stored.
+        other_lines: The lines that are not in the area, in degrees.
     """
 
     layer: Layer
@@ -55,8 +54,14 @@ class Source:
     id_columns: list[str]
     types: set[Type] = field(default_factory=set)
     last_row: int = 0
-    labels: dict[int, Name] = field(default_factory=dict)
-    geometries: list[shapely.Geometry] = field(default_factory=list)
+    near: dict[int, Label] = field(default_factory=dict)
+    wkb: dict[int, bytes] = field(default_factory=dict)
+    other_lines: list[shapely.Geometry] = field(default_factory=list)
+
+    @property
+    def labels(self) -> dict[int, Label]:
+        """By `ROW`, each row in the area."""
+        return {number: label for number, label in self.near.items() if label.is_owner}
 
     def tables(self) -> Iterator[pa.Table]:
         """Yield all of its rows, some at a time, in types that GDAL writes."""
@@ -66,32 +71,26 @@ class Source:
 
 def read_sources(
     inputs: Inputs, classes: Sequence[FeatureClass]
-) -> tuple[list[Source], np.ndarray]:
-    """Return the layers that a job read, and their lines that are outside its area.
-
-    The lines are in the grid's CRS, and are those that a label may reach.
-    """
-    layers, sources, outside = inputs.label_layers(), [], list[np.ndarray]()
+) -> tuple[list[Source], list[Label]]:
+    """Return the layers that a job read, and the labels of its OpenStreetMap files."""
+    layers, sources, from_osm = inputs.label_layers(), [], list[Label]()
     with closing(Intake(inputs.crs, classes, inputs.area, inputs.id_column)) as intake:
         for path in inputs.label_files:
             for _, batch in label_batches(path, classes) if is_osm(path) else ():
-                intake.take(batch, path, "")  # its ids may have displaced a later file's
+                from_osm += to_labels(intake.take(batch, path, ""))
             for layer in layers.get(path, ()):
-                if source := _read(layer, intake, outside):
+                if source := read_source(layer, intake):
                     sources.append(source)
-    if not any(source.labels for source in sources):
+    if from_osm and not any(source.labels for source in sources):
         raise InputError(
             "The labels are OpenStreetMap's own files, which have no layers and columns to go back "
             "into. Use `--format osm`, or `gpkg`."
         )
-    labels = [geometry for source in sources for geometry in source.geometries]
-    around = search_bounds(shapely.box(*shapely.total_bounds(labels)), inputs.crs)
-    lines = np.concatenate([some[shapely.intersects(some, around)] for some in outside])
-    return sources, project(lines, WGS84, inputs.crs)
+    return sources, from_osm
 
 
-def _read(layer: Layer, intake: Intake, outside: list[np.ndarray]) -> Source | None:
-    """Return a layer as a source, unless it is empty. Add its other lines to `outside`."""
+def read_source(layer: Layer, intake: Intake) -> Source | None:
+    """Return a layer as a source, unless it is empty."""
     source = None
     for table in vectors.read_tables(layer):
         batch, wkb, rows = vectors.to_batch(table, layer), table.stored.wkb, table.stored.fids
@@ -100,14 +99,24 @@ def _read(layer: Layer, intake: Intake, outside: list[np.ndarray]) -> Source | N
             keys = id_columns(batch, intake.id_column)
             source = Source(layer, str(table.crs), *about, schema, keys)
         labels = intake.take(batch, layer.path, layer.name)
-        labels = labels[labels.is_owner]
-        source.labels |= zip(rows[labels.index].tolist(), zip(labels.kind, labels.id))
-        source.geometries += [*shapes(labels)]
-        source.types |= {Type.of(one) for one in wkb.to_pylist() if one}
+        numbers, stored = rows[labels.index].tolist(), wkb.to_pylist()
+        source.near |= zip(numbers, to_labels(labels))
+        source.wkb |= zip(numbers, (stored[place] for place in labels.index))
+        source.types |= {Type.of(one) for one in stored if one}
         source.last_row = int(rows.max(initial=source.last_row))
-        others = np.delete(batch.geometries, labels.index)
-        outside.append(others[shapely.get_dimensions(others) == 1])
+        others = np.delete(batch.geometries, labels.index[labels.is_owner])
+        source.other_lines += [*others[shapely.get_dimensions(others) == 1]]
     return source
+
+
+def lines_beyond(sources: Sequence[Source], crs: str) -> np.ndarray:
+    """Return in the grid's CRS the lines outside the area that a line in it may reach."""
+    labels = [label.geometry for source in sources for label in source.labels.values()]
+    lines = np.array([line for source in sources for line in source.other_lines], object)
+    if not labels:
+        return lines[:0]
+    around = search_bounds(shapely.box(*shapely.total_bounds(labels)), crs)
+    return project(lines[shapely.intersects(lines, around)], WGS84, crs)
 
 
 def _rows(table: Table, layer: Layer) -> pa.Table:

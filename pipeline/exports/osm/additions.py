@@ -1,39 +1,97 @@
 """What OpenStreetMap lacks, as GeoJSON: the additions, and the squares where to begin."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import shapely
 
 from ....core.classes import FeatureClass
 from ....core.status import Status
 from ....tiling.grid import WGS84, project
-from ..finished import Feature, FinishedMap
-from ..fitting import additions, is_missing
+from ..accepted import additions, is_missing
+from ..finished import Feature, FinishedMap, geometries
+from ..fitting import carried_back, joined, trimmed
 from ..geojson import write_collection
+from ..inputs import Inputs
 from ..squares import Squares
+from .document import DECIMALS, Tags
 
+REACH_M = 10
+"""JOSM takes a loose end that is this near a way for one that should be connected."""
+DUPLICATE = 0.5
+"""An addition of which the labels cover a larger share would map the same thing twice."""
 SQUARE_M = 500
 """The side of the squares in `missing.geojson`."""
+log = logging.getLogger("mapmend")
 
 
-def editor(finished: FinishedMap, folder: Path) -> list[Path]:
+class Joined(NamedTuple):
+    """A label that additions end on, with its geometry and those points in the grid's CRS."""
+
+    feature_class: FeatureClass
+    id: str
+    line: shapely.Geometry
+    junctions: list[np.ndarray]
+
+
+def editor(finished: FinishedMap, folder: Path, inputs: Inputs) -> list[Path]:
     """Write `additions.geojson`. JOSM makes a tag of every property, so there are no others."""
-    tagged = (
-        feature | {"properties": osm_tags(feature_class, feature)}
-        for feature_class in finished.classes
-        for feature in additions(finished, feature_class)
-    )
-    path = folder / "additions.geojson"
-    write_collection(path, tagged, finished.notes)
+    path, features = folder / "additions.geojson", []
+    for shape, tags in fitted_additions(finished, inputs)[0]:
+        rounded = shapely.orient_polygons(shapely.transform(shape, lambda xy: xy.round(DECIMALS)))
+        features.append(
+            {"type": "Feature", "properties": tags, "geometry": rounded.__geo_interface__}
+        )
+    write_collection(path, features, finished.notes)
     return [path]
 
 
-def osm_tags(feature_class: FeatureClass, addition: Feature) -> dict[str, str]:
-    """Return an addition's tags: its class's, and a `source`."""
-    properties = addition["properties"]
-    imagery = " ".join(filter(None, ("imagery", properties["scene"], properties["imagery_date"])))
-    return dict([feature_class.tag], source=f"mapmend; {imagery}")
+def fitted_additions(
+    finished: FinishedMap, inputs: Inputs
+) -> tuple[list[tuple[shapely.Geometry, Tags]], list[Joined]]:
+    """Return the additions in degrees with their tags, and the labels that they join.
+
+    They are fitted to the labels as given, since no file for an editor moves or deletes those.
+    """
+    new, met = list[tuple[shapely.Geometry, Tags]](), list[Joined]()
+    for feature_class in finished.classes:
+        if features := [*additions(finished, feature_class)]:
+            shapes, labels = _fitted(feature_class, geometries(features, inputs.crs), inputs)
+            for feature, shape in zip(features, project(shapes, inputs.crs, WGS84)):
+                if shape:
+                    source = _source(finished.for_the_public(feature["properties"]))
+                    new.append((shape, dict([feature_class.tag], source=source)))
+            met += labels
+    return new, met
+
+
+def _fitted(
+    feature_class: FeatureClass, shapes: np.ndarray, inputs: Inputs
+) -> tuple[np.ndarray, list[Joined]]:
+    """Return a class's additions in the labels' frame, or None for each, and what they join."""
+    labels = inputs.given(feature_class)
+    if not inputs.trusts_map:
+        shapes = carried_back(shapes, labels, inputs.offsets)
+    if feature_class.is_polygon:
+        shapes, fits = trimmed(feature_class, shapes, labels, DUPLICATE)
+        if not fits.all():
+            words = "%d added %s(s) lie on one that is still mapped, and are left out."
+            log.info(words, (~fits).sum(), feature_class.name)
+        return np.where(fits, shapes, np.array(None)), []
+    shapes, junctions = joined(shapes, labels, REACH_M)
+    return shapes, [
+        Joined(feature_class, labels.id[number], labels.geometry[number], points)
+        for number, points in junctions.items()
+    ]
+
+
+def _source(properties: dict[str, Any]) -> str:
+    """Return an addition's `source` tag."""
+    imagery = "imagery", properties["scene"], properties["imagery_date"]
+    return f"mapmend; {' '.join(filter(None, imagery))}"
 
 
 def grid(finished: FinishedMap, folder: Path) -> list[Path]:

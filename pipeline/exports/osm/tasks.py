@@ -32,6 +32,8 @@ own quotes it, and without `osmIdProperty` one object's tasks would replace each
 SITE = "https://www.openstreetmap.org"
 RECORD_SEPARATOR = b"\x1e"
 """Starts each line of a GeoJSON text sequence (RFC 8142)."""
+TYPE_COLUMNS = "osm_type", "element_type", "element"
+"""Those in which programs say whether an `osm_id` is a way's or a relation's."""
 NOT_IN_A_TASK = "id", "replaces", "tags"
 SHOWN_AS = {
     Proposal.EXTENDED: "larger than it is mapped",
@@ -65,15 +67,16 @@ def _tasks(finished: FinishedMap) -> Iterator[dict[str, Any]]:
     """
     layers = [layer for layer in (CHANGES, RESHAPES) if layer in finished.layers]
     nouns = {feature_class.name: feature_class.noun for feature_class in finished.classes}
+    lists_routine = finished.takes_routine or Status.MOVED in finished.statuses
     for feature in chain.from_iterable(chain.from_iterable(map(finished.reviewed, layers))):
         properties = feature["properties"]
         is_routine = properties.get("routine", properties.get("status") == Status.MOVED)
         if (
             properties.get("status") != Status.ADDED
-            and (finished.lists_routine or not is_routine)
+            and (lists_routine or not is_routine)
             and properties.get("review") != Decision.REJECTED
         ):
-            words = _task(properties, nouns[properties["class"]])
+            words = _task(finished.for_the_public(properties), nouns[properties["class"]])
             task = feature | {"properties": words | finished.notes}
             yield {"type": "FeatureCollection", "features": [task]}
 
@@ -81,7 +84,7 @@ def _tasks(finished: FinishedMap) -> Iterator[dict[str, Any]]:
 def osm_object(name: str, columns: dict[str, Any]) -> str | None:
     """Return the OpenStreetMap object that a label is, like `way/1`, or None.
 
-    A bare `osm_id` is a way, unless its sign or another column says otherwise.
+    A way and a relation may share a number, so a bare `osm_id` tells neither.
 
     Args:
         name: The label's id.
@@ -94,9 +97,11 @@ def osm_object(name: str, columns: dict[str, Any]) -> str | None:
     number = re.fullmatch(r"(-?)(\d+)(\.0)?", tags.get("osm_way_id") or tags.get("osm_id", ""))
     if not number:
         return None
-    by_gdal = "osm_way_id" in columns and "osm_way_id" not in tags
-    relation = number[1] or by_gdal or tags.get("osm_type", "").startswith("r")
-    return f"{'relation' if relation else 'way'}/{number[2]}"
+    stated = next((tags[name][:1] for name in TYPE_COLUMNS if tags.get(name)), "")
+    is_gdals = "osm_way_id" in map(str.lower, columns)  # its `osm_id` holds relations alone
+    if tags.get("osm_way_id") or (stated == "w" and not number[1]):
+        return f"way/{number[2]}"
+    return f"relation/{number[2]}" if number[1] or is_gdals or stated == "r" else None
 
 
 def _task(properties: dict[str, Any], noun: str) -> dict[str, Any]:

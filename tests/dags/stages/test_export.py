@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import geopandas as gpd
 import pandas as pd
@@ -12,12 +13,14 @@ from mapmend.cli.options import FORMATS
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, run, status
-from mapmend.dags.workflow import Run
+from mapmend.dags.workflow import Result, Run
+from mapmend.pipeline.exports.apply.applying import ApplyOptions
 from mapmend.pipeline.exports.formats import ExportOptions
 from mapmend.pipeline.review import record
 from mapmend.tiling.labels.reader import read_labels
 from mapmend.tiling.stores import join
 
+from county import execute, read
 from support import GRID, MARKUP, mapmend, read_map, read_metrics, same_map
 
 
@@ -37,7 +40,8 @@ def tasks(folder):
 
 
 def test_every_format_holds_the_same_features(folder):
-    mapmend("export", folder, "--routine", *(f"--format={name}" for name in FORMATS.choices))
+    formats = (f"--format={name}" for name in FORMATS.choices)
+    mapmend("export", folder, "--routine", "--unreviewed", *formats)
     exports, expected = folder / "exports", whole_map(folder)
     layers = "buildings", "roads"
     for frames in (
@@ -75,7 +79,11 @@ def test_every_format_holds_the_same_features(folder):
         *expected.query("status in ('moved', 'unseen')").index
     }
     assert len({task["externalId"] for task in asked}) == len(asked)
-    assert all("/way/" in task["osm_url"] and task["labels_date"] for task in asked)
+    assert all("osm_url" not in task and task["labels_date"] for task in asked)  # a bare `osm_id`
+    scene = expected.scene.dropna().iloc[0]
+    assert "name" not in tiled and tiled.scene.isna().all()
+    for name in "additions.osm", "additions.geojson", "maproulette.geojson":
+        assert scene not in (exports / name).read_text()
     squares = gpd.read_file(exports / "missing.geojson").to_crs(5070)
     houses = added[added.area > 0]
     for square, missing in zip(squares.geometry, squares.missing):
@@ -136,7 +144,7 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
         n: d for (_, d), n in chosen.items() if n not in gone
     }
     assert read_metrics(folder)["review"] == {"accepted": 2, "rejected": 2, "left_out": 2}
-    assert len(gpd.read_file(folder / "exports/additions.geojson")) == sum(after.status == "added")
+    assert len(gpd.read_file(folder / "exports/additions.geojson")) == 1
     asked = {task["label"] for task in tasks(folder)}
     assert chosen["unseen", "accepted"] in asked and chosen["unseen", "rejected"] not in asked
     for paths in (
@@ -159,6 +167,48 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
     given = gpd.read_file(town.damaged).to_crs(5070).set_index("id")
     assert left.hausdorff_distance(given.loc[left.index]).max() < 0.01
     assert status(folder)["finished"] and len(left) == sum(given.area > 0) - 1
+
+
+def test_accepted_changes_go_home_from_the_review_as_it_is_now(folder, hostile, tmp_path):
+    source, plan = hostile.parent / "labels.gpkg", folder / "plan.json"
+    labels = shutil.copy2(source, tmp_path / "labels.gpkg")
+    plan.write_text(plan.read_text().replace(json.dumps(str(source)), f'"{labels}"'))
+    execute(labels, "PRAGMA user_version = 10301")  # as when a GIS opens it
+    before = read(labels)
+    said = mapmend("export", folder, "--format", "edits-gpkg").stdout
+    assert "undecided" in said and not read(folder / "exports/edits.gpkg")
+    changes = json.loads((folder / "changes.geojson").read_text())["features"]
+    houses = [one for one in changes if one["properties"]["class"] == "building"]
+    added = next(one for one in houses if one["properties"]["status"] == "added")
+    gone, edited, *_ = (one for one in houses if one["properties"]["status"] == "unseen")
+    for feature in added, gone, edited:
+        name = {key: feature["properties"][key] for key in ("class", "status", "id")}
+        entry = name | {"decision": "accepted", "geometry": feature["geometry"]}
+        record(folder / "review.jsonl", entry)
+    execute(labels, "UPDATE labels SET height = 9 WHERE id = ?", edited["properties"]["id"])
+    theirs = [row for row in read(labels) if row["id"] != gone["properties"]["id"]]
+    commands.apply(folder, labels, options=ApplyOptions(dry_run=True))
+    assert len(read(labels)) == len(before)
+    said = mapmend("apply", folder, labels).stdout
+    assert f"Left the building {edited['properties']['id']}: " in said and "undecided" in said
+    *others, new = read(labels)
+    assert others == theirs and new["number"] == len(before) + 1 and new["height"] is None
+    after = labels.read_bytes()
+    commands.apply(folder, labels)
+    assert labels.read_bytes() == after
+    with pytest.raises(InputError, match="is not a GeoPackage"):
+        commands.apply(folder, folder / "buildings.geojson")
+
+
+def test_only_the_catalogues_scenes_are_public(copy):
+    run = Run.open(RunFolder(copy))
+    [own] = run.plan.scenes
+    remote = replace(own, path="https://127.0.0.1/own.tif", name="own", digest=None)
+    naip = replace(remote, path="https://127.0.0.1/m_1.tif", name="m_1")
+    result, job = Result(run.rounds()[-1]), run.plan.job.replace(imagery=[remote.path, "naip"])
+    assert not result.finished_map().public_scenes
+    result.export.plan = run.plan.replace(job=job, scenes=(own, remote, naip))
+    assert result.finished_map().public_scenes == {"m_1"}
 
 
 def test_labels_are_read_again_only_while_they_have_the_same_bytes(copy, town, tmp_path):

@@ -27,6 +27,8 @@ def test_a_filter_alone_asks_for_geojson_of_the_layers_that_the_job_has(unmended
         (ExportOptions(["pmtiles"], "EPSG:26911"), "Use `--crs` with gpkg, parquet or qgis."),
         (ExportOptions(["editor"]), "this job mended none"),
         (ExportOptions(["gpkg"], annotate=True), "is for `--format` mended-gpkg, "),
+        (ExportOptions(["gpkg"], columns=["a"]), "is for `--format` pmtiles."),
+        (ExportOptions(["gpkg"], credit="A"), "is for `--format` pmtiles, osm, "),
         (ExportOptions(["gpkg"], "nonsense"), "not the CRS of a map"),
     ],
 )

@@ -1,6 +1,9 @@
 """The map and its edits in the user's own schema."""
 
 import logging
+import shutil
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import chain
 
 import geopandas as gpd
@@ -10,6 +13,7 @@ import pyogrio
 import pytest
 import shapely
 from shapely import LineString, box
+from shapely.affinity import translate
 
 from mapmend.core.classes import BUILDING, ROAD
 from mapmend.core.errors import InputError
@@ -17,9 +21,21 @@ from mapmend.pipeline.exports.database.geometry import Type, with_vertices
 from mapmend.pipeline.exports.finished import geometries
 from mapmend.tiling.grid import project
 
-from county import CRS, HALVES, HOUSES, LANES, NEW_HOUSE, STREETS, county, on_grid, read, write
+from county import (
+    CRS,
+    HALVES,
+    HOUSES,
+    LANES,
+    NEW_HOUSE,
+    STREETS,
+    county,
+    execute,
+    on_grid,
+    read,
+    write,
+)
 from geodata import MORE_CLASSES, PARKING, save
-from mended import Mended, on_imagery
+from mended import OWN_MOVE, SHIFT, Mended, on_imagery
 from support import GRID
 
 SUFFIXES = pytest.mark.parametrize("suffix", [".gpkg", ".gdb"])
@@ -48,7 +64,7 @@ def is_at(row, geometry, crs=CRS):
 @SUFFIXES
 def test_the_mended_file_has_the_users_schema_and_every_row_that_did_not_change(tmp_path, suffix):
     path, mended = county(tmp_path, suffix)
-    out = mended.export(f"mended-{suffix[1:]}")
+    out = mended.export_all(f"mended-{suffix[1:]}")
     assert pyogrio.list_layers(out).tolist() == pyogrio.list_layers(path).tolist()
     assert all(schema(out, layer) == schema(path, layer) for layer in ("Footprints", "Streets"))
     before, after = ({row["ID"]: row for row in read(one, "Footprints")} for one in (path, out))
@@ -72,7 +88,7 @@ def test_the_mended_file_has_the_users_schema_and_every_row_that_did_not_change(
 @SUFFIXES
 def test_lines_that_met_still_meet_and_new_ones_end_on_vertices(tmp_path, suffix):
     path, mended = county(tmp_path, suffix)
-    stays, moves, beyond, *lanes = read(mended.export(f"mended-{suffix[1:]}"), "Streets")
+    stays, moves, beyond, *lanes = read(mended.export_all(f"mended-{suffix[1:]}"), "Streets")
     given = read(path, "Streets")
     assert beyond == given[2] and vertices(stays) > vertices(given[0])
     for first, second in (stays, moves), (moves, beyond), (stays, lanes[0]), (moves, lanes[1]):
@@ -84,7 +100,7 @@ def test_lines_that_met_still_meet_and_new_ones_end_on_vertices(tmp_path, suffix
 @SUFFIXES
 def test_the_edits_are_the_difference_between_the_two_files(tmp_path, suffix):
     path, mended = county(tmp_path, suffix)
-    out, edits = (mended.export(f"{name}-{suffix[1:]}") for name in ("mended", "edits"))
+    out, edits = (mended.export_all(f"{name}-{suffix[1:]}") for name in ("mended", "edits"))
     for layer in "Footprints", "Streets":
         rows = {row["number"]: row for row in read(path, layer)}
         for row in read(edits, layer):
@@ -99,12 +115,12 @@ def test_moved_lines_are_the_maps_own(tmp_path):
     path = write(tmp_path / "roads.gpkg", "roads", [STREETS["Moves"]], "LineString", {"n": [1]})
     mended = Mended(tmp_path, [path])
     [line] = geometries([*chain(*mended.finished.batches("roads"))], GRID.crs)
-    assert is_at(read(mended.export("mended-gpkg"))[0], line)
+    assert is_at(read(mended.export_all("mended-gpkg"))[0], line)
 
 
 def test_additions_alone_are_fitted_to_rows_that_stay(tmp_path):
     path, mended = county(tmp_path)
-    out = mended.export("mended-gpkg", statuses=["added"], annotate=True)
+    out = mended.export_all("mended-gpkg", statuses=["added"], annotate=True)
     *houses, new = read(out, "Footprints")
     assert [row["wkb"] for row in houses] == [row["wkb"] for row in read(path, "Footprints")]
     assert is_at(new, box(180, 20, 190, 30)) and new["mapmend_confidence"] == 0.9
@@ -112,13 +128,93 @@ def test_additions_alone_are_fitted_to_rows_that_stay(tmp_path):
     assert statuses == ["kept", "moved", "moved", "unseen", "moved", None, None, "added"]
     _, moves, _, _, lane = read(out, "Streets")
     assert moves["wkb"] == read(path, "Streets")[1]["wkb"] and vertices(moves) & vertices(lane)
-    unsure = read(mended.export("edits-gpkg", min_confidence=0.95), "Streets")
+    unsure = read(mended.export_all("edits-gpkg", min_confidence=0.95), "Streets")
     assert [row["mapmend_edit"] for row in unsure] == ["update"]
+
+
+def test_undecided_changes_and_routine_moves_are_no_edits_and_are_counted(tmp_path, messages):
+    path, mended = county(tmp_path, misplaced=["attached"])
+    edits = mended.export("edits-gpkg")
+    assert [(row["ID"], row["mapmend_edit"]) for row in read(edits, "Footprints")] == [
+        ("gone", "delete")
+    ]
+    assert not read(edits, "Streets")
+    assert "leave out 5 undecided change(s): 3 added, 1 misplaced, 1 reshaped" in messages.text
+    out = mended.export("mended-gpkg")
+    assert read(out, "Streets") == read(path, "Streets")
+    assert read(out, "Footprints") == [r for r in read(path, "Footprints") if r["ID"] != "gone"]
+
+
+def test_unreviewed_deletes_nothing_and_takes_outlines_only_as_the_map_does(tmp_path, messages):
+    _, mended = county(tmp_path)
+    mended.decide("unseen", decision=None)
+    mended.finished = replace(mended.finished, takes_reshapes=False)
+    edits = read(mended.export("edits-gpkg", unreviewed=True), "Footprints")
+    assert [row["mapmend_edit"] for row in edits] == ["insert"]
+    assert "takes 3 undecided" in messages.text and "1 unseen, 1 reshaped" in messages.text
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_accepted_changes_lie_in_the_frame_of_the_rows_that_stay(tmp_path, moves):
+    halves = shapely.transform(HALVES, lambda xy: xy - SHIFT)
+    outlines = {"pair": HALVES if moves else halves}
+    path, mended = county(tmp_path, misplaced=["attached"], moves=moves, outlines=outlines)
+    before = {row["ID"]: row for row in read(path, "Footprints")}
+    out = mended.accept_all().export("mended-gpkg")
+    after = {row["ID"]: row for row in read(out, "Footprints")}
+    assert after["moved"] == before["moved"] and after["kept"] == before["kept"]
+    assert is_at(after["attached"], translate(HOUSES["attached"], *OWN_MOVE * moves))
+    half, new = (row for name, row in after.items() if name not in before)
+    assert is_at(after["pair"], halves.geoms[0]) and is_at(half, halves.geoms[1])
+    assert is_at(new, box(180, 20, 190, 30))
+    corner = shapely.Point(120, 20)
+    assert shapely.multipoints(on_grid(after["pair"]).exterior.coords).distance(corner) < 1e-6
+
+
+@pytest.mark.parametrize("decision", [None, "rejected", "accepted"])
+def test_routine_takes_a_move_of_its_own_only_once_that_is_accepted(tmp_path, decision):
+    _, mended = county(tmp_path, misplaced=["attached"])
+    mended.decide("misplaced", decision=decision)
+    rows = {r["ID"]: r for r in read(mended.export("mended-gpkg", routine=True), "Footprints")}
+    step = SHIFT + OWN_MOVE * (decision == "accepted")
+    assert is_at(rows["attached"], translate(HOUSES["attached"], *step))
+    assert is_at(rows["pair"], on_imagery(HOUSES["pair"]))
+
+
+def test_an_insert_has_no_height_where_none_is_known(tmp_path):
+    house = shapely.force_3d(project(HOUSES["kept"], GRID.crs, CRS), 150)
+    wkb, columns = [shapely.to_wkb(house, flavor="iso")], {"height": [7.5], "floors": [2]}
+    path = write(tmp_path / "a.gpkg", "buildings", wkb, "Polygon Z", columns)
+    mended = Mended(tmp_path, [path], added={BUILDING: [NEW_HOUSE]}).accept_all()
+    mended.apply(target := shutil.copy(path, tmp_path / "b.gpkg"))
+    for file in mended.export("mended-gpkg"), target, mended.export("mended-gdb"):
+        _, new = read(file)
+        heights = shapely.get_coordinates(shapely.from_wkb(new["wkb"]), include_z=True)[:, 2]
+        assert new["height"] is new["floors"] is None and Type.of(new["wkb"]).has_z
+        assert np.isnan(heights).all() or file.suffix == ".gdb"
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_refused"),
+    [
+        ("PRAGMA user_version = 10400", False),
+        ("UPDATE gpkg_contents SET last_change = '2031-01-01T00:00:00.000Z'", False),
+        ("UPDATE Footprints SET floors = 9 WHERE ID = 'outside'", False),
+        ("UPDATE Footprints SET floors = 9 WHERE ID = 'kept'", True),
+        ("DELETE FROM Footprints WHERE ID = 'kept'", True),
+    ],
+)
+def test_only_a_change_to_a_feature_of_the_area_stops_the_export(tmp_path, statement, is_refused):
+    path, mended = county(tmp_path)
+    before = read(mended.export_all("edits-gpkg"), "Footprints")
+    execute(path, statement)
+    with pytest.raises(InputError, match="kept is not as") if is_refused else nullcontext():
+        assert read(mended.export_all("edits-gpkg"), "Footprints") == before
 
 
 def test_a_map_that_left_its_moves_updates_nothing(tmp_path):
     _, mended = county(tmp_path, moves=False, outlines=None, added=None)
-    edits = mended.export("edits-gpkg")
+    edits = mended.export_all("edits-gpkg")
     assert [row["mapmend_edit"] for row in read(edits, "Footprints")] == ["delete"]
     assert not read(edits, "Streets")
 
@@ -133,7 +229,7 @@ def test_heights_measures_and_curves_survive_a_move(tmp_path, suffix):
     arc = b"\1\x08\0\0\0" + LineString([(x, y + 50), (x + 9, y + 50), (x, y + 50)]).wkb[5:]
     write(path, "buildings", [b"\1\x0a\0\0\0\1\0\0\0" + arc], "Unknown", {"n": [1]})
     lane = on_imagery(LineString([(70, 100), (70, 200)]))
-    out = Mended(tmp_path, [path], added={ROAD: [lane]}).export(f"mended-{suffix[1:]}")
+    out = Mended(tmp_path, [path], added={ROAD: [lane]}).export_all(f"mended-{suffix[1:]}")
     road, new = (shapely.from_wkb(row["wkb"]) for row in read(out, "roads"))
     xyzm = shapely.get_coordinates(road, include_z=True, include_m=True)
     assert np.allclose(xyzm[:, 2:], [[10, 0], [15, 50], [30, 200]], atol=0.01)
@@ -151,7 +247,7 @@ def test_several_files_of_one_name_keep_their_rows_and_share_no_key(tmp_path, me
         shapes = [box(x, 20, x + 9, 30), box(x, 50, x + 9, 60) | box(x, 70, x + 9, 80)]
         paths.append(save(tmp_path / name / "buildings.shp", shapes, PIN=keys))
     new = [box(400, 20, 410, 30), box(50, 20, 60, 30)]
-    out = Mended(tmp_path, paths, added={BUILDING: new}, id_column="pin").export("mended-gpkg")
+    out = Mended(tmp_path, paths, added={BUILDING: new}, id_column="pin").export_all("mended-gpkg")
     layers = {name: [row["PIN"] for row in read(out, name)] for name, _ in pyogrio.list_layers(out)}
     assert layers == {"buildings": ["007", "009", "013"], "buildings_2": ["008", "012", "014"]}
     assert pyogrio.list_layers(out)[0, 1] == "MultiPolygon"
@@ -160,7 +256,7 @@ def test_several_files_of_one_name_keep_their_rows_and_share_no_key(tmp_path, me
 
 def test_a_key_that_repeats_gives_way_to_the_row_number(tmp_path, messages):
     path = save(tmp_path / "a.shp", [HOUSES["kept"], HOUSES["moved"]], id=[5, 5])
-    edits = read(Mended(tmp_path, [path], kept=["5"]).export("edits-gpkg"))
+    edits = read(Mended(tmp_path, [path], kept=["5"]).export_all("edits-gpkg"))
     assert [(row["mapmend_row"], row["mapmend_edit"]) for row in edits] == [(1, "update")]
     assert "id repeats or is empty" in messages.text and "by row number" in messages.text
 
@@ -170,7 +266,7 @@ def test_inserts_get_no_invented_osm_id_and_a_required_column_is_named(tmp_path,
         pa.field("owner", pa.string(), False), [["x"]]
     )
     path = write(tmp_path / "a.gpkg", "buildings", [HOUSES["kept"]], "Polygon", columns)
-    _, new = read(Mended(tmp_path, [path], added={BUILDING: [NEW_HOUSE]}).export("mended-gpkg"))
+    _, new = read(Mended(tmp_path, [path], added={BUILDING: [NEW_HOUSE]}).export_all("mended-gpkg"))
     assert new["osm_id"] is None and "have no value for osm_id, owner" in messages.text
 
 
@@ -181,10 +277,10 @@ def test_one_layer_of_everything_takes_each_class_with_its_tag(tmp_path, name):
     path = save(tmp_path / name, shapes, **columns)
     added = {PARKING: [box(200, 300, 290, 350)]}
     mended = Mended(tmp_path, [path], added=added, classes=MORE_CLASSES)
-    rows = gpd.read_file(mended.export("mended-gpkg"))
+    rows = gpd.read_file(mended.export_all("mended-gpkg"))
     assert [*rows.amenity.fillna("")] == ["", "", "parking", "bench", "parking"]
     assert '"b"' in str(read(mended.exports / "mended.gpkg")[0]["names"])
-    out = mended.export("mended-gdb")
+    out = mended.export_all("mended-gdb")
     counts = {layer: len(read(out, layer)) for layer, _ in pyogrio.list_layers(out)}
     assert counts == {"map_lines": 1, "map_points": 1, "map_polygons": 3}
 
@@ -192,9 +288,9 @@ def test_one_layer_of_everything_takes_each_class_with_its_tag(tmp_path, name):
 def test_a_file_that_gives_other_labels_is_refused_and_the_last_export_stays(tmp_path):
     path = save(tmp_path / "a.gpkg", [HOUSES["kept"]])
     mended = Mended(tmp_path, [path])
-    before = read(out := mended.export("mended-gdb"))
-    assert read(mended.export("mended-gdb")) == before
+    before = read(out := mended.export_all("mended-gdb"))
+    assert read(mended.export_all("mended-gdb")) == before
     save(path, [HOUSES["moved"]])
     with pytest.raises(InputError, match="is not as the job read it"):
-        mended.export("mended-gdb")
+        mended.export_all("mended-gdb")
     assert read(out) == before and [*out.parent.iterdir()] == [out]
