@@ -1,6 +1,8 @@
 """Fitting additions to labels that do not lie quite where the mended map has them."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
@@ -18,8 +20,11 @@ SAME_M = 0.01
 """Points this near each other are one, as the map's degrees are rounded."""
 NUDGE_M = 1.5
 """An end this near a line is moved onto it, and a junction this near a vertex onto that."""
+DUPLICATE = 0.5
+"""An addition of which the labels cover a larger share would map the same thing twice."""
 Junctions = dict[int, list[np.ndarray]]
 """By the number of a line, the (x, y) of each point where an addition ends on it."""
+log = logging.getLogger("mapmend")
 
 
 def carried_back(geometries: np.ndarray, labels: LabelFrame, offsets: OffsetField) -> np.ndarray:
@@ -38,11 +43,11 @@ def carried_back(geometries: np.ndarray, labels: LabelFrame, offsets: OffsetFiel
 
 
 def trimmed(
-    feature_class: FeatureClass, polygons: np.ndarray, labels: LabelFrame, most: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return added polygons less what the labels and earlier ones cover, and whether each fits.
+    feature_class: FeatureClass, polygons: np.ndarray, names: Sequence[str], labels: LabelFrame
+) -> np.ndarray:
+    """Return added polygons less what the labels and earlier ones cover.
 
-    One of which those cover more than the share `most` does not fit, and is left as it is.
+    One of which those cover more than `DUPLICATE` becomes None, and is logged by its id in `names`.
     """
     polygons, fits = polygons.copy(), np.ones(len(polygons), bool)
     mapped, added = shapely.STRtree(shapes(labels[labels.visible])), shapely.STRtree(polygons)
@@ -50,10 +55,12 @@ def trimmed(
         near, others = (np.sort(t.query(polygon, "dwithin", GAP_M / 2)) for t in (mapped, added))
         cover = np.r_[mapped.geometries[near], polygons[others[(others < index) & fits[others]]]]
         rest, covered = unmapped_part(polygon, cover, feature_class.scale)
-        fits[index] = covered <= most and rest.area > 0
-        if fits[index]:
-            polygons[index] = rest
-    return polygons, fits
+        fits[index] = covered <= DUPLICATE and rest.area > 0
+        polygons[index] = rest if fits[index] else None
+        if not fits[index]:
+            words = "Left out the added %s %s: it lies on one that is still mapped."
+            log.info(words, feature_class.name, names[index])
+    return polygons
 
 
 def joined(lines: np.ndarray, labels: LabelFrame, reach_m: float) -> tuple[np.ndarray, Junctions]:

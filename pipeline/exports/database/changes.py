@@ -20,7 +20,6 @@ from ....core.classes import FeatureClass
 from ....core.status import Status
 from ....tiling.schema import LabelFrame
 from ....tiling.stores import shapes
-from ...changes.unmapped import SLIVER
 from ...mend.joining import SNAP_M
 from ...mend.moving import move
 from ...review import MISPLACED, RESHAPED, Decision
@@ -120,7 +119,8 @@ class ClassChanges:
         """Return some additions trimmed or joined to the labels, which gain their junctions."""
         outlines, placed = np.array([one.outline for one in added], object), self._placed
         if self.feature_class.is_polygon:
-            outlines, _ = trimmed(self.feature_class, outlines, placed, SLIVER)
+            names = [one.properties["id"] for one in added]
+            outlines = trimmed(self.feature_class, outlines, names, placed)
         elif added:
             outlines, junctions = joined(outlines, placed, SNAP_M)
             for number, points in junctions.items():

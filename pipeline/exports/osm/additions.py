@@ -1,6 +1,5 @@
 """What OpenStreetMap lacks, as GeoJSON: the additions, and the squares where to begin."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,11 +20,8 @@ from .document import DECIMALS, Tags
 
 REACH_M = 10
 """JOSM takes a loose end that is this near a way for one that should be connected."""
-DUPLICATE = 0.5
-"""An addition of which the labels cover a larger share would map the same thing twice."""
 SQUARE_M = 500
 """The side of the squares in `missing.geojson`."""
-log = logging.getLogger("mapmend")
 
 
 class Joined(NamedTuple):
@@ -59,7 +55,7 @@ def fitted_additions(
     new, met = list[tuple[shapely.Geometry, Tags]](), list[Joined]()
     for feature_class in finished.classes:
         if features := [*additions(finished, feature_class)]:
-            shapes, labels = _fitted(feature_class, geometries(features, inputs.crs), inputs)
+            shapes, labels = _fitted(feature_class, features, inputs)
             for feature, shape in zip(features, project(shapes, inputs.crs, WGS84)):
                 if shape:
                     source = _source(finished.for_the_public(feature["properties"]))
@@ -69,18 +65,15 @@ def fitted_additions(
 
 
 def _fitted(
-    feature_class: FeatureClass, shapes: np.ndarray, inputs: Inputs
+    feature_class: FeatureClass, features: list[Feature], inputs: Inputs
 ) -> tuple[np.ndarray, list[Joined]]:
     """Return a class's additions in the labels' frame, or None for each, and what they join."""
-    labels = inputs.given(feature_class)
+    labels, shapes = inputs.given(feature_class), geometries(features, inputs.crs)
     if not inputs.trusts_map:
         shapes = carried_back(shapes, labels, inputs.offsets)
     if feature_class.is_polygon:
-        shapes, fits = trimmed(feature_class, shapes, labels, DUPLICATE)
-        if not fits.all():
-            words = "%d added %s(s) lie on one that is still mapped, and are left out."
-            log.info(words, (~fits).sum(), feature_class.name)
-        return np.where(fits, shapes, np.array(None)), []
+        names = [feature["properties"]["id"] for feature in features]
+        return trimmed(feature_class, shapes, names, labels), []
     shapes, junctions = joined(shapes, labels, REACH_M)
     return shapes, [
         Joined(feature_class, labels.id[number], labels.geometry[number], points)

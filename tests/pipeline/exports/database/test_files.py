@@ -181,6 +181,15 @@ def test_routine_takes_a_move_of_its_own_only_once_that_is_accepted(tmp_path, de
     assert is_at(rows["pair"], on_imagery(HOUSES["pair"]))
 
 
+def test_an_addition_waits_for_a_misplaced_row_that_lies_in_its_place(tmp_path, messages):
+    shed = box(50, 20, 60, 25)
+    _, mended = county(tmp_path, misplaced=["moved"], added={BUILDING: [on_imagery(shed)]}, gone=[])
+    assert not read(mended.decide("added").export("edits-gpkg"), "Footprints")
+    assert "lies on one that is still mapped" in messages.text
+    _, new = read(mended.decide("misplaced").export("edits-gpkg"), "Footprints")
+    assert on_grid(new).hausdorff_distance(shed) < 0.1
+
+
 def test_an_insert_has_no_height_where_none_is_known(tmp_path):
     house = shapely.force_3d(project(HOUSES["kept"], GRID.crs, CRS), 150)
     wkb, columns = [shapely.to_wkb(house, flavor="iso")], {"height": [7.5], "floors": [2]}
