@@ -41,6 +41,7 @@ class RunFolder:
         self.review_backup = self.root / "review.backup.jsonl"
         self.outputs = self.root / "outputs.json"
         self.edited = self.root / "edited"
+        self.applied = self.root / "applied.jsonl"
         self.exports = self.root / "exports"
         self.best_job = self.root / "search.toml"
         self.proxy = self.root / "proxy"

@@ -13,10 +13,14 @@ from typing import Any
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder, logging_to
+from ..pipeline.exports.apply.applying import ApplyOptions, apply_edits
+from ..pipeline.exports.apply.geopackage import GeoPackage
+from ..pipeline.exports.apply.ledger import Ledger
 from ..pipeline.exports.formats import ExportOptions
 from ..pipeline.metrics import Metrics
 from ..tiling.services.web import Services
 from . import driver, healing
+from .audit import audit
 from .executor.cluster import Cluster
 from .executor.mpi import launched_ranks, world
 from .executor.stage import Progress
@@ -147,12 +151,31 @@ def export(
     options = options or ExportOptions()
     with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
         options.check(mends=bool(run.plan.job.rounds))
-        last = driver.heal(run, cluster).rounds()[-1]
-        finished = last if last.stop_reason else last.previous
-        if not finished:
-            command = "mend" if last.train.is_finished else "train"
-            raise InputError(f"There is no map yet. Run `mapmend {command} {out}` first.")
+        finished = _last_finished(run, cluster)
         _export(finished, cluster, options)
+
+
+def apply(
+    out: str | Path,
+    target: str | Path,
+    progress: Progress = silent,
+    options: ApplyOptions | None = None,
+    **settings: Any,
+) -> None:
+    """Make the accepted edits of the run in `out` in the GeoPackage `target`."""
+    database = GeoPackage(Path(target).expanduser())
+    with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
+        if not run.plan.job.rounds:
+            raise InputError(
+                "This job mended no labels, so it has no edits. Use `mapmend run` with `--labels` "
+                "and at least one round."
+            )
+        require_whole_review(run.folder)
+        driver.export(result := Result(_last_finished(run, cluster)), cluster)
+        audit(result)
+        ledger = Ledger(run.folder.applied, run.labels.key.lineage)
+        inputs = result.export.inputs()
+        apply_edits(result.finished_map(), inputs, database, ledger, options or ApplyOptions())
 
 
 def search(
@@ -277,6 +300,15 @@ def _export(last: Round, cluster: Cluster, options: ExportOptions) -> Metrics:
     if stale := Outputs(last.run.folder).stale_exports(edition):
         log.warning("Stale until `export --format` renews them: %s.", ", ".join(stale))
     return metrics
+
+
+def _last_finished(run: Run, cluster: Cluster) -> Round:
+    """Heal a run, and return the last of its rounds that has a map."""
+    last = driver.heal(run, cluster).rounds()[-1]
+    if finished := last if last.stop_reason else last.previous:
+        return finished
+    command = f"mapmend {'mend' if last.train.is_finished else 'train'} {run.folder.root}"
+    raise InputError(f"There is no map yet. Run `{command}` first.")
 
 
 def _is_trainable(run: Run) -> bool:

@@ -74,7 +74,14 @@ def test_the_list_the_metrics_and_the_report_agree(compared):
 def test_exports_carry_the_change_and_add_nothing_that_is_gone(compared, scheduler, tmp_path):
     out, buildings = shutil.copytree(compared, tmp_path / "run"), read_map(compared, "buildings")
     formats = "gpkg", "parquet", "pmtiles", "mended-gpkg", "editor", "maproulette"
-    mapmend("export", out, "--scheduler", scheduler, *(f"--format={one}" for one in formats))
+    mapmend(
+        "export",
+        out,
+        "--scheduler",
+        scheduler,
+        "--unreviewed",
+        *(f"--format={one}" for one in formats),
+    )
     exports, counts = out / "exports", buildings.change.value_counts().to_dict()
     tables = gpd.read_file(exports / "map.gpkg", layer="buildings")
     for table in tables, gpd.read_parquet(exports / "buildings.parquet"):

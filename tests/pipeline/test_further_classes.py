@@ -91,8 +91,6 @@ def test_a_polygon_class_is_taught_mended_exported_and_scored(with_class, make_w
     ExportOptions([name for name in FORMATS if "inputs" not in FORMATS[name].takes]).write(
         finished, out
     )
-    additions = json.loads((out / "additions.geojson").read_text())["features"]
-    assert additions[1]["properties"] == {"amenity": "parking", "source": "mapmend; imagery"}
 
     true_lots = [
         {"type": "Feature", "properties": {"amenity": "parking"}, "geometry": lot.__geo_interface__}

@@ -134,7 +134,9 @@ def test_they_are_reviewed_and_reach_every_format(half, tmp_path):
             place = dict(zip(("lon", "lat"), change["at"]))
             assert reviewer.get("page/chip/map", kind=kind, id=change["id"], **place).json()
         assert reviewer.decide(wrong.values(), "rejected")["saved"]
-    mapmend("export", out, *(f"--format={name}" for name in FORMATS), "--workers", 1)
+    mapmend(
+        "export", out, "--unreviewed", *(f"--format={name}" for name in FORMATS), "--workers", 1
+    )
 
     exports, counts = out / "exports", Counter(change["class"] for change in added)
     editor, osm = gpd.read_file(exports / "additions.geojson"), parse(exports / "additions.osm")
