@@ -49,7 +49,7 @@ class FitChanges(Stage[Record]):
         later: The detections in the later photo of a comparison, to calibrate on that instead.
     """
 
-    name, version, record_type = "changes", 4, Record  # version 1 is to decide by fixed rules
+    name, version, record_type = "changes", 5, Record  # version 1 is to decide by fixed rules
 
     def __init__(
         self, scope: Scope, first: Prepare, align: Align, later: Vectorise | None = None

@@ -10,7 +10,7 @@ from .damage import Fate
 from .examples import Example
 from .footprints import presence
 
-FEWEST_REAL_FOOTPRINTS = 150
+FEWEST_REAL_FOOTPRINTS = 80
 FEWEST_HIDDEN, FEWEST_UNMAPPED = 60, 20
 """With fewer examples there is no classifier, and fixed rules decide."""
 
