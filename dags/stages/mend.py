@@ -6,6 +6,7 @@ from typing import Any
 
 from ...core.status import Status
 from ...pipeline.mend.block import HALO_M, Mended, Policy, mend
+from ...pipeline.mend.fit import misfits
 from ...pipeline.mend.groups import with_whole_groups
 from ...pipeline.mend.tally import is_settled, tally, total
 from ...pipeline.metrics import RoundSummary, StatusCounts, Tally
@@ -19,6 +20,8 @@ from .align import Align
 from .changes import FitChanges
 from .prepare import Feedback
 
+FIT_BLOCKS = 48
+"""At most so many blocks, spread over the labels, tell whether the map fits the photo."""
 log = logging.getLogger("mapmend")
 
 
@@ -89,6 +92,14 @@ class Mend(Stage[Tally]):
         """What the next round trains on."""
         probabilities = self.vectorise.predict.store
         return Feedback(self.key, self.store, self.proposals, probabilities, self.align.offsets)
+
+    def misfits(self) -> dict[str, float]:
+        """Return, for each layer that does not fit the photo, the share of it that is missed."""
+        blocks = sorted({*self.scope.image_blocks} & {*self.labels.owner_blocks})
+        if not (blocks and self.plan.job.rounds):
+            return {}
+        sample = blocks[:: len(blocks) // FIT_BLOCKS + 1]
+        return misfits(map(self.feedback.mended.read, sample), self.align.assess.bundle)
 
     def summarise(self) -> None:
         """Write and log a round's counts, and whether the map has settled.
