@@ -87,7 +87,20 @@ def _warnings(result: Result, comparison: Comparison | None, shown: Shown) -> li
         unfamiliar = result.mapping.predict.unfamiliar()
         if unfamiliar or run.plan.describe_views():
             warnings = [_unfamiliar(run, unfamiliar, shown)]
+    if misfits := result.mapping.mend.misfits():
+        warnings.append(_does_not_fit(misfits))
     return warnings + (_doubts(comparison) if comparison else [])
+
+
+def _does_not_fit(misfits: dict[str, float]) -> str:
+    """Return how much of each layer the model does not see, what follows, and likely causes."""
+    shares = " and ".join(f"{share:.0%} of the {layer}" for layer, share in misfits.items())
+    return (
+        f"The map does not fit the photo: the model does not see {shares} where the map has them, "
+        "so many changes may be false. Likely causes: some labels lie over 10 m off (check each "
+        "source's CRS and datum); they are of another time; or the model is too weak. Look at them "
+        "in `mapmend serve`."
+    )
 
 
 def _scenes(scenes: Iterable[Scene]) -> list[SceneMetrics]:
