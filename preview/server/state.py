@@ -63,6 +63,7 @@ class PageState(JsonModel, frozen=True):
     finished: bool
     state: JobState
     command: str | None
+    stale_exports: tuple[str, ...]
     stage: StageProgress | None
     """The first that is not done."""
     revision: str
@@ -103,6 +104,7 @@ def page_state(
         finished=progress.finished,
         state=progress.state,
         command=progress.command,
+        stale_exports=progress.stale_exports,
         stage=next((stage for stage in progress.stages if stage.done < stage.total), None),
         revision=_revision(view, progress),
         reviewer=reviewer,

@@ -8,8 +8,8 @@ import { DIFFERENCES } from "./style.js";
 const STATES = {
   running: (stage) => `Running${stage ? `: ${stage}` : ""}. Finished blocks are shown.`,
   stopped: (stage) => `Stopped ${stage ? `at ${stage}` : "before the map was written"}. To go on:`,
-  reviewed: () => "The job is finished. To bring the decisions into the files and the report:",
-  finished: () => "The job is finished.",
+  reviewed: () => "The job is finished. To bring the decisions into the map's files and the report:",
+  finished: () => `The job is finished.${state.stale_exports.length ? ` Out of date until you export them again: ${state.stale_exports.join(", ")}.` : ""}`,
 };
 
 // Say how the job stands. `name` is one of `STATES`, or "unknown".

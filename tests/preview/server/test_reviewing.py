@@ -83,7 +83,8 @@ def test_after_a_review_the_report_counts_what_the_files_hold(copy):
     commands.export(copy, workers=1)
     report, metrics = (copy / "report.html").read_text(), read_metrics(copy)
     assert "is 80% (95% interval" in stated and "40 of a random 50" in stated and stated in report
-    assert metrics["map"] != before["map"] and metrics["review"]["rejected"] == 12
+    assert metrics["map"] != before["map"]
+    assert metrics["review"]["rejected"] == 10 + len(candidates[3:5])  # a sure model leaves none
 
     cards = dict(re.findall(r'<div class="card \w+">([\w ]+)(.*?)</div>', report))
     changes = read_map(copy, "changes")
@@ -98,6 +99,6 @@ def test_after_a_review_the_report_counts_what_the_files_hold(copy):
         ]
         assert shown["Routine moves"] == sum(changes.routine & (changes["class"] == kind))
         assert shown["Misplaced"] + shown["Routine moves"] == statuses["moved"]
-    assert {*changes.status[[one["id"] for one in candidates[:3]]]} == {"added"}
+    assert all(changes.status[one["id"]] == "added" for one in candidates[:3])
     left = len(read_map(copy, "candidates"))
-    assert left == len(candidates) - 5 == sum(map(int, re.findall(r"(\d+) candidate", report)))
+    assert left == len(candidates[5:]) == sum(map(int, re.findall(r"(\d+) candidate", report)))
