@@ -95,7 +95,7 @@ class Outputs:
         The copies are made first, so a crash loses no edit either.
         """
         edited = [path for path in paths if path.exists() and self._has_other_bytes(path)]
-        copies = self._copy(edited) if edited else {}
+        copies, recorded = self._copy(edited) if edited else {}, {*self._outputs}
         try:
             yield
         finally:
@@ -103,7 +103,7 @@ class Outputs:
                 if _checksums(copy).items() <= _checksums(path).items():
                     _remove(copy, up_to=self.folder.edited)
                 else:
-                    verb = "was" if self.knows(path) else "may have been"
+                    verb = "was" if path in recorded else "has no checksum and may have been"
                     log.warning("%s %s edited, so it is kept as %s.", path, verb, copy)
 
     def _has_other_bytes(self, path: Path) -> bool:

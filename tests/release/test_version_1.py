@@ -15,7 +15,7 @@ from mapmend.cli.options import FORMATS
 from mapmend.core.classes import CLASSES
 from mapmend.core.files import stamp
 from mapmend.core.folder import RunFolder
-from mapmend.dags import InputError, Job, commands, evaluate, predict, run, status
+from mapmend.dags import InputError, Job, MapmendError, commands, evaluate, predict, run, status
 from mapmend.dags.executor.stage import Stage
 from mapmend.dags.planning import schedule
 from mapmend.dags.planning.plan import Plan
@@ -127,7 +127,7 @@ def test_a_stage_that_another_version_began_is_not_continued(folder, monkeypatch
     monkeypatch.setattr(Mend, "version", Mend.version + 1)
     for path in folder.glob("work/2-mended-*/*.json"):
         path.unlink()
-    with pytest.raises(InputError, match="Another release of mapmend began"):
+    with pytest.raises(MapmendError, match="Another release of mapmend began"):
         commands.mend(folder)
 
 

@@ -42,6 +42,9 @@ def test_an_edit_outlives_an_export_that_fails_and_a_folder_without_a_record(cop
     with pytest.raises(TypeError):
         commands.export(copy)
     assert kept(copy) == {"roads.geojson": b"mine"}
+    assert (
+        "roads.geojson has no checksum and may have been edited" in (copy / "run.log").read_text()
+    )
 
 
 def test_an_export_is_stale_until_it_holds_the_review_whatever_its_time(copy, reject):
