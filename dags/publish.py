@@ -45,7 +45,8 @@ def publish(result: Result, options: ExportOptions) -> Metrics:
         metrics = _write_results(result)
         outputs.record(filter(Path.exists, paths), Edition.of(result))
     _tidy(run)
-    _log_outcome(result, with_whole_paths(metrics, result))
+    metrics = with_whole_paths(metrics, result)  # a caller can run the warnings' commands
+    _log_outcome(result, metrics)
     if options.wanted:
         with outputs.keeping_edits(outputs.exports()):
             paths = options.write(result.finished_map(), folder.exports, result.export.inputs())
