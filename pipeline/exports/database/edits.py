@@ -95,11 +95,10 @@ def _require_same_labels(
     classes: Sequence[FeatureClass],
     inputs: Inputs,
 ) -> None:
-    """Refuse files in which a feature of the area was changed, added or deleted since the run."""
-    given = (label for one in classes for label in to_labels(inputs.given(one)))
-    then = {label.name: label for label in given if label.is_owner}
+    """Refuse files in which a label has been changed, added or deleted since the run."""
+    then = {label.name: label for one in classes for label in to_labels(inputs.given(one))}
     rows = chain(from_osm, *(source.near.values() for source in sources))
-    now = {label.name: label for label in rows if label.is_owner}
+    now = {label.name: label for label in rows}
     for name in sorted(then.keys() | now.keys()):
         old, new = then.get(name), now.get(name)
         if not (old and new and new.has_shape_of(old) and new.has_values_of(old)):

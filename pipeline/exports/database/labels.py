@@ -27,7 +27,6 @@ class Label(NamedTuple):
     kind: str
     id: str
     tags: str
-    is_owner: bool
     geometry: shapely.Geometry
     vertices: np.ndarray
 
@@ -56,5 +55,5 @@ def to_labels(frame: LabelFrame) -> list[Label]:
     drawn[is_polygon] = shapely.normalize(drawn[is_polygon])
     xyz = shapely.get_coordinates(drawn, include_z=True)
     vertices = np.split(xyz, shapely.get_num_coordinates(drawn).cumsum()[:-1])
-    columns = frame.kind, frame.id, frame.tags, frame.is_owner, shapes(frame), vertices
+    columns = frame.kind, frame.id, frame.tags, shapes(frame), vertices
     return [*map(Label._make, zip(*columns))]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,8 @@ class Source:
         types: Those of its geometries.
         last_row: The highest number in `ROW`.
         near: By `ROW`, each row in or near the area, as a job would read it now.
-        wkb: By `ROW`, the geometry of each of those as it is stored.
+        labels: Those of them that are in the area.
+        wkb: By `ROW`, the geometry of each of `near` as it is stored.
         other_lines: The lines that are not in the area, in degrees.
     """
 
@@ -55,13 +57,9 @@ class Source:
     types: set[Type] = field(default_factory=set)
     last_row: int = 0
     near: dict[int, Label] = field(default_factory=dict)
+    labels: dict[int, Label] = field(default_factory=dict)
     wkb: dict[int, bytes] = field(default_factory=dict)
     other_lines: list[shapely.Geometry] = field(default_factory=list)
-
-    @property
-    def labels(self) -> dict[int, Label]:
-        """By `ROW`, each row in the area."""
-        return {number: label for number, label in self.near.items() if label.is_owner}
 
     def tables(self) -> Iterator[pa.Table]:
         """Yield all of its rows, some at a time, in types that GDAL writes."""
@@ -101,6 +99,7 @@ def read_source(layer: Layer, intake: Intake) -> Source | None:
         labels = intake.take(batch, layer.path, layer.name)
         numbers, stored = rows[labels.index].tolist(), wkb.to_pylist()
         source.near |= zip(numbers, to_labels(labels))
+        source.labels |= {one: source.near[one] for one in compress(numbers, labels.is_owner)}
         source.wkb |= zip(numbers, (stored[place] for place in labels.index))
         source.types |= {Type.of(one) for one in stored if one}
         source.last_row = int(rows.max(initial=source.last_row))

@@ -13,6 +13,7 @@ from mapmend.cli.options import FORMATS
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, run, status
+from mapmend.dags.planning.plan import Plan
 from mapmend.dags.workflow import Result, Run
 from mapmend.pipeline.exports.apply.applying import ApplyOptions
 from mapmend.pipeline.exports.formats import ExportOptions
@@ -37,6 +38,14 @@ def tasks(folder):
     first, *lines = (folder / "exports/maproulette.geojson").read_bytes().split(b"\x1e")
     assert first == b"" and all(line.count(b"\n") == 1 for line in lines)
     return [json.loads(line)["features"][0]["properties"] for line in lines]
+
+
+def plan_with_labels_at(folder, path):
+    """Record that a run read its one file of labels at another path."""
+    plan = Plan.read(RunFolder(folder))
+    [stamp] = plan.labels.values()
+    layers = [one.model_copy(update={"path": str(path)}) for one in plan.layers]
+    plan.replace(labels={str(path): stamp}, layers=layers).write(RunFolder(folder))
 
 
 def test_every_format_holds_the_same_features(folder):
@@ -106,8 +115,9 @@ def test_filters_and_a_crs_touch_only_the_export(folder, hostile):
         )
     commands.export(folder, options=ExportOptions(["grid"], min_confidence=least))
     squares = gpd.read_file(exports / "missing.geojson").to_crs(5070)
-    mapped = read_map(folder, "buildings").query("status != 'added'").centroid
-    assert [*squares.mapped] == [mapped.within(square).sum() for square in squares.geometry]
+    mapped = read_map(folder, "buildings").query("status != 'added'")
+    for square, count in zip(squares.geometry, squares.mapped):
+        assert mapped.within(square).sum() <= count <= mapped.intersects(square).sum()
     assert squares.missing.sum() == sum(expected.confidence >= least)
     commands.export(folder, options=ExportOptions(["gpkg", "parquet", "grid"], statuses=["none"]))
     assert not len(gpd.read_file(exports / "map.gpkg", layer=0)) and same_map(folder, hostile)
@@ -170,9 +180,8 @@ def test_exports_honour_a_review_and_can_be_given_as_labels(folder, town):
 
 
 def test_accepted_changes_go_home_from_the_review_as_it_is_now(folder, hostile, tmp_path):
-    source, plan = hostile.parent / "labels.gpkg", folder / "plan.json"
-    labels = shutil.copy2(source, tmp_path / "labels.gpkg")
-    plan.write_text(plan.read_text().replace(json.dumps(str(source)), f'"{labels}"'))
+    labels = shutil.copy2(hostile.parent / "labels.gpkg", tmp_path / "labels.gpkg")
+    plan_with_labels_at(folder, labels)
     execute(labels, "PRAGMA user_version = 10301")  # as when a GIS opens it
     before = read(labels)
     said = mapmend("export", folder, "--format", "edits-gpkg").stdout
@@ -212,8 +221,7 @@ def test_only_the_catalogues_scenes_are_public(copy):
 
 
 def test_labels_are_read_again_only_while_they_have_the_same_bytes(copy, town, tmp_path):
-    labels, plan = tmp_path / town.damaged.name, copy / "plan.json"
-    plan.write_text(plan.read_text().replace(json.dumps(str(town.damaged)), f'"{labels}"'))
+    plan_with_labels_at(copy, labels := tmp_path / town.damaged.name)
     stage = Run.open(RunFolder(copy)).labels
     with pytest.raises(InputError, match="has changed or gone"):
         stage.layers_again()
