@@ -7,7 +7,7 @@ import os
 import re
 import uuid
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -166,13 +166,6 @@ def stamp(path: Path) -> str:
     """Return a digest that changes when a file or folder is edited, and not when it is moved."""
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return key([(status.st_size, status.st_mtime_ns) for status in map(fresh_stat, files)])
-
-
-def require_unchanged(path: Path, stamp_of: Callable[[Path], str], planned: str) -> None:
-    """Refuse a file that differs from the plan, as results are filed under its planned stamp."""
-    refresh(path.parent)
-    if not path.exists() or stamp_of(path) != planned:
-        raise InputError(f"{path} has changed or gone since the plan. Run `mapmend plan` again.")
 
 
 def expand(source: str, suffixes: Collection[str], what: str) -> list[Path]:

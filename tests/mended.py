@@ -59,10 +59,16 @@ class Mended:
         moves=True,
         id_column=None,
         classes=BASE_CLASSES,
+        has_outlines=False,
     ):
         self.folder, self.exports = folder, folder / "exports"
         labels = VectorStore(folder / "labels", GRID, LABELS)
-        partition(paths, classes, AREA, AREA, labels, id_column=id_column)
+        layers = {
+            path: [replace(one, has_outlines=has_outlines) for one in find_layers(path)]
+            for path in paths
+            if not is_osm(path)
+        }
+        partition(paths, classes, AREA, AREA, labels, layers, id_column)
         given = labels.read(BLOCK).query("is_owner")
         offsets = OffsetField(folder, GRID, CommonShift(shift=SHIFT), classes)
         is_kept = given.id.isin(kept)
@@ -93,9 +99,13 @@ class Mended:
             parts, [BLOCK], classes, review, {}, has_proposals=True, takes_reshapes=True
         )
         self.decide("unseen")
-        layers = {path: find_layers(path) for path in paths if not is_osm(path)}
         choices = [
-            LayerChoice(path=str(path), name=one.name, in_database=one.in_database)
+            LayerChoice(
+                path=str(path),
+                name=one.name,
+                in_database=one.in_database,
+                has_outlines=has_outlines,
+            )
             for path in layers
             for one in layers[path]
         ]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ....core.classes import FeatureClass
 from ....core.errors import InputError
 from ....core.status import Status
+from ....tiling.formats.layer import Layer
 from ....tiling.labels.intake import Intake
 from ...review import CANDIDATE
 from ..database.edits import EDIT
@@ -62,7 +63,7 @@ class Finder:
         for a class that those lack is a layer of another name taken, by its rows.
         """
         choices, names = self.inputs.layer_choices, self.target.layers()
-        read = {one.name.lower(): one.own_class for one in choices if not one.passed_over}
+        read = {one.name.lower(): one.layer for one in choices if not one.passed_over}
         named = (self._read(name, read[name.lower()]) for name in names if name.lower() in read)
         tables = [table for table in named if table]
         found = self._found(tables)
@@ -90,7 +91,7 @@ class Finder:
         tables: dict[Table, set[Slot]] = {}
         for name in names:
             with suppress(InputError):  # a layer that no job could read holds no label
-                if table := self._read(name, ""):
+                if table := self._read(name, None):
                     found = self._found([table])
                     if any(one in classes for one in found.classes):
                         tables[table] = {*found.matches.found}
@@ -102,11 +103,11 @@ class Finder:
                 )
         return [*tables]
 
-    def _read(self, name: str, own_class: str) -> Table | None:
+    def _read(self, name: str, like: Layer | None) -> Table | None:
         """Return a layer, unless it is empty or is an export of edits."""
         inputs = self.inputs
         with closing(Intake(inputs.crs, self.classes, inputs.area, inputs.id_column)) as intake:
-            table = self.target.read(name, own_class, intake)
+            table = self.target.read(name, like, intake)
         return table if table and EDIT not in table.source.schema.names else None
 
     def _found(self, tables: Sequence[Table]) -> Found:

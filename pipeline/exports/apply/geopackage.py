@@ -66,11 +66,12 @@ class GeoPackage:
         with self._connected() as connection:
             return [name for (name,) in connection.execute(LAYERS)]
 
-    def read(self, name: str, own_class: str, intake: Intake) -> Table | None:
-        """Return a layer, unless it is empty. `own_class` is as for a `Layer`."""
+    def read(self, name: str, like: Layer | None, intake: Intake) -> Table | None:
+        """Return a layer, unless it is empty. It is read as the job read `like`, if any."""
         with self._connected() as connection:
             stamps, last_key = _stamps(connection, name), _last_key(connection, name)
-        source = read_source(Layer(self._path, name, "", True, own_class), intake)
+        reading = (like.own_class, like.has_outlines) if like else ("", False)
+        source = read_source(Layer(self._path, name, "", True, *reading), intake)
         return Table(source, stamps, last_key) if source else None
 
     @contextmanager

@@ -94,6 +94,9 @@ class Redrawer:
         Its heights are the nearest of the `old` geometry's, or those of its junctions. Any others
         that the layer has room for are NaN, and so are its measures.
         """
+        if outline.area and {one.family for one in self.source.types} == {"lines"}:
+            rings = [shapely.LineString(part.exterior) for part in shapely.get_parts(outline)]
+            outline = shapely.MultiLineString(rings) if rings[1:] else rings[0]  # as CAD draws it
         xy = shapely.get_coordinates(outline)
         xyz = np.c_[self._in_layer(xy), np.full(len(xy), np.nan)]
         for vertex, place in zip(xyz, xy):

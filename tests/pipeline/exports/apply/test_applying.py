@@ -419,3 +419,13 @@ def test_no_row_outside_the_accepted_changes_differs_by_a_byte(town, tmp_path, s
     before = stored(path, "houses")
     mended.apply(path)
     assert all(stored(path, "houses")[key] == row for key, row in before.items())
+
+
+def test_a_layer_of_outlines_takes_an_addition_as_a_closed_line_once(tmp_path):
+    path = save(tmp_path / "a.gpkg", [HOUSES["kept"].boundary, HOUSES["moved"].boundary])
+    mended = Mended(tmp_path, [path], added={BUILDING: [NEW_HOUSE]}, has_outlines=True)
+    mended.decide("added")
+    for _ in range(2):
+        mended.apply(path)
+        rows = gpd.read_file(path)
+        assert [*rows.geom_type] == ["LineString"] * 3 and rows.is_closed.all()
