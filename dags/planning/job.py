@@ -229,7 +229,8 @@ def _paths(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
         values = value if isinstance(value, list | tuple | set) else [value]
         yield from ((name, str(one)) for one in values)
     classes = settings.get("classes")
-    for declared in classes.values() if isinstance(classes, dict) else ():
+    for name, declared in classes.items() if isinstance(classes, dict) else ():
+        yield "classes", str(name)  # `--class` takes all before the first `=` as the name
         own = dict(declared) if isinstance(declared, dict | OwnClass) else {"labels": declared}
         yield from (("classes", source) for _, source in _paths(own))
 

@@ -37,6 +37,7 @@ def test_a_connection_string_is_refused_unquoted(server, tmp_path, text):
         calls += [partial(Job, **settings), partial(Job.load, path)]
     for declared in text, [text], {"labels": text}:
         calls.append(partial(Job, imagery="a.tif", classes={"pools": declared}))
+    calls.append(partial(Job, imagery="a.tif", classes={"PG:password": SECRET}))
     for call in calls:
         with pytest.raises(InputError, match="connection string") as raised:
             call()
