@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 
 import geopandas as gpd
 import pytest
@@ -117,7 +118,9 @@ def test_a_streamed_job_from_the_outline_can_be_given_again(served, tmp_path, mo
     monkeypatch.setattr("mapmend.dags.planning.planner.OUTLINE_KM2", 0)
     job = Job(imagery="naip", labels="osm", area="Elm, KS", sample_blocks=1, **SMALL)
     commands.plan(job, out := tmp_path / "out")
-    with pytest.raises(InputError, match=r"Too few labels .* a sample of 1 block"):
+    too_few = pytest.raises(InputError, match=r"Too few labels .* a sample of 1 block")
+    with monkeypatch.context() as patch, too_few:  # however the grid cuts the town
+        patch.setattr("mapmend.dags.driver.survey", lambda *_: Counter())
         commands.tile(out)
     commands.plan(job := job.replace(sample_blocks=3), out)
     commands.tile(out)
