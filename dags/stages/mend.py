@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from ...core.files import read_json, write_json
 from ...core.status import Status
+from ...pipeline.changes.inputs import Evidence
 from ...pipeline.mend.block import HALO_M, Mended, Policy, mend
-from ...pipeline.mend.fit import misfits
+from ...pipeline.mend.fit import measure_fit, misfits
 from ...pipeline.mend.groups import with_whole_groups
 from ...pipeline.mend.tally import is_settled, tally, total
 from ...pipeline.metrics import RoundSummary, StatusCounts, Tally
 from ...tiling.grid import Block
-from ...tiling.schema import FEATURES, LabelFrame
+from ...tiling.schema import FEATURES, FeatureFrame, LabelFrame
 from ...tiling.stores import VectorStore
 from ..executor.keys import SUMMARY, Key
 from ..executor.stage import Stage
@@ -41,7 +44,7 @@ class Mend(Stage[Tally]):
         proposals: Its candidates, and new outlines for the labels that are suspect.
     """
 
-    name, version, record_type = "mended", 4, Tally
+    name, version, record_type = "mended", 5, Tally
 
     def __init__(
         self,
@@ -71,6 +74,7 @@ class Mend(Stage[Tally]):
         """Write the mended features that cross a block, and count those that it owns."""
         labels, evidence = self._labels(block), self.align.evidence(block, HALO_M, self.vectorise)
         mended = mend(labels, block, evidence, self.changes.calibrations, self.policy)
+        self._write_fit(block, mended.features, evidence)
         return self._write(block, mended)
 
     def _labels(self, block: Block) -> LabelFrame:
@@ -93,13 +97,22 @@ class Mend(Stage[Tally]):
         probabilities = self.vectorise.predict.store
         return Feedback(self.key, self.store, self.proposals, probabilities, self.align.offsets)
 
+    def _write_fit(self, block: Block, features: FeatureFrame, evidence: Evidence) -> None:
+        are_moved = self.policy.moves and not self.policy.trusts_map
+        fits = measure_fit(features, block, evidence, are_moved)
+        write_json(self._fit_path(block), fits, sync=False)
+
+    def _fit_path(self, block: Block) -> Path:
+        return self.folder / f"{block.name}.fit"
+
     def misfits(self) -> dict[str, float]:
-        """Return, for each layer that does not fit the photo, the share of it that is missed."""
+        """Return, for each layer that does not fit the photo, the share of it that does not.
+
+        It is empty for a job that does not mend, and for a map that an earlier release made.
+        """
         blocks = sorted({*self.scope.image_blocks} & {*self.labels.owner_blocks})
-        if not (blocks and self.plan.job.rounds):
-            return {}
-        sample = blocks[:: len(blocks) // FIT_BLOCKS + 1]
-        return misfits(map(self.feedback.mended.read, sample), self.align.assess.bundle)
+        paths = map(self._fit_path, blocks[:: len(blocks) // FIT_BLOCKS + 1])
+        return misfits(read_json(path) for path in paths if path.exists())
 
     def summarise(self) -> None:
         """Write and log a round's counts, and whether the map has settled.

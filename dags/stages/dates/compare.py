@@ -37,7 +37,7 @@ class Compare(Mend):
         earlier_proposals: Its proposals.
     """
 
-    name, version = "compared", 2
+    name, version = "compared", 3
 
     def __init__(
         self,
@@ -64,6 +64,7 @@ class Compare(Mend):
         after = mend(labels, block, dates.later, self.later_changes.calibrations, self.policy)
         self.earlier.write(block, before.features)
         self.earlier_proposals.write(block, before.proposals)
+        self._write_fit(block, before.features, dates.earlier)
         compared = reconcile(before, after, dates, self.policy)
         return self._write(block, Mended(*map(self._dated, compared)))
 

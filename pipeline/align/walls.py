@@ -1,0 +1,51 @@
+"""How well footprints' walls lie on the photo's edges. It needs no model."""
+
+from itertools import product
+
+import numpy as np
+import shapely
+
+from ...tiling.grid import Box
+from ...tiling.stores import RasterStore
+from .correlate import edge_directions
+
+SMALLEST_PIXELS = 50
+"""A footprint with fewer pixels of the coarse grid has too little wall to tell."""
+DECOYS = np.linspace(10, 38, 8) * np.exp(2.4j * np.arange(8))
+"""The moves, in pixels and in all directions, to the places that a footprint is also tried at."""
+
+
+def decoy_wins(footprints: np.ndarray, image: RasterStore, box: Box) -> np.ndarray:
+    """Return, for each footprint that is large enough, the share of `DECOYS` where it fits better.
+
+    It is near 0 for a footprint on its roof, and one half on average for one that lies astray.
+
+    Args:
+        footprints: Polygons, moved onto the imagery.
+        image: The photo.
+        box: The pixels of the coarse grid that are looked at.
+    """
+    grid = image.grid.coarse
+    footprints = footprints[shapely.area(footprints) >= SMALLEST_PIXELS * grid.resolution**2]
+    if not len(footprints):
+        return np.empty(0)
+    grey = image.read_coarse(box)[:3].mean(0, dtype=np.float32)
+    edges = edge_directions(grey, sigma=0.7, strong=10)
+    rings = shapely.get_exterior_ring(shapely.get_geometry(footprints, 0))
+    xy, owner = shapely.get_coordinates(
+        shapely.segmentize(rings, grid.resolution), return_index=True
+    )
+    points = (grid.to_pixels(xy) - [box.left, box.top]).view(complex)[:, 0]
+    is_wall = (np.diff(owner) == 0) & (np.diff(points) != 0)
+    steps, owner = np.diff(points)[is_wall], owner[:-1][is_wall]
+    middles, normals = points[:-1][is_wall] + steps / 2, -(steps**2) / abs(steps)
+
+    def score(move: complex) -> np.ndarray:
+        rows = (middles + move).imag.astype(int).clip(0, len(grey) - 1)
+        cols = (middles + move).real.astype(int).clip(0, grey.shape[1] - 1)
+        x, y = edges[:, rows, cols]
+        return np.bincount(owner, x * normals.real + y * normals.imag)
+
+    jitters = [complex(*step) for step in product((-1, 0, 1), repeat=2)]
+    own, *others = (np.max([score(move + one) for one in jitters], 0) for move in (0, *DECOYS))
+    return np.mean(np.greater(others, own), 0)
