@@ -93,13 +93,13 @@ def _warnings(result: Result, comparison: Comparison | None, shown: Shown) -> li
 
 
 def _does_not_fit(misfits: dict[str, float]) -> str:
-    """Return how much of each layer the model does not see, what follows, and likely causes."""
+    """Return how much of each layer is not in the photo, what follows, and likely causes."""
     shares = " and ".join(f"{share:.0%} of the {layer}" for layer, share in misfits.items())
     return (
-        f"The map does not fit the photo: the model does not see {shares} where the map has them, "
-        "so many changes may be false. Likely causes: some labels lie over 10 m off (check each "
-        "source's CRS and datum); they are of another time; or the model is too weak. Look at them "
-        "in `mapmend serve`."
+        f"The map does not fit the photo: about {shares} do not show where the map has them, so "
+        "many verdicts may be false. Likely causes: some labels lie over 10 m off (check each "
+        "source's CRS and datum); they are of another time; the photo is too coarse; or the model "
+        "is too weak. Look at them in `mapmend serve`."
     )
 
 
