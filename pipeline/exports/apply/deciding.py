@@ -142,10 +142,8 @@ class Decider:
         """Yield the id and the table of each addition that has a row, or that may get one."""
         kind, found = changes.feature_class.name, self.matches.found
         rows = [match.row for match in self.matches.of_labels(kind)]
-        tree, kinds = (
-            shapely.STRtree([r.label.geometry for r in rows]),
-            {r.label.kind for r in rows},
-        )
+        tree = shapely.STRtree([row.label.geometry for row in rows])
+        kinds = {row.label.kind for row in rows}  # a renamed layer is not read as an own class
         labels = [label for label in self.matches.labels.values() if label.kind == kind]
         every = shapely.STRtree([label.geometry for label in labels])
         for addition in changes.additions:
@@ -178,9 +176,8 @@ class Decider:
     def _in_place_of(self, slot: Slot) -> Row | None:
         """Return the row that somebody has drawn or redrawn where a label was, if any."""
         given = self.matches.labels[slot.kind, slot.id].geometry
-        return next(
-            (row for row in self._near(given) if _coincide(given, row.label.geometry)), None
-        )
+        rows = (row for row in self._near(given) if _coincide(given, row.label.geometry))
+        return next(rows, None)
 
     def _is_here(self, slot: Slot) -> bool:
         """Return whether a label is, or was, in this target."""

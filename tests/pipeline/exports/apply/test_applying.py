@@ -332,6 +332,15 @@ def test_a_new_row_has_the_dimensions_and_the_type_of_its_layer(tmp_path):
     assert {Type.of(row["wkb"]) for row in read(path)} == {Type(5, True, True)}
 
 
+def test_footprints_that_are_closed_lines_get_a_closed_line(tmp_path):
+    ring, columns = LineString(HOUSES["kept"].exterior), {"building": ["yes"]}
+    path = write(tmp_path / "a.gpkg", "buildings", [ring], "LineString", columns)
+    mended = Mended(tmp_path, [path], added={BUILDING: [NEW_HOUSE]}).accept_all()
+    assert len(mended.apply(path).edits) == mended.apply(path).made == 1
+    new = on_grid(read(path)[-1])
+    assert new.geom_type == "LineString" and new.is_closed
+
+
 @pytest.fixture(scope="module")
 def town(tmp_path_factory):
     """A table of 60 houses, of which the area has 48, and a map with changes of every kind."""
