@@ -104,7 +104,12 @@ server = together(
     option("--host", default="127.0.0.1", metavar="H", help="[127.0.0.1: this machine only]"),
     option("--open/--no-open", "browse", default=None, help="Open a browser. [on a desktop]"),
 )
-source = option("--imagery", multiple=True, metavar="SRC", help=SOURCE.format("naip[:YEAR]"))
+source = option(
+    "--imagery",
+    multiple=True,
+    metavar="SRC",
+    help=f"{SOURCE.format('naip')} Any may end in its date, like `:2018`.",
+)
 reading = together(
     option("--area", metavar="AREA", help="A place, vector file or W,S,E,N. [all the imagery]"),
     option("--bands", metavar="R,G,B[,NIR]", help="The imagery's bands, from 1. [as it says]"),

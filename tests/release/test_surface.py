@@ -21,7 +21,7 @@ RANKS = "--ranks --strategy --node-size --allreduce"
 PLACE = "--imagery --out --area --year --block-size --device --precision --bands --nodata"
 JOB = f"""{PLACE} {RANKS} {CLUSTER} --labels --train-area --config --resolution --preset --steps
     --rounds --move --no-move --seed --model --paired --unpaired --init --encoder-weights
-    --layer --id-column --trust --add-above --reshape --no-reshape"""
+    --layer --id-column --trust --replace --add-above --reshape --no-reshape"""
 COMMANDS = {
     "demo": "--out",
     "run": JOB,
@@ -32,7 +32,8 @@ COMMANDS = {
     "resume": f"folder --device {RANKS} {CLUSTER}",
     "search": f"folder --trials --steps --max-cost --proxy --device {CLUSTER}",
     "export": f"""folder --format --crs --status --min-confidence --routine --annotate
-        --device {CLUSTER}""",
+        --unreviewed --column --credit --device {CLUSTER}""",
+    "apply": "folder target --dry-run --unreviewed --routine",
     "serve": "folder --port --host --open --no-open",
     "predict": f"bundle {PLACE} {CLUSTER}",
     "status": "folder --json",

@@ -41,7 +41,7 @@ class TileImagery(Stage[ImageryRecord]):
         scene_numbers: Which of them, counted from 1, lies under each small cell.
     """
 
-    name, version, record_type = "imagery", 2, ImageryRecord
+    name, version, record_type = "imagery", 3, ImageryRecord
 
     def __init__(self, scope: Scope, is_later: bool = False) -> None:
         plan, bands = scope.plan, scope.plan.bundle.bands

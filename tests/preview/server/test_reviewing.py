@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import requests
 
-from mapmend.dags import commands
+from mapmend.dags import Job, commands, run
 from mapmend.pipeline.review import Review
 
 from support import GRID, Reviewer, at, read_map, read_metrics, serving, tile_of
@@ -67,8 +67,10 @@ def test_clients_at_once_are_all_answered_and_the_first_decision_stands(copy):
     assert len(winners) == 10 and {*winners} == {(e.name[2], e.reviewer) for e in entries}
 
 
-def test_after_a_review_the_report_counts_what_the_files_hold(copy):
-    before = read_metrics(copy)
+def test_after_a_review_the_report_counts_what_the_files_hold(copy, job_file, scheduler):
+    added = read_map(copy, "buildings").query("status == 'added'")
+    doubtful = float(added.confidence.quantile(0.2))  # a fifth become candidates
+    before = run(Job.load(job_file, scheduler=scheduler, add_above=doubtful), copy)
     with serving(copy) as (_, url):
         reviewer = Reviewer(url, "Ana")
         reviewer.decide(reviewer.queue(order="surest")[:20], "accepted")
@@ -83,8 +85,7 @@ def test_after_a_review_the_report_counts_what_the_files_hold(copy):
     commands.export(copy, workers=1)
     report, metrics = (copy / "report.html").read_text(), read_metrics(copy)
     assert "is 80% (95% interval" in stated and "40 of a random 50" in stated and stated in report
-    assert metrics["map"] != before["map"]
-    assert metrics["review"]["rejected"] == 10 + len(candidates[3:5])  # a sure model leaves none
+    assert metrics["map"] != before["map"] and metrics["review"]["rejected"] == 12
 
     cards = dict(re.findall(r'<div class="card \w+">([\w ]+)(.*?)</div>', report))
     changes = read_map(copy, "changes")
@@ -99,6 +100,6 @@ def test_after_a_review_the_report_counts_what_the_files_hold(copy):
         ]
         assert shown["Routine moves"] == sum(changes.routine & (changes["class"] == kind))
         assert shown["Misplaced"] + shown["Routine moves"] == statuses["moved"]
-    assert all(changes.status[one["id"]] == "added" for one in candidates[:3])
+    assert {*changes.status[[one["id"] for one in candidates[:3]]]} == {"added"}
     left = len(read_map(copy, "candidates"))
-    assert left == len(candidates[5:]) == sum(map(int, re.findall(r"(\d+) candidate", report)))
+    assert left == len(candidates) - 5 == sum(map(int, re.findall(r"(\d+) candidate", report)))
