@@ -76,7 +76,8 @@ def _simplified(traced: np.ndarray, scale: float) -> np.ndarray:
     afterwards instead, and loses any scrap that was pinched off.
     """
     is_long, tolerance = shapely.get_num_coordinates(traced) > MANY_VERTICES, TOLERANCE_M * scale
-    polygons = shapely.simplify(np.where(is_long, None, traced), tolerance)
+    polygons = traced.copy()
+    polygons[~is_long] = shapely.simplify(traced[~is_long], tolerance)
     for index in np.flatnonzero(is_long):
         rough = traced[index].simplify(tolerance, preserve_topology=False)
         polygons[index] = max(shapely.get_parts(rough), key=shapely.area, default=rough)
@@ -89,7 +90,8 @@ def _are_close(walls: np.ndarray, traced: np.ndarray, reach_m: float) -> np.ndar
     GEOS compares each vertex with every edge, so long outlines go through a spatial index instead.
     """
     is_long = shapely.get_num_coordinates(traced) > MANY_VERTICES
-    close = shapely.hausdorff_distance(np.where(is_long, None, walls), traced) < reach_m
+    close = np.zeros(len(traced), bool)
+    close[~is_long] = shapely.hausdorff_distance(walls[~is_long], traced[~is_long]) < reach_m
     for index in np.flatnonzero(is_long & ~shapely.is_missing(walls)):
         pair = shapely.boundary([walls[index], traced[index]])
         shapely.prepare(pair)
