@@ -32,7 +32,7 @@ ZOOMS = {"MINZOOM": "10", "MAXZOOM": "16"}
 
 def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     """Write `map.gpkg`, with a layer for each class and its default style for QGIS."""
-    path = folder / "map.gpkg"
+    require_closed(path := folder / "map.gpkg")
     with built(path) as draft:
         for feature_class in finished.classes:
             stream = _class_stream(finished, feature_class, crs, is_gdal=True)
@@ -40,6 +40,19 @@ def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
             _write(stream, draft, feature_class.layer, crs, **about)
         pyogrio.write_arrow(layer_styles(finished.classes, "geom"), draft, "layer_styles")
     return [path]
+
+
+def require_closed(path: Path) -> None:
+    """Refuse to replace a GeoPackage while edits to it are still in its write-ahead log.
+
+    They would be lost, and SQLite would lay the old log over the new file, which corrupts it.
+    """
+    log = path.with_name(f"{path.name}-wal")
+    if log.exists() and log.stat().st_size:
+        raise InputError(
+            f"A program has edited {path} and not closed it. Close it there, and export again. If "
+            f"that program has crashed, open and close the file once, or delete {log.name}."
+        )
 
 
 def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:

@@ -17,7 +17,7 @@ from ....core.files import built
 from ..columns import COMPARISON_COLUMNS, OWN_COLUMNS
 from ..finished import FinishedMap
 from ..inputs import Inputs
-from ..tables import GEOPACKAGE
+from ..tables import GEOPACKAGE, require_closed
 from .edits import DEFAULT, EDIT, MEASURES, Edits, find_edits
 from .geometry import LINE, MULTI, NAMES, POLYGON, Type, as_multi, type_name, with_vertices
 from .sources import ROW, SHAPE, Source
@@ -59,6 +59,7 @@ def database(
     """
     path, taken = folder / name, set[str]()
     is_gdb = path.suffix == ".gdb"
+    require_closed(path)
     every = find_edits(finished, inputs)
     added: list[str] = [*ANNOTATIONS] if annotate else []
     if finished.compares:
