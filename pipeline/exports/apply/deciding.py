@@ -86,9 +86,19 @@ class Decider:
             self.decided.edits.append(RowEdit(Edit.DELETE, slot, *match.row))
         else:
             wkb, *parts = self._redrawn(match, change)
+            if (change.outline or change.is_put_back) and (row := self._in_the_way(match.row, wkb)):
+                self._leave(slot, f"it would lie on {row}, which the job did not read")
+                return
             is_updated = self._update(slot, match, wkb)
             for number, part in enumerate(parts if is_updated else (), 1):
                 self._add_part(slot._replace(part=number), match.row, part)
+
+    def _in_the_way(self, row: Row, wkb: bytes) -> Row | None:
+        """Return a stranger that a row would come to overlap with a new geometry, if any."""
+        old, new = row.label.geometry, shapely.make_valid(self._redrawers[row.table].on_grid(wkb))
+        others = (other for other in self._near(new) if other.label.kind == row.label.kind)
+        covered = (other for other in others if _coincide(new, other.label.geometry))
+        return next((other for other in covered if not _coincide(old, other.label.geometry)), None)
 
     def _redrawn(self, match: Match, change: Change) -> list[bytes]:
         """Return a label's geometry as changed. No edit of an earlier call is taken back."""
@@ -146,16 +156,28 @@ class Decider:
         kinds = {row.label.kind for row in rows}  # a renamed layer is not read as an own class
         labels = [label for label in self.matches.labels.values() if label.kind == kind]
         every = shapely.STRtree([label.geometry for label in labels])
+        staying = self._staying(changes)
+        places = shapely.STRtree([row.label.geometry for row in staying])
         for addition in changes.additions:
             slot, outline = Slot(kind, _id(addition)), addition.outline
+            near = (staying[number] for number in np.sort(places.query(outline)))
             if slot in found:
                 yield slot.id, found[slot].row.table
             elif cause := self._obstacle(slot, outline, kinds):
                 self._leave(slot, cause)
+            elif row := next((one for one in near if _coincide(outline, one.label.geometry)), None):
+                self._leave(slot, f"it would lie on {row}, which has changed since the run")
             elif is_spread and not self._is_here(Slot(*labels[every.nearest(outline)].name)):
                 self._leave(slot, f"the nearest {kind} is not in this file")
             else:
                 yield slot.id, rows[tree.nearest(outline)].table
+
+    def _staying(self, changes: ClassChanges) -> list[Row]:
+        """Return the rows that were to move or go, and stay because their values have changed."""
+        kind = changes.feature_class.name
+        due = (Slot(kind, name) for name, change in changes.labels.items() if change.is_edit)
+        matches = filter(None, map(self.matches.found.get, due))
+        return [match.row for match in matches if match.is_changed and not match.written]
 
     def _obstacle(self, slot: Slot, geometry: shapely.Geometry, kinds: set[str]) -> str | None:
         """Return why a new row must not be inserted, if there is a cause."""

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ....core.errors import InputError
+from ....core.secrets import refuse_connection
 from ....tiling.formats.layer import Layer
 from ....tiling.labels.intake import Intake
 from ..database.edits import Edit
@@ -43,6 +44,8 @@ class GeoPackage:
     """
 
     def __init__(self, path: Path, copy: Path | None = None) -> None:
+        if not path.is_file():
+            refuse_connection(path, "TARGET")
         if path.suffix.lower() != ".gpkg" or not path.is_file():
             raise InputError(
                 f"{path} is not a GeoPackage file. Name the one to edit, or for another format use "

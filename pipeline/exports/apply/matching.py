@@ -45,7 +45,8 @@ class Matches:
         labels: The job's, in and near the area.
         additions: The class and id of each addition that the map has now, whatever its review.
         entries: The ledger's.
-        target: The target's name in the ledger.
+        target: The target's name in the ledger. Another name counts too if the target has a row
+            that was written there, under the same key: it was then moved or copied from that.
 
     Attributes:
         found: The row of each feature that has one.
@@ -69,8 +70,13 @@ class Matches:
         self.found = _written_rows(rows, entries)
         self.removed: set[Slot] = set()
         by_name, keyed = {table.name: table for table in tables}, dict[Slot, Row]()
+        names = {target} | {
+            written.target
+            for row, _, written in self.found.values()
+            if written and written.key == row.key
+        }
         for entry in entries:
-            table = by_name.get(entry.table) if entry.target == target else None
+            table = by_name.get(entry.table) if entry.target in names else None
             if not table or entry.edit == Edit.UPDATE or entry.slot in self.found:
                 continue
             if entry.key not in table.stamps and entry.key <= table.last_key:

@@ -5,6 +5,7 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import geopandas as gpd
 import numpy as np
@@ -184,6 +185,33 @@ def test_an_addition_is_not_inserted_beside_a_colleagues_nor_after_they_deleted_
         assert not mended.apply(path).edits and cause in messages.text
 
 
+def test_a_deleted_insert_does_not_return_to_a_target_that_was_moved(tmp_path):
+    path, mended = county(tmp_path)
+    mended.accept_all().apply(path)
+    execute(path, "DELETE FROM Footprints WHERE OBJECTID = ?", max(stored(path, "Footprints")))
+    decided = mended.apply(path.rename(tmp_path / "moved.gpkg"))
+    assert not decided.edits and len(decided.left) == 1 and "deleted since" in decided.left[0]
+
+
+def test_nothing_is_put_on_top_of_a_row_that_stays(tmp_path):
+    houses = [box(x, 20, x + 10, 30) for x in range(20, 260, 40)]
+    path = write(tmp_path / "a.gpkg", "houses", houses, "Polygon", {"owner": [*"abcdef"]})
+    mended = Mended(
+        tmp_path,
+        [path],
+        gone=["1"],
+        misplaced=["2"],
+        outlines={"3": on_imagery(box(100, 20, 118, 30))},
+        added={BUILDING: [on_imagery(box(18, 18, 33, 31))]},
+    )
+    execute(path, "UPDATE houses SET owner = 'new' WHERE fid = 1")
+    for shed in box(60, 31, 70, 36), box(110, 20, 118, 30):
+        execute(path, "INSERT INTO houses (geom) VALUES (?)", blob(shed))
+    decided = mended.accept_all().apply(path)
+    assert not decided.edits
+    assert all(f"would lie on fid {key} " in " ".join(decided.left) for key in (1, 7, 8))
+
+
 def test_a_backup_that_is_put_back_is_edited_again(tmp_path):
     path, mended = county(tmp_path)
     backup, count = path.read_bytes(), len(mended.accept_all().apply(path).edits)
@@ -255,6 +283,9 @@ def test_a_wrong_target_is_refused(tmp_path):
         assert target.read_bytes() == before
     with pytest.raises(InputError, match="is not a GeoPackage"):
         mended.apply(path.with_name("absent.gpkg"))
+    for database in "PG:dbname=gis password=hunter2", "ann:hunter2@db":
+        with pytest.raises(InputError, match=r"^`TARGET` is a database's connection string"):
+            mended.apply(Path(database))
 
 
 @pytest.mark.parametrize("action", ["RAISE(ABORT, 'frozen')", "RAISE(IGNORE)"])
