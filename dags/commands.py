@@ -26,7 +26,7 @@ from .executor.mpi import launched_ranks, world
 from .executor.stage import Progress
 from .guards.outputs import Edition, Outputs, require_whole_bundle
 from .guards.replacing import refuse_overwriting, refuse_replacing
-from .guards.review import require_whole_review
+from .guards.review import back_up_review, require_whole_review
 from .guards.scrub import scrub
 from .planning.job import Job
 from .planning.plan import Plan
@@ -173,6 +173,7 @@ def apply(
         require_whole_review(run.folder)
         driver.export(result := Result(_last_finished(run, cluster)), cluster)
         audit(result)
+        back_up_review(run.folder, result.review.size)
         ledger = Ledger(run.folder.applied, run.labels.key.lineage)
         inputs = result.export.inputs()
         apply_edits(result.finished_map(), inputs, database, ledger, options or ApplyOptions())
