@@ -10,6 +10,7 @@ from typing import TypeVar
 from ..core.folder import RunFolder
 from ..core.memory import release_memory
 from ..preview.view import View
+from .guards.review import require_whole_review
 from .planning.job import Job
 from .planning.plan import Plan
 from .reporting.dates import older_photo
@@ -84,6 +85,7 @@ def serve(out: str | Path, host: str, port: int, ready: Callable[[str], None]) -
 
     folder = RunFolder(out)
     read_plan(folder)
+    require_whole_review(folder)
 
     @lru_cache(1)
     def plan_saved_at(_mtime_ns: int) -> Plan:

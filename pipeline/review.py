@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
+from ..core.errors import DamagedFileError
 from ..core.lazy import cached_property
 from ..core.status import Proposal, Status
 from ..tiling.grid import WGS84, project
@@ -29,6 +31,8 @@ SAME_ID_M = 25
 """How far a feature may be from where it was decided, if it still has that id."""
 LINE_BUFFER_M = 5
 """Lines are compared as bands that reach this far."""
+LINE_END = re.compile(rb'"time": "[^"]*"}$')
+"""How every line ends that was written whole."""
 CACHED_LINES = 2**17
 """So many lines are parsed only once, as a server reads the file again after each decision."""
 Name = tuple[str, str, str]
@@ -96,7 +100,15 @@ class Review:
 
     def __init__(self, path: Path, crs: str) -> None:
         text = path.read_bytes() if path.exists() else b""
-        parsed = [*map(_parse, text.splitlines())]
+        parsed = []
+        for number, line in enumerate(text.splitlines(), 1):
+            try:
+                parsed.append(_parse(line))
+            except (ValueError, KeyError, TypeError) as error:
+                raise DamagedFileError(
+                    f"Line {number} of {path} is damaged. Restore it from the backup beside that "
+                    "file, or delete the line and decide that change again."
+                ) from error
         self.crs, self.size = crs, len(text)
         self.moves = next((one for one in reversed(parsed) if isinstance(one, bool)), None)
         self.entries = [one for one in parsed if isinstance(one, Entry)]
@@ -126,13 +138,15 @@ class Review:
         near = self.tree.query(shapes, "dwithin", distance=SAME_ID_M).T.tolist()
         pairs = [(now, then) for now, then in near if _asks(names[now]) == _asks(self.names[then])]
         nows, thens = np.array(pairs, int).reshape(-1, 2).T
-        overlapping = {*compress(pairs, are_same(shapes[nows], self.tree.geometries[thens]))}
+        decided = self.tree.geometries
+        overlapping = {*compress(pairs, are_same(shapes[nows], decided[thens]))}
         covered = {then for _, then in overlapping}
         by_id = {  # an id counts unless it has passed to a neighbour
             (now, then)
             for now, then in pairs
             if names[now][2] == self.names[then][2]
             and ((now, then) in overlapping or then not in covered)
+            and (names[now][1] != Status.UNSEEN or _is_same_label(shapes[now], decided[then]))
         }
         present = {then for _, then in by_id}
         inherited = {(now, then) for now, then in overlapping if then not in present}
@@ -147,8 +161,10 @@ def _parse(line: bytes) -> Entry | bool | None:
     """Return a line's decision, or its choice about the moves."""
     try:
         entry = json.loads(line)
-    except ValueError:  # a line that a crash cut short was never acknowledged
-        return None
+    except ValueError:
+        if LINE_END.search(line):
+            raise
+        return None  # a line that a crash cut short was never acknowledged
     if "moves" in entry:
         return entry["moves"]
     name = entry["class"], entry["status"], entry["id"]
@@ -164,6 +180,16 @@ def _asks(name: Name) -> tuple[str, str]:
     """Return the class and the question. One run's candidate may be the next run's addition."""
     kind, status, _ = name
     return kind, Status.ADDED if status == CANDIDATE else status
+
+
+def _is_same_label(label: shapely.Geometry, decided: shapely.Geometry) -> bool:
+    """Return whether a label meets a decided one, or is that shape in another place.
+
+    Its id alone is not enough for a deletion, as a table's keys may have been renumbered.
+    """
+    move = shapely.get_coordinates(decided.centroid) - shapely.get_coordinates(label.centroid)
+    moved = shapely.transform(label, lambda xy: xy + move)
+    return bool(_surface(label).intersects(decided) or moved.hausdorff_distance(decided) < 0.1)
 
 
 def are_same(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from ...core.folder import RunFolder
 from ..commands import evaluate, run
 from ..executor.stage import Progress
 from ..planning.job import Job
+from ..planning.plan import Plan
 from .town import Town
 
 SIZE_M = 1000
@@ -18,7 +19,7 @@ def demo(out: Path, progress: Progress) -> None:
     """Generate a town in the run folder `out`, mend its map, and log the scores of both."""
     folder = RunFolder(out)
     town = Town(folder.root / "town")
-    if folder.plan.exists() and not town.folder.exists():
+    if folder.plan.exists() and Path(Plan.read(folder).job.imagery[0]).name != town.photo.name:
         raise InputError(f"{folder.root} holds another job's results. Name another folder.")
     with folder.claim():
         log.info("This town is generated: its photo and its labels show no real place.")

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 import shapely
 from shapely.affinity import translate
 
+from mapmend.core.errors import DamagedFileError
 from mapmend.pipeline.review import Review, record
 from mapmend.tiling.grid import WGS84, project
 
@@ -51,3 +53,19 @@ def test_a_decision_stays_with_its_own_feature(tmp_path):
     neighbour = "building", "unseen", "1", translate(HOUSE, 20)
     assert verdicts(path, neighbour, twins[1]) == [None, "accepted"]
     assert verdicts(path, ("building", "unseen", "1", translate(HOUSE, 500))) == [None]
+
+
+def test_a_deletion_follows_its_label_but_not_a_key_that_another_has_taken(tmp_path):
+    decide(path := tmp_path / "review", "building", "unseen", "1", HOUSE, "accepted")
+    assert verdicts(path, ("building", "unseen", "1", translate(HOUSE, 15))) == ["accepted"]
+    assert verdicts(path, ("building", "unseen", "1", shapely.box(15, 0, 27, 9))) == [None]
+
+
+@pytest.mark.parametrize("damage", [b'"clasz"', b"\0" * 7])
+def test_a_damaged_line_is_named_and_one_that_a_crash_cut_is_passed_over(tmp_path, damage):
+    (path := tmp_path / "review").write_text('{"class": "buil')
+    decide(path, "building", "added", "a", HOUSE, "rejected")
+    assert verdicts(path, ("building", "added", "a", HOUSE)) == ["rejected"]
+    path.write_bytes(path.read_bytes().replace(b'\n{"class"', b"\n{" + damage))
+    with pytest.raises(DamagedFileError, match="Line 2 of"):
+        Review(path, GRID.crs)

@@ -149,14 +149,17 @@ class TileLabels(Stage[Record]):
 
     def layers_again(self) -> dict[Path, list[Layer]]:
         """Return the layers that were read. Refuse if they would not give the same labels."""
-        plan, again = self.plan, "give the job to `mapmend run` again"
+        plan = self.plan
         if self.planned_version == 1:
-            raise InputError(f"An earlier mapmend gave these labels their ids. First {again}.")
+            raise InputError(
+                "An earlier mapmend gave these labels their ids. "
+                "First give the job to `mapmend run` again."
+            )
         gone = (path for path in plan.label_files if not path.exists())
         for path in chain(gone, self._changed_files(self.history())):
             raise InputError(
                 f"This format is made from {path}, which has changed or gone since the run. "
-                f"Put it back as it was, or {again}."
+                "Put it back as it was, use `mapmend apply`, or run the job into a new `--out`."
             )
         return self._layers()
 

@@ -2,10 +2,12 @@
 
 import shutil
 
+import geopandas as gpd
 import pytest
 
 from mapmend.core.errors import DamagedFileError
 from mapmend.dags import commands, run
+from mapmend.dags.serve import serve
 
 from support import read_map
 
@@ -33,3 +35,14 @@ def test_rejected_additions_are_not_published_again_until_the_user_says_so(job, 
     (copy / "metrics.json").unlink()
     commands.export(copy)
     assert {first, *later} <= {*read_map(copy, "buildings").index}
+
+
+def test_what_was_applied_is_backed_up_and_a_loss_stops_the_preview(copy, reject, town, tmp_path):
+    gpd.read_file(town.damaged).to_file(target := tmp_path / "map.gpkg")
+    reject(copy, 0)
+    commands.apply(copy, target)
+    (copy / "review.jsonl").unlink()
+    with pytest.raises(DamagedFileError, match="lost 1 decision"):
+        commands.apply(copy, target)
+    with pytest.raises(DamagedFileError, match="lost 1 decision"):
+        serve(copy, "127.0.0.1", 0, lambda url: pytest.fail("It is served."))
