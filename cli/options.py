@@ -58,7 +58,7 @@ precision = option(
     "--precision", type=click.Choice(["auto", "float32"]), help="Of predicting. [auto: the fastest]"
 )
 cluster = together(
-    option("--workers", type=int, metavar="N", help="Local Dask workers. [one a core]"),
+    option("--workers", type=int, metavar="N", help="Local workers. [by the cores and the area]"),
     option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster instead."),
     option("--connections", type=int, metavar="N", help="The most to remote imagery. [64]"),
 )

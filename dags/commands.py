@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from dask.system import cpu_count
+
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder, logging_to
@@ -21,7 +23,9 @@ from ..pipeline.metrics import Metrics
 from ..tiling.services.web import Services
 from . import driver, healing
 from .audit import audit
+from .executor.base import Executor
 from .executor.cluster import Cluster
+from .executor.local import InProcess
 from .executor.mpi import launched_ranks, world
 from .executor.stage import Progress
 from .guards.outputs import Edition, Outputs, require_whole_bundle
@@ -42,6 +46,8 @@ PREDICT_SETTINGS = {
     *("imagery", "area", "year", "block_size", "device", "precision", "workers", "scheduler"),
     *("bands", "nodata", *Services.model_fields),
 }
+SMALL_PIXELS = 4e6
+"""A job of at most so many pixels runs in the driver, unless it names its workers."""
 log = logging.getLogger("mapmend")
 
 
@@ -100,11 +106,11 @@ def resume(out: str | Path, progress: Progress = silent, **settings: Any) -> Non
 
 def tile(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     """Put the imagery and labels of the job in `out` onto the grid."""
-    with _planned(out, **settings) as run, _cluster(run, progress) as cluster:
+    with _planned(out, **settings) as run, _executor(run, progress) as executor:
         if (ready := _ready(run)) is not run:
             ready.plan.amend(ready.folder)
             _describe(ready)
-        driver.tile(ready, cluster)
+        driver.tile(ready, executor)
         log.info("The tiles are ready. Next: `mapmend train`.")
 
 
@@ -129,12 +135,12 @@ def train(out: str | Path, progress: Progress = silent, **settings: Any) -> None
 
 def mend(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     """Predict with the newest model of the job in `out`, and mend the map."""
-    with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
-        last = driver.heal(run, cluster).rounds()[-1]
+    with _tiled(out, **settings) as run, _executor(run, progress) as executor:
+        last = driver.heal(run, executor).rounds()[-1]
         trained = last if last.train.is_finished else last.previous
         if not trained:
             raise InputError(f"There is no model yet. Run `mapmend train {out}` first.")
-        driver.mend(trained, cluster)
+        driver.mend(trained, executor)
         if trained.stop_reason:
             log.info("Mending has stopped: %s. Next: `mapmend export`.", trained.stop_reason)
         else:
@@ -149,10 +155,10 @@ def export(
 ) -> None:
     """Publish the last finished round's map as reviewed, and write the formats of `options`."""
     options = options or ExportOptions()
-    with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
+    with _tiled(out, **settings) as run, _executor(run, progress) as executor:
         options.check(mends=bool(run.plan.job.rounds))
-        finished = _last_finished(run, cluster)
-        _export(finished, cluster, options)
+        finished = _last_finished(run, executor)
+        _export(finished, executor, options)
 
 
 def apply(
@@ -164,14 +170,14 @@ def apply(
 ) -> None:
     """Make the accepted edits of the run in `out` in the GeoPackage `target`."""
     database = GeoPackage(Path(target).expanduser())
-    with _tiled(out, **settings) as run, _cluster(run, progress) as cluster:
+    with _tiled(out, **settings) as run, _executor(run, progress) as executor:
         if not run.plan.job.rounds:
             raise InputError(
                 "This job mended no labels, so it has no edits. Use `mapmend run` with `--labels` "
                 "and at least one round."
             )
         require_whole_review(run.folder)
-        driver.export(result := Result(_last_finished(run, cluster)), cluster)
+        driver.export(result := Result(_last_finished(run, executor)), executor)
         audit(result)
         back_up_review(run.folder, result.review.size)
         ledger = Ledger(run.folder.applied, run.labels.key.lineage)
@@ -211,9 +217,9 @@ def search(
             testbed.plan.write(testbed.folder)
         testbed = _ready(testbed)
         log.info("Device:  %s", Round(testbed).train.check())
-        cluster = stack.enter_context(_cluster(run, progress))
-        cluster.finish(targets := Round(driver.tile(testbed, cluster)).prepare)
-        write_job(run.folder, job, Search(targets, steps).best(trials, max_cost, cluster))
+        executor = stack.enter_context(Cluster(job.workers, job.scheduler, progress))
+        executor.finish(targets := Round(driver.tile(testbed, executor)).prepare)
+        write_job(run.folder, job, Search(targets, steps).best(trials, max_cost, executor))
 
 
 def _checked(
@@ -274,24 +280,23 @@ def _complete(run: Run, progress: Progress) -> dict[str, Any]:
             scrub(run.folder)
     run = _ready(run)
     device = Round(run).train.check()
-    with _cluster(run, progress) as cluster:
-        if run.plan.job.scheduler:
-            cluster.connect()
-        with run.folder.claim(), cluster:  # workers end before the lock is let go
+    with _executor(run, progress) as executor:
+        executor.check()
+        with run.folder.claim(), executor:  # workers end before the lock is let go
             _record(run)
             log.info("Device:  %s", device)
-            run = driver.tile(run, cluster)
+            run = driver.tile(run, executor)
             while not (current := run.rounds()[-1]).stop_reason:
                 current.train.finish(progress)
-                driver.mend(current, cluster)
-                driver.heal(run, cluster)  # later rounds may be there already
-            return _export(current, cluster, ExportOptions()).to_json()
+                driver.mend(current, executor)
+                driver.heal(run, executor)  # later rounds may be there already
+            return _export(current, executor, ExportOptions()).to_json()
 
 
-def _export(last: Round, cluster: Cluster, options: ExportOptions) -> Metrics:
+def _export(last: Round, executor: Executor, options: ExportOptions) -> Metrics:
     """Publish a round's map as reviewed, and once more if a decision is made meanwhile."""
     for _ in range(2):
-        driver.export(result := Result(last), cluster)
+        driver.export(result := Result(last), executor)
         metrics = publish(result, options)
         if (edition := Edition.of(Result(last))) == Edition.of(result):
             break
@@ -303,9 +308,9 @@ def _export(last: Round, cluster: Cluster, options: ExportOptions) -> Metrics:
     return metrics
 
 
-def _last_finished(run: Run, cluster: Cluster) -> Round:
+def _last_finished(run: Run, executor: Executor) -> Round:
     """Heal a run, and return the last of its rounds that has a map."""
-    last = driver.heal(run, cluster).rounds()[-1]
+    last = driver.heal(run, executor).rounds()[-1]
     if finished := last if last.stop_reason else last.previous:
         return finished
     command = f"mapmend {'mend' if last.train.is_finished else 'train'} {run.folder.root}"
@@ -356,5 +361,10 @@ def _require_tiles(run: Run) -> None:
         raise InputError(f"The job is not tiled yet. Run `mapmend tile {run.folder.root}` first.")
 
 
-def _cluster(run: Run, progress: Progress) -> Cluster:
-    return Cluster(run.plan.job.workers, run.plan.job.scheduler, progress)
+def _executor(run: Run, progress: Progress) -> Executor:
+    """Return Dask's workers, unless the job has one worker or is too small to pay for more."""
+    plan, job = run.plan, run.plan.job
+    is_small = plan.ground.area / plan.grid.resolution**2 <= SMALL_PIXELS
+    if not job.scheduler and (job.workers or (1 if is_small else cpu_count())) == 1:
+        return InProcess(progress)
+    return Cluster(job.workers, job.scheduler, progress)

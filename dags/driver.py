@@ -1,7 +1,7 @@
-"""Taking a job through its stages on a cluster: tiling, a round of mending, and the final map."""
+"""Taking a job through its stages: tiling, a round of mending, and the final map."""
 
 from . import healing
-from .executor.cluster import Cluster
+from .executor.base import Executor
 from .planning.planner import with_schedule
 from .planning.schedule import survey
 from .planning.survey import Sample
@@ -9,29 +9,29 @@ from .streaming import stream
 from .workflow import Result, Round, Run
 
 
-def tile(run: Run, cluster: Cluster) -> Run:
+def tile(run: Run, executor: Executor) -> Run:
     """Do as `heal` does, and prepare the next round's targets."""
-    run = heal(run, cluster)
-    cluster.finish(run.rounds()[-1].prepare)
+    run = heal(run, executor)
+    executor.finish(run.rounds()[-1].prepare)
     return run
 
 
-def heal(run: Run, cluster: Cluster) -> Run:
+def heal(run: Run, executor: Executor) -> Run:
     """Tile what is not tiled, and make whole again every round that was mended.
 
     Returns:
         The run, with the classes and steps that its labels allow.
     """
-    run = _tile_inputs(run, cluster)
+    run = _tile_inputs(run, executor)
     for current in healing.trained_rounds(run):
-        cluster.finish(current.prepare)
+        executor.finish(current.prepare)
         if healing.was_mended(current):
             for stage in current.mapping.stages:
-                cluster.finish(stage)
+                executor.finish(stage)
     return run
 
 
-def _tile_inputs(run: Run, cluster: Cluster) -> Run:
+def _tile_inputs(run: Run, executor: Executor) -> Run:
     """Tile the labels and the imagery. The labels come first, as there may be too few to go on."""
     for photo in run.photos.tiled:
         if not (run.plan.only_streams or photo.is_finished):
@@ -39,15 +39,15 @@ def _tile_inputs(run: Run, cluster: Cluster) -> Run:
                 photo.require_unchanged()
     if run.labels.pending():
         with run.labels.naming_damage():
-            run.labels.fetch(cluster.progress)
-        cluster.finish(run.labels)
-    cluster.finish(run.census)
+            run.labels.fetch(executor.progress)
+        executor.finish(run.labels)
+    executor.finish(run.census)
     if not run.plan.surveyed:
         run = surveyed(run)
         run.plan.amend(run.folder)
     if not run.plan.only_streams:
         for stage in run.stages:
-            cluster.finish(stage)
+            executor.finish(stage)
     return run
 
 
@@ -66,26 +66,26 @@ def surveyed(run: Run) -> Run:
     return Run(run.folder, with_schedule(plan, amounts, sample))
 
 
-def mend(current: Round, cluster: Cluster) -> None:
+def mend(current: Round, executor: Executor) -> None:
     """Map with a trained round's model, and prepare the next round's targets if one follows."""
     plan = current.run.plan
     if plan.only_streams:
         return
     mapping = current.mapping if plan.job.rounds or plan.sample else Result(current).mapping
     for stage in mapping.stages:
-        cluster.finish(stage)
+        executor.finish(stage)
     if not current.stop_reason:
-        cluster.finish(current.next().prepare)
+        executor.finish(current.next().prepare)
 
 
-def export(result: Result, cluster: Cluster) -> None:
+def export(result: Result, executor: Executor) -> None:
     """Map the whole area, and write each block's parts of the map."""
     if (plan := result.run.plan).streams:
         if plan.sample and not plan.job.rounds:  # no round's map says that the sample is mapped
-            mend(result.last, cluster)
-        stream(result, cluster)
+            mend(result.last, executor)
+        stream(result, executor)
     else:
         for stage in result.mapping.stages:
-            cluster.finish(stage)
+            executor.finish(stage)
     for stage in result.exporting:
-        cluster.finish(stage)
+        executor.finish(stage)

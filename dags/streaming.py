@@ -6,21 +6,21 @@ from ..pipeline.align import offsets
 from ..pipeline.dates import register
 from ..pipeline.mend import block as mending
 from ..pipeline.vectorise import centrelines
-from .executor.cluster import Cluster
+from .executor.base import Executor
 from .executor.stage import Stage
 from .executor.waves import Step, Waves
 from .stages.vectorise import Vectorise
 from .workflow import Result
 
 
-def stream(result: Result, cluster: Cluster) -> None:
+def stream(result: Result, executor: Executor) -> None:
     """Go from the imagery to the map of the whole area in waves."""
     waves = Waves(_steps(result))
     for photo in result.mapping.photos.tiled:
         if waves.tasks[photo]:
             with photo.naming_damage():
                 photo.require_unchanged()
-    waves.run(cluster, result.run.plan.wave_blocks)
+    waves.run(executor, result.run.plan.wave_blocks)
 
 
 def _steps(result: Result) -> list[Step]:

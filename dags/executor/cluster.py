@@ -2,17 +2,16 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dask
 from dask.system import cpu_count
 
 from ...core.errors import InputError, MapmendError, explain
-from ...core.nfs import refresh
 from ...models.cuda import gpus
+from .base import Executor, task_name
 from .stage import Part, Progress, Stage
 from .tasks import Dealer, Task
 
@@ -24,7 +23,7 @@ RECOUNT_S = 2
 log = logging.getLogger("mapmend")
 
 
-class Cluster(ExitStack):
+class Cluster(Executor):
     """Dask workers, started or joined when the first task needs them, and left on exit.
 
     Args:
@@ -34,33 +33,10 @@ class Cluster(ExitStack):
     """
 
     def __init__(self, workers: int | None, scheduler: str | None, progress: Progress) -> None:
-        super().__init__()
-        self.workers, self.scheduler, self.progress = workers or cpu_count(), scheduler, progress
+        super().__init__(progress)
+        self.workers, self.scheduler = workers or cpu_count(), scheduler
         self._client: Client | None = None
         self._names: dict[Stage, str] = {}
-
-    def finish(self, stage: Stage) -> None:
-        """Run a stage's unfinished blocks, and then have it summarised."""
-        self.finish_blocks(stage, stage.blocks, stage.title)
-        if not stage.has_summary:
-            stage.summary_path.unlink(missing_ok=True)
-            stage.summarise()
-
-    def finish_blocks(self, stage: Stage, blocks: Sequence[Part | None], title: str) -> None:
-        """Run those of some blocks that are not done or are damaged, under the name `title`."""
-        stage.scope.folder.refresh()
-        if not (pending := stage.pending(blocks)):
-            return
-        with stage.naming_damage():
-            stage.require_same_version()
-        healed = _forget_damaged(stage, pending, title)
-        steps = stage.steps()  # what the stage works out for them is sent with it
-        with self.sharing(stage):
-            for name, parts in steps:
-                if waiting := stage.pending(parts):
-                    self._run(stage, waiting, len(parts), f"{title} ({name})")
-            self._run(stage, pending, len(blocks), title)
-        refresh(*sorted(healed))
 
     @contextmanager
     def sharing(self, *stages: Stage) -> Iterator[None]:
@@ -72,6 +48,11 @@ class Cluster(ExitStack):
                 self._names[stage] = stack.enter_context(shared(self.connect(), stage))
                 stack.callback(self._names.pop, stage)
             yield
+
+    def check(self) -> None:
+        """Refuse a scheduler that does not answer. Local workers still start only when needed."""
+        if self.scheduler:
+            self.connect()
 
     def connect(self) -> "Client":
         """Return the Dask client. The first call starts or joins the cluster."""
@@ -96,10 +77,10 @@ class Cluster(ExitStack):
                     continue
                 stage.scope.folder.refresh()
                 failed, *_ = stage.pending(task.blocks) or task.blocks
-                raise MapmendError(f"{_place(title, failed)}: {explain(error)}") from error
+                raise MapmendError(f"{task_name(title, failed)}: {explain(error)}") from error
             dealer.settle(task, outcome.done, outcome.seconds)
             for block in task.blocks[: outcome.done]:
-                log.debug("%s: finished on %s", _place(title, block), outcome.where)
+                log.debug("%s: finished on %s", task_name(title, block), outcome.where)
             done += outcome.done
             self.progress(title, done, total)
         stage.scope.folder.refresh()
@@ -166,23 +147,3 @@ class Cluster(ExitStack):
             preload=["mapmend.dags.executor.worker"],
         )
         return Client(self.enter_context(cluster), set_as_default=False)
-
-
-def _forget_damaged(stage: Stage, pending: list[Part | None], title: str) -> set[Path]:
-    """Delete the records that would vouch for half of a block's new files.
-
-    Returns:
-        The folders in which those blocks have lost files, and the folders above.
-    """
-    damaged = [block for block in pending if stage.record_path(block).exists()]
-    lost = [path for block in damaged for path in stage.damage(block)]
-    if lost:
-        words = "%s is missing or damaged. %s: %d block(s) are done again."
-        log.info(words, lost[0], title, len(damaged))
-    for block in damaged:
-        stage.record_path(block).unlink()
-    return {folder for path in lost for folder in path.parents[:2]}
-
-
-def _place(title: str, block: Part | None) -> str:
-    return f"{title}, block {block.name}" if block else title

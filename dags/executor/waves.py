@@ -13,7 +13,7 @@ import numpy as np
 
 from ...tiling.grid import Block, Box
 from ...tiling.stores import RasterStore
-from .cluster import Cluster
+from .base import Executor
 from .stage import Stage
 
 NEVER = np.iinfo(np.int32).min
@@ -94,16 +94,16 @@ class Waves:
         if step.pixels:
             self._drops[step.pixels] = sorted(drops)
 
-    def run(self, cluster: Cluster, size: int) -> None:
+    def run(self, executor: Executor, size: int) -> None:
         """Do the tasks in waves of about `size` blocks of the first step, in whole columns."""
         fronts = sorted({column + 1 for column, _ in self.tasks[self.steps[0].stage][size::size]})
         waves = [*pairwise([NEVER, *fronts, -NEVER])]
-        with cluster.sharing(*(stage for stage, tasks in self.tasks.items() if tasks)):
+        with executor.sharing(*(stage for stage, tasks in self.tasks.items() if tasks)):
             for number, wave in enumerate(waves, 1):
                 for stage in (step.stage for step in self.steps):
                     action = stage.title.rpartition(": ")[2].lower()
                     if blocks := _between(self.tasks[stage], *wave):
-                        cluster.finish_blocks(
+                        executor.finish_blocks(
                             stage, blocks, f"Wave {number} of {len(waves)}: {action}"
                         )
                 for store, drops in self._drops.items():

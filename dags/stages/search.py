@@ -13,7 +13,7 @@ from ...core.folder import RunFolder
 from ...core.records import Record
 from ...models.bundle import Bundle
 from ...models.designs import DESIGNS, Design, Widths, peak, starts
-from ..executor.cluster import Cluster
+from ..executor.base import Executor
 from ..executor.stage import Stage
 from ..planning.job import Job
 from .prepare import Prepare
@@ -72,18 +72,18 @@ class Search(Stage[TrialRecord]):
         own = _operations(self.plan.bundle.model_dump_json())
         return _operations(self._bundle(design).model_dump_json()) / own
 
-    def scores(self, designs: list[Candidate], cluster: Cluster) -> dict[Candidate, float]:
+    def scores(self, designs: list[Candidate], executor: Executor) -> dict[Candidate, float]:
         """Return each network's score, after training those that have none yet."""
-        cluster.finish_blocks(self, designs, self.title)
+        executor.finish_blocks(self, designs, self.title)
         return {design: TrialRecord.read(self.record_path(design)).score for design in designs}
 
-    def explore(self, trials: int, max_cost: float, cluster: Cluster) -> dict[Design, float]:
+    def explore(self, trials: int, max_cost: float, executor: Executor) -> dict[Design, float]:
         """Try some designs at random, and then each that a spline through the scores puts highest.
 
         Args:
             trials: The most designs to try.
             max_cost: The most that `cost` may be.
-            cluster: Runs the trials.
+            executor: Runs the trials.
 
         Returns:
             Every design that was tried, in order, with its score.
@@ -94,19 +94,19 @@ class Search(Stage[TrialRecord]):
 
         if not allowed(DESIGNS[0]):
             raise InputError(f"No network is as cheap as {max_cost}. Raise `--max-cost`.")
-        scores = self.scores(starts(allowed, self.plan.job.seed)[:trials], cluster)
+        scores = self.scores(starts(allowed, self.plan.job.seed)[:trials], executor)
         while len(scores) < trials and (proposal := peak(scores, allowed)):
             design, expected = proposal
-            scores = self.scores([*scores, design], cluster)
+            scores = self.scores([*scores, design], executor)
             if abs(scores[design] - expected) < TOLERANCE:
                 break
         return scores
 
-    def best(self, trials: int, max_cost: float, cluster: Cluster) -> Widths:
+    def best(self, trials: int, max_cost: float, executor: Executor) -> Widths:
         """Return the best network that `explore` finds, unless the job's own is better."""
         candidates = [Widths(self.plan.bundle.widths)] if max_cost >= 1 else []
-        candidates += [Widths(design.widths) for design in self.explore(trials, max_cost, cluster)]
-        scores = self.scores(candidates, cluster)
+        candidates += [Widths(design.widths) for design in self.explore(trials, max_cost, executor)]
+        scores = self.scores(candidates, executor)
         for design, score in scores.items():
             log.info("%-22s cost %.2f  agreement %.3f", design.name, self.cost(design), score)
         return max(scores, key=scores.__getitem__)

@@ -48,7 +48,7 @@ def test_a_job_survives_a_full_disk_signals_and_a_dead_worker(brief, unbroken, t
     [message] = mapmend(*command, code=1, preexec_fn=small_disk).stderr.splitlines()
     assert "disk is full" in message
 
-    process = start(command, until="Round 1: train")
+    process = start([*command, "--workers", 2], until="Round 1: train")
     assert "Another job is running" in mapmend("tile", tmp_path, code=2).stderr
     code, errors = stop(process, lambda: os.killpg(process.pid, signal.SIGINT))
     assert (code, errors.strip()) == (130, "mapmend: Interrupted. The same command resumes.")
@@ -56,7 +56,7 @@ def test_a_job_survives_a_full_disk_signals_and_a_dead_worker(brief, unbroken, t
     assert rows["Round 1: train"] > 0
     note_results()
 
-    process = start(command, until="Round 1: predict")
+    process = start([*command, "--workers", 2], until="Round 1: predict")
     assert stop(process, process.kill)[0] == -signal.SIGKILL
     note_results()
 
@@ -64,7 +64,7 @@ def test_a_job_survives_a_full_disk_signals_and_a_dead_worker(brief, unbroken, t
     assert stop(process, process.terminate)[0] == 143
     note_results()
 
-    process = start(command, until="Round 2: predict")
+    process = start([*command, "--workers", 2], until="Round 2: predict")
     next(child for child in process.children() if "spawn_main" in str(child.cmdline())).kill()
     assert stop(process, lambda: None)[0] == 0
     note_results()
