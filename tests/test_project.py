@@ -74,6 +74,12 @@ def test_each_layer_keeps_to_its_libraries(layer):
     assert names and not names & {"pickle", *BANNED.get(layer, ())}
 
 
+def test_importing_the_package_loads_nothing_else():
+    program = "import sys, mapmend; print([name for name in sys.modules if 'mapmend.' in name])"
+    done = subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, check=True)
+    assert done.stdout.strip() == b"[]"
+
+
 def test_no_folder_has_too_many_modules_to_take_in():
     sizes = Counter(path.parent for path in SOURCES if path.name != "__init__.py")
     assert max(sizes.values()) <= 12, sizes.most_common(1)
@@ -81,12 +87,13 @@ def test_no_folder_has_too_many_modules_to_take_in():
 
 @pytest.mark.slow
 def test_the_wheel_holds_every_source_file_and_nothing_else(tmp_path):
-    for name in "pyproject.toml", "README.md", "LICENSE":
+    for name in "pyproject.toml", "README.md", "LICENSE", "__init__.py":
         shutil.copy(ROOT / name, tmp_path)
     for name in *LAYERS, "tests":
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     files = (path for layer in LAYERS for path in (tmp_path / layer).rglob("*.*"))
     expected = {f"mapmend/{path.relative_to(tmp_path)}" for path in files}
+    expected.add("mapmend/__init__.py")
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation"]
     subprocess.run(build, cwd=tmp_path, check=True, capture_output=True)
     names = zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))).namelist()

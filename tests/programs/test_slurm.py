@@ -34,7 +34,7 @@ with SLURMCluster(
 ) as cluster:
     cluster.scale(jobs=2)
     cluster.wait_for_workers(2)
-    run(Job.load(job, steps=2, rounds=0, scheduler=cluster.scheduler_address), out)
+    run(Job.load(job, rounds=0, scheduler=cluster.scheduler_address), out)
 """
 
 

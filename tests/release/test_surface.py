@@ -72,11 +72,9 @@ PROPOSALS = {
     "buildings": "reason reshaped",
 }
 MODULES = {
+    "mapmend": "InputError Job MapmendError evaluate predict run status",
     "mapmend.dags": "InputError Job MapmendError evaluate predict run status",
     "mapmend.core.errors": "InputError MapmendError",
-    "mapmend.dags.job": "Job",
-    "mapmend.dags.verbs": "evaluate predict run",
-    "mapmend.dags.status": "status",
 }
 ARGUMENTS = {
     "run": "job out progress",
