@@ -25,7 +25,8 @@ def test_help_loads_no_heavy_library():
 
 
 def test_every_option_of_run_is_a_setting_and_a_zero_counts_as_given():
-    assert {p.name for p in cli.commands["run"].params} - {"out", "config"} <= {*Job.model_fields}
+    settings = {p.name for p in cli.commands["run"].params} - {"out", "config", "replace"}
+    assert settings <= {*Job.model_fields}
     job = options.make_job(None, {"imagery": ("a",), "rounds": 0, "move": False, "seed": None})
     assert (job.rounds, job.move, job.seed) == (0, False, 0)
 

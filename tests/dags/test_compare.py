@@ -161,6 +161,7 @@ def test_a_hole_leaves_the_unmapped_unsure_and_a_misplaced_part_is_warned_of(
         scene.write(pixels)
     photos = {"imagery": flights.earlier, "later": scene.name, "labels": flights.labels}
     job = Job(**photos, init=compared / "model", steps=0, scheduler=scheduler)
+    job = job.replace(add_above=0.1)  # so that the earlier photo alone is enough to add the house
     assert "do not match on" in run(job, tmp_path / "run")["warnings"][-1]
     hidden = found(flights, tmp_path / "run").loc[house]
     assert (hidden.status, hidden.change, hidden.reason) == ("added", "unsure", "no_data")

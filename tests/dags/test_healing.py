@@ -166,7 +166,7 @@ def test_every_lost_or_cut_file_of_version_1_is_noticed(stored):
 def test_a_folder_of_version_1_heals_or_names_the_file(stored, scheduler):
     unbroken = shutil.copytree(stored, stored.with_name("unbroken"))
     largest(stored, "work/2-model-*/*").unlink()
-    largest(stored, "work/2-votes-*/*.npy").unlink()
+    largest(stored, "work/2-seen-*/*.npy").unlink()
     commands.export(stored, scheduler=scheduler)
     assert same_map(stored, unbroken)
     labels = gpd.read_parquet(path := largest(stored, "work/labels-*/*/*.parquet"))

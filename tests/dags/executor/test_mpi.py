@@ -10,7 +10,7 @@ import sys
 import pytest
 from PIL import Image
 
-from mapmend.dags import InputError, Job, commands, evaluate, run, status
+from mapmend.dags import InputError, Job, MapmendError, commands, evaluate, run, status
 from mapmend.dags.executor.mpi import mpiexec
 
 from support import MAPMEND, mapmend, read_metrics, start, stop
@@ -85,8 +85,9 @@ def test_a_rank_that_raises_ends_the_job_and_separate_jobs_go_on(folder):
     assert " rank 1 " in (folder / "run.log").read_text()
     assert under_mpi("-n", 3, *train).stdout.count("Device:") == 1
     assert [rank["steps"] for rank in training(folder)["ranks"]] == [7, 7, 7]
-    commands.mend(folder)
-    assert under_mpi("-n", 2, *train).stdout.count("Nothing is left to train") == 1
+    assert under_mpi("-n", 2, *train).stdout.count("Round 1 is trained already") == 1
+    with pytest.raises(MapmendError, match="21 training step"):  # it predicts with their model
+        commands.mend(folder)
 
 
 @pytest.mark.parametrize("strategy", ["sync", "adpsgd"])
@@ -113,7 +114,7 @@ def test_one_rank_needs_no_mpi_and_several_get_the_install_command(folder, job_f
     mapmend("train", folder)
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     with pytest.raises(InputError, match="pip install mpich"):
-        run(Job.load(job_file, ranks=2), folder)
+        run(Job.load(job_file, ranks=2), folder, replace=True)
 
 
 def test_messages_cross_tcp_between_two_hosts(folder, hosts, tmp_path):

@@ -129,10 +129,10 @@ def test_a_streamed_job_from_the_outline_can_be_given_again(served, tmp_path, mo
     assert tiled["sample"] and json.loads((out / "plan.json").read_text()) == tiled
 
 
-def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(server, town, tmp_path):
+def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(server, town, finished, tmp_path):
     server.files = {"/a.tif": town.photo.read_bytes(), "/b.geojson": town.damaged.read_bytes()}
     imagery, labels = (f"{server.url}{name}?sig={SECRET}" for name in server.files)
-    job = Job(imagery=imagery, labels=labels, steps=2, rounds=0, **SMALL)
+    job = Job(imagery=imagery, labels=labels, init=finished / "model", steps=0, **SMALL)
     commands.plan(job, tmp_path)
     with pytest.raises(InputError, match="does not keep the query"):
         commands.tile(tmp_path)
