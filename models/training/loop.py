@@ -83,12 +83,12 @@ def train(
         adam.step()
         muon.step()
 
-    report(summary.steps)
     saved = time.monotonic()
     began = saved - summary.seconds
     feed = Feed(sampler, choose_shape(network, device, steps, strategy.size), device, strategy)
     batches = feed.batches(seed, summary.steps)
     with _deferred_signals() as signals, FreeCores() as cores:
+        report(summary.steps)
         for iteration in feed.iterations(summary.steps, steps):
             if device.name == "cpu" and strategy.size == 1:  # ranks may have to round alike
                 cores.follow()

@@ -68,9 +68,8 @@ def test_clients_at_once_are_all_answered_and_the_first_decision_stands(copy):
 
 
 def test_after_a_review_the_report_counts_what_the_files_hold(copy, job_file, scheduler):
-    added = read_map(copy, "buildings").query("status == 'added'")
-    doubtful = float(added.confidence.quantile(0.2))  # a fifth become candidates
-    before = run(Job.load(job_file, scheduler=scheduler, add_above=doubtful), copy)
+    job = Job.load(job_file, scheduler=scheduler, rounds=1, add_above=0.6)  # leaves candidates
+    before = run(job, copy)
     with serving(copy) as (_, url):
         reviewer = Reviewer(url, "Ana")
         reviewer.decide(reviewer.queue(order="surest")[:20], "accepted")
