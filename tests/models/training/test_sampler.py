@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import psutil
 import pytest
@@ -27,12 +29,16 @@ def test_crops_come_from_more_blocks_than_can_be_open(sampler, tmp_path):
         for link, path in zip(links, sample):
             link.hardlink_to(path)
         samples.append(Sample(*links, sample.cells))
-    many, before = Sampler(samples, 3), psutil.Process().num_fds()
+
+    def held():  # a Dask scheduler in this process opens sockets at any time
+        return sum(Path(file.path).parent == tmp_path for file in psutil.Process().open_files())
+
+    many = Sampler(samples, 3)
     first, *_ = [many.batch(number)[0] for number in range(10)]
-    assert psutil.Process().num_fds() <= before + OPEN_FILES
+    assert 0 < held() <= OPEN_FILES
     assert np.array_equal(first, many.batch(0)[0])
     del many
-    assert psutil.Process().num_fds() <= before
+    assert not held()
 
 
 @pytest.mark.parametrize(
