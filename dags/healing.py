@@ -53,12 +53,13 @@ def first_damage(run: Run) -> Path | None:
 
 def _recover_model(current: Round) -> None:
     """Recover a round's model where it is damaged. Refuse to train one whose results are here."""
-    train, folder, metrics = current.train, current.run.folder, _published(current)
+    train, model, outputs = current.train, current.run.folder.model, Outputs(current.run.folder)
     if train.is_finished and not train.lost_file:
-        if metrics and not Outputs(folder).knows(folder.model):
-            train.require_same_weights(folder.model)
+        if not outputs.knows(model) and _published(current):
+            train.require_same_weights(model)
         return
-    bundle = folder.model if metrics and not Outputs(folder).is_edited(folder.model) else None
+    metrics = _published(current)
+    bundle = model if metrics and not outputs.is_edited(model) else None
     train.recover(bundle, metrics.rounds[-1].training if metrics else None)
     if train.plan.steps and not train.is_finished and _have_records(_dependents(current)):
         train.require_whole()
