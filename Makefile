@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := __init__.py cli core dags models pipeline preview tiling
+SOURCE := __init__.py cli core dags models pipeline preview results sources tiling
 
 .PHONY: demo check test quick-test test-programs test-lowest lint install
 

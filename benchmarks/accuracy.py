@@ -11,7 +11,7 @@ from mapmend.dags import evaluate
 from mapmend.dags.executor.keys import SUMMARY
 from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.topology import clusters
-from mapmend.tiling.imagery.scenes import describe
+from mapmend.sources.imagery.scenes import describe
 
 from harness import Bench, imagery, labels, main, scores, show
 from mending import third

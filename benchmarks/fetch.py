@@ -22,14 +22,14 @@ from rasterio.features import shapes
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import MapmendError
 from mapmend.core.files import built
+from mapmend.sources.imagery.mosaic import mosaic
+from mapmend.sources.imagery.naip import find_naip
+from mapmend.sources.imagery.scenes import describe
+from mapmend.sources.labels.downloads import plan_osm
+from mapmend.sources.labels.reader import read_labels
+from mapmend.sources.services.web import Cache, Services, download
 from mapmend.tiling.grid import WGS84, WINDOW, Block, Box, Grid, project
-from mapmend.tiling.imagery.mosaic import mosaic
-from mapmend.tiling.imagery.naip import find_naip
-from mapmend.tiling.imagery.scenes import describe
-from mapmend.tiling.imagery.source import SourceStore
-from mapmend.tiling.labels.downloads import plan_osm
-from mapmend.tiling.labels.reader import read_labels
-from mapmend.tiling.services.web import Cache, Services, download
+from mapmend.tiling.source import SourceStore
 
 GLENDALE = shapely.box(-118.24497, 34.15003, -118.21003, 34.19498)
 GLENDALE_CHECK = shapely.box(-118.24497, 34.16576, -118.21003, 34.177)

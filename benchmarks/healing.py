@@ -13,8 +13,8 @@ from pathlib import Path
 
 from distributed import LocalCluster
 
+from mapmend.cli.demo.town import Town
 from mapmend.dags import Job, run
-from mapmend.dags.demo.town import Town
 
 import harness
 

@@ -24,7 +24,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from mapmend.dags import evaluate
-from mapmend.tiling.imagery.scenes import describe
+from mapmend.sources.imagery.scenes import describe
 
 from harness import Bench, labels, main, show
 from services import Services, elements
@@ -36,7 +36,7 @@ import json, resource, sys, time, shapely
 from pathlib import Path
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.tiling import grid, schema, stores
-from mapmend.tiling.labels import partition
+from mapmend.sources.labels import partition
 area, started = shapely.box(1e6, 1e6, 3e6, 3e6), time.monotonic()
 blocks = stores.VectorStore(Path(sys.argv[2]), grid.Grid("EPSG:5070", 1, 2048), schema.LABELS)
 counts = partition.partition([Path(sys.argv[1])], BASE_CLASSES, area, area, blocks).counts

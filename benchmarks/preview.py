@@ -25,8 +25,8 @@ import requests
 import shapely
 
 from mapmend.core.folder import RunFolder
-from mapmend.pipeline.review import REVIEWED
-from mapmend.tiling.imagery.scenes import find_scenes
+from mapmend.results.review import REVIEWED
+from mapmend.sources.imagery.scenes import find_scenes
 
 from harness import MAPMEND, Bench, main, show
 

@@ -16,7 +16,8 @@ import click
 
 from ..core.errors import InputError, MapmendError, explain
 from ..core.secrets import redact
-from . import hpc, options
+from . import options
+from .hpc import commands as hpc
 from .progress import reporting
 
 FOLDER = click.Path(path_type=Path)
@@ -39,7 +40,7 @@ def cli() -> None:
 )
 def demo(out: Path) -> None:
     """Mend the map of a generated town. Downloads nothing."""
-    from ..dags.demo.mend_town import demo
+    from .demo.mend_town import demo
 
     with reporting() as progress:
         demo(out, progress)
@@ -126,7 +127,7 @@ _stage(
 def export(folder: Path, **settings: Any) -> None:
     """Write the map as reviewed, and other formats of it into DIR/exports."""
     from ..dags import commands
-    from ..pipeline.exports.formats import ExportOptions
+    from ..results.writers.formats import ExportOptions
 
     wanted = ExportOptions(**{one.name: settings.pop(one.name) for one in fields(ExportOptions)})
     with reporting() as progress:
@@ -146,7 +147,7 @@ def apply(
     Rows that have changed since the run are left as they are, and named.
     """
     from ..dags import commands
-    from ..pipeline.exports.apply.applying import ApplyOptions
+    from ..results.apply.applying import ApplyOptions
 
     with reporting() as progress:
         wanted = ApplyOptions(dry_run, unreviewed, routine)
@@ -158,7 +159,7 @@ def apply(
 @options.server
 def serve(folder: Path, port: int, host: str, browse: bool | None) -> None:
     """Show a run in the browser, and review its changes."""
-    from ..dags.serve import serve
+    from ..preview.serve import serve
 
     def ready(url: str) -> None:
         click.echo(f"The map of {folder} is at {url} until you press Ctrl-C.")
@@ -177,7 +178,7 @@ def draw(
     out: Path, own: str | None, port: int, host: str, browse: bool | None, **settings: Any
 ) -> None:
     """Draw the first labels over the imagery, in the browser."""
-    from ..dags.draw import draw
+    from ..preview.drawing.draw import draw
 
     def ready(url: str, command: str) -> None:
         click.echo(f"Draw at {url} until you press Ctrl-C. Each shape is saved in {out}.")

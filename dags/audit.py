@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.errors import DamagedFileError
 from ..core.status import Status
-from ..pipeline.exports.finished import CHANGES, part
+from ..results.writers.finished import CHANGES, part
 from ..tiling.grid import Block
 from .workflow import Result
 

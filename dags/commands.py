@@ -15,12 +15,12 @@ from dask.system import cpu_count
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder, logging_to
-from ..pipeline.exports.apply.applying import ApplyOptions, apply_edits
-from ..pipeline.exports.apply.geopackage import GeoPackage
-from ..pipeline.exports.apply.ledger import Ledger
-from ..pipeline.exports.formats import ExportOptions
 from ..pipeline.metrics import Metrics
-from ..tiling.services.web import Services
+from ..results.apply.applying import ApplyOptions, apply_edits
+from ..results.apply.geopackage import GeoPackage
+from ..results.apply.ledger import Ledger
+from ..results.writers.formats import ExportOptions
+from ..sources.services.web import Services
 from . import driver, healing
 from .audit import audit
 from .executor.base import Executor

@@ -7,22 +7,22 @@ from uuid import uuid4
 
 from ..core.files import PARTIAL, read_whole_json, write_json
 from ..models.bundle import copy_bundle
-from ..pipeline.exports import geojson
-from ..pipeline.exports.finished import DIFFERENCES, MENDING_LAYERS
-from ..pipeline.exports.formats import ExportOptions
 from ..pipeline.metrics import Metrics
-from ..preview.report import findings
-from ..preview.report.digest import Digest
-from ..preview.report.page import write_report
-from ..tiling.labels.partition import OUTSIDE
+from ..results.report import findings
+from ..results.report.digest import Digest
+from ..results.report.page import write_report
+from ..results.writers import geojson
+from ..results.writers.finished import DIFFERENCES, MENDING_LAYERS
+from ..results.writers.formats import ExportOptions
+from ..sources.labels.partition import OUTSIDE
 from .audit import audit
 from .guards.outputs import Edition, Outputs
 from .guards.review import back_up_review, require_whole_review
 from .guards.scrub import DAMAGED
 from .planning.job import MOST_ROUNDS
 from .reporting.metrics import gather_metrics, with_whole_paths
-from .serve import make_view
 from .stages.mend import describe_counts
+from .view import make_view
 from .workflow import Result, Round, Run
 
 log = logging.getLogger("mapmend")

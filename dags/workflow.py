@@ -9,10 +9,10 @@ from typing import Any
 from ..core.errors import DamagedFileError
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder
-from ..pipeline.exports.finished import FinishedMap
 from ..pipeline.mend.block import Policy
 from ..pipeline.metrics import RoundSummary
-from ..pipeline.review import Review
+from ..results.review import Review
+from ..results.writers.finished import FinishedMap
 from .executor.stage import Stage
 from .photos import Photos
 from .planning.plan import Plan

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from ..core.classes import BASE_CLASSES, BUILDING, ROAD
-from ..tiling.labels.tags import BUILDING_KEY, HIGHWAY_KEY, classify, highway_of, lower
+from ..sources.labels.tags import BUILDING_KEY, HIGHWAY_KEY, classify, highway_of, lower
 from ..tiling.schema import LabelFrame
 from ..tiling.stores import shapes
 

@@ -1,1 +1,1 @@
-"""Show a run folder: the tile server, its page and the report. Computes no map."""
+"""The server and its pages. They show a run folder, and compute no map."""

@@ -5,11 +5,11 @@ import shapely
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.folder import RunFolder
-from mapmend.pipeline.exports.finished import FinishedMap
-from mapmend.pipeline.exports.geojson import write_parts, write_proposals
-from mapmend.pipeline.exports.shown import shown_features, shown_proposals
-from mapmend.pipeline.review import Review
-from mapmend.preview.view import View
+from mapmend.results.review import Review
+from mapmend.results.view import View
+from mapmend.results.writers.finished import FinishedMap
+from mapmend.results.writers.geojson import write_parts, write_proposals
+from mapmend.results.writers.shown import shown_features, shown_proposals
 from mapmend.tiling.grid import Block
 from mapmend.tiling.schema import FEATURES, LABELS
 from mapmend.tiling.stores import RasterStore, VectorStore, join

@@ -49,7 +49,7 @@ def pauses(monkeypatch):
     """The seconds that this process would have waited between requests."""
     waited = []
     for module in "web", "places":
-        monkeypatch.setattr(f"mapmend.tiling.services.{module}.sleep", waited.append)
+        monkeypatch.setattr(f"mapmend.sources.services.{module}.sleep", waited.append)
     return waited
 
 
@@ -70,7 +70,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def town(tmp_path_factory):
-    from mapmend.dags.demo.town import Town
+    from mapmend.cli.demo.town import Town
 
     town = Town(tmp_path_factory.mktemp("a töwn"))
     town.generate(640)

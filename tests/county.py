@@ -10,7 +10,7 @@ import shapely
 from shapely import LineString, MultiPolygon, box
 
 from mapmend.core.classes import BUILDING, ROAD
-from mapmend.pipeline.exports.apply.blobs import add_functions
+from mapmend.results.apply.blobs import add_functions
 from mapmend.tiling.grid import project
 
 from mended import Mended, on_imagery

@@ -7,7 +7,7 @@ import shapely
 from affine import Affine
 from rasterio.io import MemoryFile
 
-from mapmend.dags.demo.town import CORNER, CRS, _photograph
+from mapmend.cli.demo.town import CORNER, CRS, _photograph
 
 SIZE_M, MOVE_M = 640, (4, -3)
 CLOUD, HOLE = shapely.box(60, 60, 170, 170), shapely.box(450, 60, 560, 170)

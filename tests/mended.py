@@ -8,25 +8,25 @@ import shapely
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.pipeline.align.offsets import OffsetField
 from mapmend.pipeline.align.shift import CommonShift
-from mapmend.pipeline.exports.apply.applying import ApplyOptions, apply_edits
-from mapmend.pipeline.exports.apply.geopackage import GeoPackage
-from mapmend.pipeline.exports.apply.ledger import Ledger
-from mapmend.pipeline.exports.finished import CHANGES, RESHAPES, FinishedMap
-from mapmend.pipeline.exports.formats import ExportOptions
-from mapmend.pipeline.exports.geojson import write_parts, write_proposals
-from mapmend.pipeline.exports.inputs import Inputs
-from mapmend.pipeline.exports.shown import shown_features, shown_proposals
 from mapmend.pipeline.mend.junctions import with_junctions
 from mapmend.pipeline.mend.moving import move
-from mapmend.pipeline.review import Review, record
 from mapmend.pipeline.vectorise.detections import new_features
+from mapmend.results.apply.applying import ApplyOptions, apply_edits
+from mapmend.results.apply.geopackage import GeoPackage
+from mapmend.results.apply.ledger import Ledger
+from mapmend.results.review import Review, record
+from mapmend.results.writers.finished import CHANGES, RESHAPES, FinishedMap
+from mapmend.results.writers.formats import ExportOptions
+from mapmend.results.writers.geojson import write_parts, write_proposals
+from mapmend.results.writers.inputs import Inputs
+from mapmend.results.writers.shown import shown_features, shown_proposals
+from mapmend.sources.labels.osm import is_osm
+from mapmend.sources.labels.partition import partition
+from mapmend.sources.layers.choice import LayerChoice
+from mapmend.sources.vectors import find_layers
 from mapmend.tiling.grid import WGS84, Block, project
-from mapmend.tiling.labels.osm import is_osm
-from mapmend.tiling.labels.partition import partition
-from mapmend.tiling.layers.choice import LayerChoice
 from mapmend.tiling.schema import FEATURES, LABELS
 from mapmend.tiling.stores import RasterStore, VectorStore, join
-from mapmend.tiling.vectors import find_layers
 
 from support import GRID
 

@@ -18,7 +18,7 @@ import numpy as np
 import shapely
 from shapely.geometry import mapping, shape
 
-from mapmend.tiling.imagery.scenes import describe
+from mapmend.sources.imagery.scenes import describe
 
 SECRET = "s3cr3t"
 FAULTS = 500, 503, 504, 429, "drop", "cut"

@@ -12,17 +12,19 @@ import pytest
 
 from support import ROOT
 
-LAYERS = ["cli", "dags", "preview", "pipeline", "tiling", "models", "core"]
+LAYERS = ["cli", "preview", "dags", "results", "pipeline", "sources", "tiling", "models", "core"]
 GEO = {"rasterio", "geopandas", "shapely", "pyproj", "pyogrio"}
 DASK = {"dask", "distributed"}
 BANNED = {
     "preview": DASK | {"torch"},
+    "results": DASK | {"torch"},
     "pipeline": DASK,
+    "sources": DASK | {"torch"},
     "tiling": DASK | {"torch"},
     "models": DASK | GEO,
     "core": DASK | GEO | {"torch"},
 }
-SUBFOLDERS = {"dags": ["demo", "reporting", "stages", "executor", "planning"]}
+SUBFOLDERS = {"dags": ["reporting", "stages", "executor", "planning"]}
 """Of these, too, each imports only those after it."""
 SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
 

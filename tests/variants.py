@@ -9,9 +9,9 @@ from PIL import Image
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.vrt import WarpedVRT
 
+from mapmend.sources.imagery.mosaic import mosaic
+from mapmend.sources.imagery.scenes import find_scenes
 from mapmend.tiling.grid import Block, Box
-from mapmend.tiling.imagery.mosaic import mosaic
-from mapmend.tiling.imagery.scenes import find_scenes
 
 from geodata import PHOTO
 from support import GRID

@@ -1,1 +1,1 @@
-"""Geodata in: the grid, imagery, labels and their rasters."""
+"""The grid, its stores, resampling and rasterising."""

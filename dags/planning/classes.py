@@ -8,9 +8,9 @@ from ...core.classes import CLASSES, FeatureClass, own_class
 from ...core.errors import InputError
 from ...models.bundle import Bundle
 from ...models.networks.families import output_classes
-from ...tiling.formats.layer import Layer
-from ...tiling.layers.choice import LayerChoice
-from ...tiling.layers.own import geometry_of, own_choice, own_layers
+from ...sources.formats.layer import Layer
+from ...sources.layers.choice import LayerChoice
+from ...sources.layers.own import geometry_of, own_choice, own_layers
 from .job import Job
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import shapely
 
 from ...core.errors import InputError
-from ...tiling.areas import merge
-from ...tiling.imagery.scenes import Scene
+from ...sources.areas import merge
+from ...sources.imagery.scenes import Scene
 from .imagery import job_scenes, on_ground
 from .plan import Plan
 from .schedule import bounds

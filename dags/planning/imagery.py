@@ -7,11 +7,11 @@ import shapely
 
 from ...core.errors import InputError
 from ...models.bundle import Bundle
-from ...tiling.imagery.ground.covers import with_covers
-from ...tiling.imagery.ground.overlaps import require_order
-from ...tiling.imagery.naip import find_naip
-from ...tiling.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
-from ...tiling.services.web import Cache
+from ...sources.imagery.ground.covers import with_covers
+from ...sources.imagery.ground.overlaps import require_order
+from ...sources.imagery.naip import find_naip
+from ...sources.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
+from ...sources.services.web import Cache
 from .job import NAIP_FLIGHT, Job
 
 

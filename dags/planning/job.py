@@ -14,9 +14,9 @@ from ...core.errors import InputError
 from ...core.secrets import refuse_connection
 from ...models.bundle import Family
 from ...pipeline.mend.rules import ADD_ABOVE
-from ...tiling.areas import is_file
+from ...sources.areas import is_file
+from ...sources.services.web import Services, is_url, is_web
 from ...tiling.grid import WINDOW
-from ...tiling.services.web import Services, is_url, is_web
 
 NAIP, OSM = "naip", "osm"
 MOST_ROUNDS = 50

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from ...core.files import key
 from ...core.records import JsonModel
-from ...tiling.formats.layer import Layer
-from ...tiling.labels.files import feature_digest, has_first_suffix, label_digest, label_stamp
-from ...tiling.layers.choice import LayerChoice, layers_to_read
+from ...sources.formats.layer import Layer
+from ...sources.labels.files import feature_digest, has_first_suffix, label_digest, label_stamp
+from ...sources.layers.choice import LayerChoice, layers_to_read
 
 
 class LabelHistory(JsonModel, frozen=True):

@@ -14,8 +14,8 @@ from ...models.inference.engines import Engine, load_engine
 from ...models.inference.views import AS_IT_IS, choose_turn, choose_view, turned_whole
 from ...models.turning import turn_between
 from ...pipeline.survey.flights import flights
+from ...sources.imagery.scenes import Scene
 from ...tiling.grid import WGS84, crs_for, north_angles, project, steady_wkt
-from ...tiling.imagery.scenes import Scene
 from .job import Job
 from .plan import FlightView, Plan, on_grid, scene_stamps
 from .survey import Photo

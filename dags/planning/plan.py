@@ -20,15 +20,15 @@ from ...models.bundle import WEIGHTS, Bundle
 from ...models.inference.views import AS_IT_IS, View
 from ...models.training.augmentation import Augmentation
 from ...pipeline.align.shift import CommonShift
-from ...pipeline.reviewed import Reviewed
-from ...tiling.areas import merge
+from ...results.reviewed import Reviewed
+from ...sources.areas import merge
+from ...sources.imagery.scenes import Scene
+from ...sources.labels.downloads import Download
+from ...sources.layers.choice import LayerChoice
+from ...sources.services.web import Cache
 from ...tiling.grid import WGS84, Block, Grid, project
-from ...tiling.imagery.scenes import Scene
-from ...tiling.labels.downloads import Download
-from ...tiling.layers.choice import LayerChoice
 from ...tiling.margins import with_margin
 from ...tiling.rasterise import VALIDATION_CELL_M
-from ...tiling.services.web import Cache
 from .job import Job
 from .labels import LabelHistory
 

@@ -14,17 +14,17 @@ from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...models.bundle import Bundle
-from ...pipeline.review import Review
-from ...pipeline.reviewed import Reviewed, reviewed_features
 from ...pipeline.survey.forms import choose_resolution, fitted
-from ...tiling.areas import merge, square_km
+from ...results.review import Review
+from ...results.reviewed import Reviewed, reviewed_features
+from ...sources.areas import merge, square_km
+from ...sources.imagery.ground.covers import default_area
+from ...sources.imagery.scenes import Scene
+from ...sources.labels.files import is_quick
+from ...sources.labels.reader import read_labels
+from ...sources.layers.choice import Chooser, layers_to_read
+from ...sources.services.web import Cache, is_url
 from ...tiling.grid import Grid, steady_wkt
-from ...tiling.imagery.ground.covers import default_area
-from ...tiling.imagery.scenes import Scene
-from ...tiling.labels.files import is_quick
-from ...tiling.labels.reader import read_labels
-from ...tiling.layers.choice import Chooser, layers_to_read
-from ...tiling.services.web import Cache, is_url
 from . import schedule
 from .classes import own_classes, with_classes
 from .dates import later_scenes

@@ -14,9 +14,9 @@ from ...core.errors import InputError
 from ...models.bundle import Bundle
 from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import BATCH, CROP
-from ...tiling.formats.layer import Layer
+from ...sources.formats.layer import Layer
+from ...sources.labels.reader import read_labels
 from ...tiling.grid import WGS84, project
-from ...tiling.labels.reader import read_labels
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import meets, shapes
 from .job import Job

@@ -9,13 +9,13 @@ from pathlib import Path
 import shapely
 
 from ...core.classes import FeatureClass, tagged
-from ...tiling.areas import read_area
-from ...tiling.labels.downloads import Download, plan_osm, planned
-from ...tiling.labels.files import find_labels
-from ...tiling.labels.osm import is_osm
+from ...sources.areas import read_area
+from ...sources.labels.downloads import Download, plan_osm, planned
+from ...sources.labels.files import find_labels
+from ...sources.labels.osm import is_osm
+from ...sources.services.places import find_place
+from ...sources.services.web import Cache, is_url, is_web
 from ...tiling.margins import with_margin
-from ...tiling.services.places import find_place
-from ...tiling.services.web import Cache, is_url, is_web
 from .job import OSM, Job
 from .plan import Plan
 

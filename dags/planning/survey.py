@@ -10,12 +10,12 @@ import shapely
 from ...core.classes import FeatureClass
 from ...pipeline.parts import without_parts
 from ...pipeline.survey.ground import covers, goes_on, labelled_ground
+from ...sources.imagery.mosaic import mosaic
+from ...sources.imagery.scenes import Scene, newest_first
+from ...sources.services.web import Services
 from ...tiling.grid import WINDOW, Block, Box, Grid
-from ...tiling.imagery.mosaic import mosaic
-from ...tiling.imagery.scenes import Scene, newest_first
 from ...tiling.rasterise import VALIDATION_CELL_M, surfaces
 from ...tiling.schema import LABELS, LabelFrame
-from ...tiling.services.web import Services
 from ...tiling.stores import join, meets, shapes
 from .plan import Plan
 

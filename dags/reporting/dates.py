@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from ...pipeline.metrics import OlderPhoto
-from ...tiling.labels.files import FILE_DATE, label_date
+from ...sources.labels.files import FILE_DATE, label_date
 from ..workflow import Run
 
 

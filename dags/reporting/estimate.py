@@ -13,10 +13,10 @@ from dask.system import cpu_count
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...pipeline.align.offsets import correlation_store
+from ...sources.imagery.mosaic import overview_factor
+from ...sources.services.ranges import CACHE_BYTES
+from ...sources.services.web import is_url
 from ...tiling.grid import WGS84, project
-from ...tiling.imagery.mosaic import overview_factor
-from ...tiling.services.ranges import CACHE_BYTES
-from ...tiling.services.web import is_url
 from ...tiling.stores import OVERVIEWS
 from ..planning.plan import Plan
 from ..planning.planner import Room

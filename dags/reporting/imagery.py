@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 
+from ...sources.imagery.ground.overlaps import hidden
+from ...sources.imagery.scenes import Scene, newest_first
 from ...tiling.grid import WGS84, project
-from ...tiling.imagery.ground.overlaps import hidden
-from ...tiling.imagery.scenes import Scene, newest_first
 from ..planning.plan import Plan
 from ..planning.planner import OUTLINE_KM2
 from ..planning.schedule import bounds

@@ -7,11 +7,11 @@ from datetime import date
 from pathlib import Path
 
 from ...core.classes import CLASSES
-from ...preview.report.findings import describe_extent
-from ...tiling.labels.downloads import describe_empty_boxes
-from ...tiling.labels.osm import is_osm
-from ...tiling.layers.choice import LISTED, LayerChoice
-from ...tiling.services.web import DAY_S
+from ...results.report.findings import describe_extent
+from ...sources.labels.downloads import describe_empty_boxes
+from ...sources.labels.osm import is_osm
+from ...sources.layers.choice import LISTED, LayerChoice
+from ...sources.services.web import DAY_S
 from ..planning.plan import Plan
 from .metrics import mapped_ground
 

@@ -17,8 +17,8 @@ from ...pipeline.metrics import (
     RoundMetrics,
     SceneMetrics,
 )
-from ...preview.report.digest import Digest
-from ...tiling.imagery.scenes import Scene
+from ...results.report.digest import Digest
+from ...sources.imagery.scenes import Scene
 from ..planning.plan import Plan
 from ..workflow import Result, Round, Run
 from .dates import older_photo

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from ...core.secrets import HIDDEN, redact
 from ...models.training.summary import TrainingSummary
-from ...tiling.services.web import is_url
+from ...sources.services.web import is_url
 from ..planning.job import PATHS, Job
 
 LOCAL_SETTINGS = {"cache", "scheduler", *(key for key in Job.model_fields if key.endswith("_url"))}

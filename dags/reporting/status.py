@@ -6,9 +6,9 @@ from typing import Any
 
 from ...core.files import read_whole_json
 from ...core.folder import RunFolder
-from ...preview.progress import JobProgress, JobState, StageProgress
 from ..guards.outputs import Edition, Outputs
 from ..workflow import Result, Run
+from .progress import JobProgress, JobState, StageProgress
 
 
 def status(out: str | Path) -> dict[str, Any]:

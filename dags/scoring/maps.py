@@ -11,11 +11,11 @@ from ...core.folder import RunFolder
 from ...core.secrets import refuse_connection
 from ...pipeline.evaluate.maps import read_class, read_map
 from ...pipeline.evaluate.scores import compare_files
-from ...tiling.areas import read_area
+from ...sources.areas import read_area
+from ...sources.layers.own import geometry_of, own_layers
+from ...sources.services.places import find_place
+from ...sources.services.web import Cache, Services
 from ...tiling.grid import WGS84, project
-from ...tiling.layers.own import geometry_of, own_layers
-from ...tiling.services.places import find_place
-from ...tiling.services.web import Cache, Services
 from ..planning.plan import Plan
 from .pixels import pixel_iou, scored_run
 

@@ -10,19 +10,19 @@ import pandas as pd
 from ...core.records import Record
 from ...core.status import Status
 from ...models.bundle import Odds
-from ...pipeline.exports.finished import Feature, FinishedMap
-from ...pipeline.exports.geojson import write_parts, write_proposals
-from ...pipeline.exports.inputs import Inputs
-from ...pipeline.exports.properties import to_geojson
-from ...pipeline.exports.shown import shown_features, shown_proposals, without_own_moves
 from ...pipeline.mend import reliability
 from ...pipeline.mend.junctions import with_junctions
 from ...pipeline.mend.moving import move
 from ...pipeline.metrics import ConfidenceFit
-from ...pipeline.review import Review
+from ...results.review import Review
+from ...results.writers.finished import Feature, FinishedMap
+from ...results.writers.geojson import write_parts, write_proposals
+from ...results.writers.inputs import Inputs
+from ...results.writers.properties import to_geojson
+from ...results.writers.shown import shown_features, shown_proposals, without_own_moves
+from ...sources.services.web import is_url
 from ...tiling.grid import Block
 from ...tiling.schema import LabelFrame
-from ...tiling.services.web import is_url
 from ..executor.stage import Stage
 from ..planning.scope import Scope
 from .mend import Mend

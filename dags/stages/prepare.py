@@ -12,8 +12,8 @@ from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import Sample, Sampler, centres
 from ...pipeline.align.offsets import OffsetField
 from ...pipeline.align.shift import CommonShift
-from ...pipeline.reviewed import reviewed_ground, with_reviewed
 from ...pipeline.targets import MAPPED_WITHIN_M, disputed, hold_out, make_targets, packed, uncertain
+from ...results.reviewed import reviewed_ground, with_reviewed
 from ...tiling.grid import Block
 from ...tiling.rasterise import burn
 from ...tiling.schema import LabelFrame

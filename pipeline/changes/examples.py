@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
+from ...sources.labels.reader import geometry_id
 from ...tiling.grid import Block
-from ...tiling.labels.reader import geometry_id
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..evidence import is_in_view, share_near

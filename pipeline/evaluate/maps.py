@@ -9,13 +9,13 @@ import shapely
 
 from ...core.classes import CLASSES, FeatureClass
 from ...core.errors import InputError
-from ...tiling import vectors
-from ...tiling.formats.layer import Layer
+from ...sources import vectors
+from ...sources.formats.layer import Layer
+from ...sources.labels.osm import is_osm
+from ...sources.labels.reader import OUR_PROPERTIES, read_labels
+from ...sources.layers.choice import Chooser, layers_to_read
+from ...sources.layers.own import own_layers
 from ...tiling.grid import WGS84
-from ...tiling.labels.osm import is_osm
-from ...tiling.labels.reader import OUR_PROPERTIES, read_labels
-from ...tiling.layers.choice import Chooser, layers_to_read
-from ...tiling.layers.own import own_layers
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import join, shapes
 

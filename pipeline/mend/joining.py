@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...tiling.labels.tags import is_separated
+from ...sources.labels.tags import is_separated
 from ...tiling.rasterise import surfaces
 from ...tiling.schema import LabelFrame
 from ..changes.unmapped import CORRIDOR_M

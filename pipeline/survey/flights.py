@@ -8,7 +8,7 @@ import shapely
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ...tiling.imagery.scenes import Scene
+from ...sources.imagery.scenes import Scene
 
 MOST_FLIGHTS = 64
 """A job with more flights has them merged, as each costs a look at its imagery."""

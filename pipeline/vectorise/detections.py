@@ -7,8 +7,8 @@ import shapely
 from ...core.classes import FeatureClass
 from ...core.status import Status
 from ...models.bundle import Bundle
+from ...sources.labels.reader import geometry_id
 from ...tiling.grid import Block
-from ...tiling.labels.reader import geometry_id
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import RasterStore, join, meets
 from ..evidence import confidence, widths

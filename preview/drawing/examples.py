@@ -15,10 +15,10 @@ from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.files import write_json
 from ...core.records import JsonModel
-from ...pipeline.exports.finished import Feature, geometries
-from ...pipeline.exports.properties import DECIMALS
+from ...results.writers.finished import Feature, geometries
+from ...results.writers.properties import DECIMALS
+from ...sources.labels.reader import geometry_id
 from ...tiling.grid import WGS84, project
-from ...tiling.labels.reader import geometry_id
 from ...tiling.stores import meets
 
 LOCK = ".draw.lock"

@@ -9,12 +9,12 @@ import shapely
 from PIL import Image
 
 from ...core.lazy import cached_property
+from ...results.pictures import rasters
+from ...results.pictures.window import Window
+from ...sources.imagery.mosaic import mosaic
+from ...sources.imagery.scenes import Scene
+from ...sources.services.web import Services
 from ...tiling.grid import WGS84, WINDOW, Block, Grid, project
-from ...tiling.imagery.mosaic import mosaic
-from ...tiling.imagery.scenes import Scene
-from ...tiling.services.web import Services
-from ..tiles import rasters
-from ..tiles.window import Window
 
 COARSEST = 64
 """The most pixels of the finest scene, along a side, that one pixel of a tile is made from."""

@@ -13,13 +13,13 @@ from starlette.staticfiles import StaticFiles
 
 from ...core.files import key
 from ...core.records import JsonModel
+from ...results.pictures import rasters
+from ...results.view import IMAGERY_LAYER
 from ...tiling.antimeridian import continuous
 from ..server import replies
 from ..server.access import require_own_page
 from ..server.messages import Message
 from ..server.replies import NOT_STORED, RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
-from ..tiles import rasters
-from ..view import IMAGERY_LAYER
 from .examples import BadShapeError, Examples, Shape
 from .photo import Photo
 

@@ -8,9 +8,9 @@ import pandas as pd
 import shapely
 
 from ...core.status import Change, Status
-from ...pipeline.review import CANDIDATE, REVIEWED, SAME_ID_M, Entry, Name, Review
-from ...pipeline.sample import rank, sample_sizes
-from ..tiles import vectors
+from ...results.pictures import vectors
+from ...results.review import CANDIDATE, REVIEWED, SAME_ID_M, Entry, Name, Review
+from ...results.sample import rank, sample_sizes
 from .messages import Selection
 
 STRIP_M = 150

@@ -6,12 +6,12 @@ import geopandas as gpd
 import pandas as pd
 
 from ...core.status import Status
-from ...pipeline.exports.finished import Feature
-from ...pipeline.exports.properties import to_geojson
-from ...pipeline.review import RESHAPED, Entry
-from ..tiles import vectors
-from ..tiles.window import Window
-from ..view import View
+from ...results.pictures import vectors
+from ...results.pictures.window import Window
+from ...results.review import RESHAPED, Entry
+from ...results.view import View
+from ...results.writers.finished import Feature
+from ...results.writers.properties import to_geojson
 from .messages import FeatureRequest
 
 SEARCH_M = 200

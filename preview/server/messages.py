@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticKnownError
 
-from ...pipeline.review import CLAIMED, REVIEWED, Decision
+from ...results.review import CLAIMED, REVIEWED, Decision
 
 
 def _one_of(value: str, known: list[str]) -> str:

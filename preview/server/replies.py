@@ -15,8 +15,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from ...core.errors import MapmendError, explain
+from ...results.pictures.window import Window
 from ...tiling.grid import Grid
-from ..tiles.window import Window
 from .access import TOKEN, secret_query
 
 STATIC = Path(__file__).parents[1] / "static"

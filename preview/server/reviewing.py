@@ -10,13 +10,13 @@ import shapely
 from filelock import FileLock
 
 from ...core.status import Change
-from ...pipeline.exports.finished import CHANGES, RESHAPES, Feature
-from ...pipeline.review import REVIEWED, Name, record
-from ...pipeline.sample import precision, sample_sizes
+from ...results.pictures import vectors
+from ...results.report.findings import LISTS, describe_precision
+from ...results.review import REVIEWED, Name, record
+from ...results.sample import precision, sample_sizes
+from ...results.view import MAP_LAYER, View
+from ...results.writers.finished import CHANGES, RESHAPES, Feature
 from ...tiling.grid import WGS84, project
-from ..report.findings import LISTS, describe_precision
-from ..tiles import vectors
-from ..view import MAP_LAYER, View
 from .changes import ChangeList, changes_in
 from .features import to_features, verdict
 from .messages import DecisionRequest, Selection

@@ -14,12 +14,12 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from ...pipeline.exports.finished import Feature
-from ...pipeline.review import record
-from ..chips import chip
-from ..progress import JobProgress
-from ..tiles import rasters, vectors
-from ..view import MAP_LAYER, PROPOSAL_LAYERS, View
+from ...dags.reporting.progress import JobProgress
+from ...results.pictures import rasters, vectors
+from ...results.pictures.chips import chip
+from ...results.review import record
+from ...results.view import MAP_LAYER, PROPOSAL_LAYERS, View
+from ...results.writers.finished import Feature
 from . import features, replies
 from .access import TOKEN, require_own_page
 from .messages import POSTED, FeatureRequest, MovesRequest, Selection, SheetRequest

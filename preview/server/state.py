@@ -8,11 +8,11 @@ from ...core.classes import FeatureClass
 from ...core.files import key, read_whole_json
 from ...core.records import JsonModel
 from ...core.status import Change
+from ...dags.reporting.progress import JobProgress, JobState, StageProgress
 from ...pipeline.metrics import Amount, ClassChanges, OlderPhoto, StatusCounts
+from ...results.pictures.vectors import current_review
+from ...results.view import View
 from ...tiling.antimeridian import continuous
-from ..progress import JobProgress, JobState, StageProgress
-from ..tiles.vectors import current_review
-from ..view import View
 from .features import verdict
 
 

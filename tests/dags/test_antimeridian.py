@@ -13,11 +13,11 @@ from affine import Affine
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, commands, evaluate, run
 from mapmend.dags.planning.planner import make_plan
-from mapmend.dags.serve import make_view
+from mapmend.dags.view import make_view
 from mapmend.dags.workflow import Result, Run
-from mapmend.pipeline.exports.formats import ExportOptions
-from mapmend.preview.tiles import rasters
-from mapmend.preview.tiles.window import Window
+from mapmend.results.pictures import rasters
+from mapmend.results.pictures.window import Window
+from mapmend.results.writers.formats import ExportOptions
 
 from support import ROOT, tile_of
 

@@ -11,8 +11,8 @@ import rasterio
 from affine import Affine
 
 from mapmend.dags import InputError, Job, commands, run
-from mapmend.pipeline.review import Review
-from mapmend.pipeline.reviewed import reviewed_features
+from mapmend.results.review import Review
+from mapmend.results.reviewed import reviewed_features
 
 from flights import DATES
 from support import Reviewer, mapmend, read_map, read_metrics, serving

@@ -16,7 +16,7 @@ from mapmend.core.files import checksum, read_json
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, commands, evaluate, predict, run, status
 from mapmend.dags.executor.stage import CHECKSUMS
-from mapmend.dags.serve import make_view
+from mapmend.dags.view import make_view
 from mapmend.dags.workflow import Result, Run
 
 from support import ROOT, read_metrics, same_map

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import shapely
 
+from mapmend.cli.demo.town import CORNER, CRS
 from mapmend.dags import Job, run
-from mapmend.dags.demo.town import CORNER, CRS
 
 from support import read_map, read_metrics
 

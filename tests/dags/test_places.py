@@ -9,9 +9,9 @@ import rasterio
 import shapely
 from scipy.ndimage import gaussian_filter
 
+from mapmend.cli.demo.town import CRS
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, evaluate, predict, run
-from mapmend.dags.demo.town import CRS
 from mapmend.dags.planning.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.estimate import describe_plan

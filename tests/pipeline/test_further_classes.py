@@ -12,13 +12,13 @@ from shapely.affinity import translate
 
 from mapmend.core.classes import BUILDING, CLASSES, ROAD
 from mapmend.pipeline.evaluate.scores import compare_files, match
-from mapmend.pipeline.exports.finished import FinishedMap
-from mapmend.pipeline.exports.formats import FORMATS, ExportOptions
-from mapmend.pipeline.exports.geojson import write_parts
 from mapmend.pipeline.mend.tally import tally
-from mapmend.pipeline.review import Review
 from mapmend.pipeline.targets import make_targets, uncertain
 from mapmend.pipeline.vectorise.detections import new_features
+from mapmend.results.review import Review
+from mapmend.results.writers.finished import FinishedMap
+from mapmend.results.writers.formats import FORMATS, ExportOptions
+from mapmend.results.writers.geojson import write_parts
 from mapmend.tiling.grid import WGS84, Block, project
 from mapmend.tiling.rasterise import draw
 from mapmend.tiling.stores import RasterStore, join, shapes

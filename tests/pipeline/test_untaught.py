@@ -11,8 +11,8 @@ from mapmend.core.classes import BASE_CLASSES, BUILDING, ROAD
 from mapmend.pipeline.changes.unmapped import unmapped_lines, unmapped_polygons
 from mapmend.pipeline.targets import make_targets
 from mapmend.pipeline.untaught import footprints, with_street_widths
+from mapmend.sources.labels.tags import classify
 from mapmend.tiling.grid import Block
-from mapmend.tiling.labels.tags import classify
 from mapmend.tiling.stores import join, shapes
 
 from support import SCENE, features, pixels, probabilities

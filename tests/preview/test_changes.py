@@ -11,17 +11,17 @@ from changed import BLOCK, changed_view, exported, house, label, row
 
 from mapmend.core.classes import BUILDING, ROAD
 from mapmend.dags.reporting.metrics import class_changes
+from mapmend.dags.reporting.progress import JobProgress
 from mapmend.pipeline.metrics import Metrics
-from mapmend.pipeline.review import REVIEWED
-from mapmend.preview.chips import CLOSEST_M, PICTURE, chip
-from mapmend.preview.progress import JobProgress
-from mapmend.preview.report.digest import Digest
-from mapmend.preview.report.page import write_report
 from mapmend.preview.server.messages import DecisionRequest, Selection
 from mapmend.preview.server.reviewing import Desk
 from mapmend.preview.server.state import page_state
-from mapmend.preview.tiles import vectors
-from mapmend.preview.tiles.window import Window
+from mapmend.results.pictures import vectors
+from mapmend.results.pictures.chips import CLOSEST_M, PICTURE, chip
+from mapmend.results.pictures.window import Window
+from mapmend.results.report.digest import Digest
+from mapmend.results.report.page import write_report
+from mapmend.results.review import REVIEWED
 from mapmend.tiling.grid import WGS84, project
 
 from support import GRID, tile_of

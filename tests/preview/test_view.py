@@ -11,22 +11,22 @@ from pydantic import ValidationError
 from mapmend.core.classes import BASE_CLASSES, BUILDING, CLASSES, ROAD
 from mapmend.core.folder import RunFolder
 from mapmend.core.status import Status
-from mapmend.pipeline.exports.finished import FinishedMap
-from mapmend.pipeline.exports.formats import ExportOptions
-from mapmend.pipeline.exports.geojson import write_parts
+from mapmend.dags.reporting.progress import JobProgress
 from mapmend.pipeline.metrics import MappedGround, Metrics
-from mapmend.pipeline.review import Review
 from mapmend.pipeline.vectorise.detections import new_features
-from mapmend.preview.progress import JobProgress
-from mapmend.preview.report.digest import Digest
-from mapmend.preview.report.page import write_report
 from mapmend.preview.server.features import find
 from mapmend.preview.server.messages import DecisionRequest, FeatureRequest, Selection
 from mapmend.preview.server.reviewing import Desk
 from mapmend.preview.server.state import page_state
-from mapmend.preview.tiles import rasters, vectors
-from mapmend.preview.tiles.window import Window
-from mapmend.preview.view import View
+from mapmend.results.pictures import rasters, vectors
+from mapmend.results.pictures.window import Window
+from mapmend.results.report.digest import Digest
+from mapmend.results.report.page import write_report
+from mapmend.results.review import Review
+from mapmend.results.view import View
+from mapmend.results.writers.finished import FinishedMap
+from mapmend.results.writers.formats import ExportOptions
+from mapmend.results.writers.geojson import write_parts
 from mapmend.tiling.grid import WGS84, Block, project
 from mapmend.tiling.schema import FEATURES, LABELS
 from mapmend.tiling.stores import RasterStore, VectorStore, join

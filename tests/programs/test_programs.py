@@ -21,8 +21,8 @@ from PIL import Image
 
 from mapmend.cli.options import FORMATS
 from mapmend.core.classes import BUILDING, ROAD
-from mapmend.pipeline.exports.qgis.styles import LOOKS
-from mapmend.pipeline.review import record
+from mapmend.results.review import record
+from mapmend.results.writers.qgis.styles import LOOKS
 
 from county import county, read
 from mended import Mended, on_imagery

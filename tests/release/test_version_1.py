@@ -22,7 +22,7 @@ from mapmend.dags.planning.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.stages.mend import Mend
 from mapmend.dags.workflow import Result, Round, Run, stage_versions
-from mapmend.pipeline.exports.formats import ExportOptions
+from mapmend.results.writers.formats import ExportOptions
 
 from geodata import PARKING
 from support import at, read_map, read_metrics, serving, tile_of

@@ -4,8 +4,8 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mapmend.sources.areas import merge
 from mapmend.tiling.antimeridian import continuous
-from mapmend.tiling.areas import merge
 from mapmend.tiling.grid import WGS84, crs_for, project
 
 FIJI, X, Y = "EPSG:32760", 819_789, 8_140_148

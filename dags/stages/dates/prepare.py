@@ -6,7 +6,7 @@ from ....core.status import Change
 from ....models.training.sampler import Sample
 from ....pipeline.align.shift import CommonShift
 from ....pipeline.dates.carry import carried, is_alike, is_sure
-from ....pipeline.reviewed import with_reviewed
+from ....results.reviewed import with_reviewed
 from ....tiling.grid import Block
 from ...planning.scope import Scope
 from ..inputs.imagery import TileImagery

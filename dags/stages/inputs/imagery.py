@@ -6,11 +6,11 @@ import numpy as np
 
 from ....core.files import key
 from ....core.records import Record
+from ....sources.imagery.mosaic import SCENE_CELL, mosaic
+from ....sources.imagery.scenes import newest_first
+from ....sources.services.web import is_url
 from ....tiling.grid import WINDOW, Block, Grid
-from ....tiling.imagery.mosaic import SCENE_CELL, mosaic
-from ....tiling.imagery.scenes import newest_first
-from ....tiling.imagery.source import SourceStore
-from ....tiling.services.web import is_url
+from ....tiling.source import SourceStore
 from ....tiling.stores import RasterStore
 from ...executor.keys import Key
 from ...executor.stage import Stage

@@ -19,17 +19,17 @@ from ....core.lazy import cached_property
 from ....core.nfs import refresh
 from ....core.records import Record
 from ....pipeline.metrics import SkippedLabel
-from ....tiling.formats.layer import Layer
+from ....sources.formats.layer import Layer
+from ....sources.labels.column_types import read_types
+from ....sources.labels.downloads import describe_empty_boxes
+from ....sources.labels.files import label_bytes
+from ....sources.labels.partition import OUTSIDE, SKIPPED, Partition, Piece
+from ....sources.labels.shuffle.notes import LabelSummary
+from ....sources.layers.choice import Chooser, LayerChoice, layers_to_read
+from ....sources.layers.ground import GROUND, REMEDY, tiles_the_ground
+from ....sources.services.overpass import is_empty
 from ....tiling.grid import Block
-from ....tiling.labels.column_types import read_types
-from ....tiling.labels.downloads import describe_empty_boxes
-from ....tiling.labels.files import label_bytes
-from ....tiling.labels.partition import OUTSIDE, SKIPPED, Partition, Piece
-from ....tiling.labels.shuffle.notes import LabelSummary
-from ....tiling.layers.choice import Chooser, LayerChoice, layers_to_read
-from ....tiling.layers.ground import GROUND, REMEDY, tiles_the_ground
 from ....tiling.schema import LABELS, LabelFrame
-from ....tiling.services.overpass import is_empty
 from ....tiling.stores import VectorStore, meets, shapes
 from ...executor.keys import Key
 from ...executor.stage import Progress, Stage

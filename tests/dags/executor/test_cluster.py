@@ -21,8 +21,8 @@ from mapmend.dags.executor.stage import Stage
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.planning.scope import Scope
 from mapmend.dags.workflow import Run
+from mapmend.sources.imagery.scenes import describe
 from mapmend.tiling.grid import Block
-from mapmend.tiling.imagery.scenes import describe
 
 from support import MAPMEND, same_map, wait_for
 

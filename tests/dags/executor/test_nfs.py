@@ -9,8 +9,8 @@ import pytest
 from mapmend.core.files import has_size, stamp
 from mapmend.core.folder import RunFolder
 from mapmend.dags.executor.keys import SUMMARY, Key
+from mapmend.sources.labels.files import label_stamp
 from mapmend.tiling.grid import Block
-from mapmend.tiling.labels.files import label_stamp
 from mapmend.tiling.stores import RasterStore
 
 from support import GRID

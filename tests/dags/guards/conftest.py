@@ -2,7 +2,7 @@ import geopandas as gpd
 import pytest
 
 from mapmend.dags import Job
-from mapmend.pipeline.review import record
+from mapmend.results.review import record
 
 
 @pytest.fixture

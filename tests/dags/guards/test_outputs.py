@@ -8,7 +8,7 @@ import pytest
 
 from mapmend.dags import commands, status
 from mapmend.dags.publish import publish
-from mapmend.pipeline.exports.formats import ExportOptions
+from mapmend.results.writers.formats import ExportOptions
 
 from support import mapmend, read_map, same_map
 

@@ -6,7 +6,7 @@ import geopandas as gpd
 import pytest
 
 from mapmend.dags import InputError, commands, predict, run, status
-from mapmend.pipeline.review import record
+from mapmend.results.review import record
 
 from support import mapmend, read_metrics
 

@@ -7,7 +7,7 @@ import pytest
 
 from mapmend.core.errors import DamagedFileError
 from mapmend.dags import commands, run
-from mapmend.dags.serve import serve
+from mapmend.preview.serve import serve
 
 from support import read_map
 

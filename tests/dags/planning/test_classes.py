@@ -14,7 +14,7 @@ from mapmend.dags import InputError, Job, evaluate
 from mapmend.dags.planning.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.workflow import Round, Run
-from mapmend.pipeline.exports.formats import FORMATS
+from mapmend.results.writers.formats import FORMATS
 
 from support import Reviewer, mapmend, read_map, read_metrics, serving
 

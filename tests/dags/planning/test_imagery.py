@@ -17,9 +17,9 @@ from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.imagery import describe_imagery
 from mapmend.dags.workflow import Run, stage_versions
 from mapmend.models.bundle import Bundle
+from mapmend.sources.imagery.scenes import describe
+from mapmend.sources.services.web import Cache
 from mapmend.tiling.grid import Block
-from mapmend.tiling.imagery.scenes import describe
-from mapmend.tiling.services.web import Cache
 
 import geodata
 from geodata import NORTH_UP, PHOTO

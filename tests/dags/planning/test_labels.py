@@ -18,8 +18,8 @@ from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.planning.sources import Sources
 from mapmend.dags.reporting.labels import describe_labels
 from mapmend.dags.workflow import Run, stage_versions
-from mapmend.tiling.layers import samples
-from mapmend.tiling.services.web import DAY_S, Cache
+from mapmend.sources.layers import samples
+from mapmend.sources.services.web import DAY_S, Cache
 from mapmend.tiling.stores import join
 
 from services import elements

@@ -11,8 +11,8 @@ import shapely
 
 from mapmend.cli.progress import reporting
 from mapmend.dags import InputError, Job, commands, evaluate, run, status
-from mapmend.tiling.imagery.scenes import describe
-from mapmend.tiling.labels import overpass
+from mapmend.sources.imagery.scenes import describe
+from mapmend.sources.labels import overpass
 
 from services import SECRET, elements, item
 from support import mapmend, read_metrics

@@ -15,7 +15,7 @@ from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.dates import older_photo
 from mapmend.dags.reporting.estimate import describe_plan
 from mapmend.dags.workflow import Run
-from mapmend.tiling.labels.downloads import Download
+from mapmend.sources.labels.downloads import Download
 
 import chromium
 from support import mapmend, read_metrics, serving, unpack_version_1

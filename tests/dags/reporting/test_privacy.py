@@ -12,7 +12,7 @@ from mapmend.dags.commands import export
 from mapmend.dags.reporting.privacy import public_settings, short_name, with_numbered_hosts
 from mapmend.dags.stages.predict import Predict
 from mapmend.models.training.summary import TrainingSummary
-from mapmend.pipeline.exports.formats import ExportOptions
+from mapmend.results.writers.formats import ExportOptions
 
 from support import read_metrics, unpack_version_1
 

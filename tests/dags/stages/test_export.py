@@ -15,10 +15,10 @@ from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, run, status
 from mapmend.dags.planning.plan import Plan
 from mapmend.dags.workflow import Result, Run
-from mapmend.pipeline.exports.apply.applying import ApplyOptions
-from mapmend.pipeline.exports.formats import ExportOptions
-from mapmend.pipeline.review import record
-from mapmend.tiling.labels.reader import read_labels
+from mapmend.results.apply.applying import ApplyOptions
+from mapmend.results.review import record
+from mapmend.results.writers.formats import ExportOptions
+from mapmend.sources.labels.reader import read_labels
 from mapmend.tiling.stores import join
 
 from county import execute, read
@@ -251,7 +251,7 @@ def test_a_trusted_map_stays_whatever_the_review_says_of_moves(copy, job_file, t
 
 def test_a_map_too_large_for_one_file_becomes_a_folder_of_parts(copy, finished, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("mapmend.pipeline.exports.geojson.LARGEST_FILE_BYTES", 10)
+        patch.setattr("mapmend.results.writers.geojson.LARGEST_FILE_BYTES", 10)
         commands.export(copy)
     assert not (copy / "roads.geojson").exists() and evaluate(copy, finished)["roads"]["f1"] == 1
     commands.export(copy)

@@ -2,7 +2,7 @@ import numpy as np
 import shapely
 
 from mapmend.pipeline.survey.flights import MOST_FLIGHTS, flights
-from mapmend.tiling.imagery.scenes import Scene
+from mapmend.sources.imagery.scenes import Scene
 
 
 def grouped(*rows):

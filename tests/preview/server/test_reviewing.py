@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import requests
 
 from mapmend.dags import Job, commands, run
-from mapmend.pipeline.review import Review
+from mapmend.results.review import Review
 
 from support import GRID, Reviewer, at, read_map, read_metrics, serving, tile_of
 

@@ -18,8 +18,8 @@ from mapmend.dags import Job, commands, run
 from mapmend.dags.executor.cluster import Cluster
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.workflow import Run, stage_versions
-from mapmend.pipeline.exports.formats import ExportOptions
-from mapmend.pipeline.review import record
+from mapmend.results.review import record
+from mapmend.results.writers.formats import ExportOptions
 
 from support import ROOT, read_map, read_metrics
 

@@ -1,0 +1,145 @@
+"""Submitting what is left of a planned job to Slurm, as a chain of batch jobs."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.files import read_whole_json, write_bytes, write_json
+from ...core.folder import RunFolder
+from ...dags.executor import mpi
+from ...dags.workflow import Run, read_plan
+from . import slurm
+from .script import Script
+
+CPUS = 8
+"""Of a node, unless the user or the job's `workers` says."""
+log = logging.getLogger("mapmend")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What a chain asks Slurm for.
+
+    Attributes:
+        nodes: For training. The other stages take one.
+        gpus: Of each training node, with a rank for each. By default 1 if the job's device is
+            `cuda`, and else none.
+        cpus: Of each node.
+        sbatch: Further options for every job.
+        train_sbatch: Further options for the training jobs, which override those.
+    """
+
+    nodes: int = 1
+    gpus: int | None = None
+    cpus: int | None = None
+    sbatch: tuple[str, ...] = ()
+    train_sbatch: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for option in *self.sbatch, *self.train_sbatch:
+            if not option.startswith("-") or option in ("-", "--"):
+                raise InputError(
+                    f"`{option}` is not an option of sbatch. Give each as one word, like "
+                    "`--sbatch=--time=4:00:00`."
+                )
+
+
+def submit(
+    out: str | Path, resources: Resources, scheduler: str | None = None, dry_run: bool = False
+) -> None:
+    """Write a script for each stage that is left of the job in `out`, and queue them in order.
+
+    Args:
+        out: The run folder of a planned job. The scripts and their output go to its `slurm/`.
+        resources: What to ask for.
+        scheduler: A Dask cluster for the stages other than training, in place of the job's own.
+        dry_run: Whether only to write the scripts.
+    """
+    folder = RunFolder(out)
+    read_plan(folder)  # refuses a folder without a job, before the lock would make it one
+    scripts = folder.root / "slurm"
+    if "\\" in str(scripts):
+        raise InputError(f"Slurm drops the backslash from {folder.root}. Rename the folder.")
+    record = scripts / "jobs.json"
+    if (earlier := read_whole_json(record)) and (left := sorted(slurm.queued() & {*earlier})):
+        raise InputError(
+            f"Jobs for {folder.root} are still in the queue. Wait for them, or run "
+            f"`scancel {' '.join(left)}`."
+        )
+    with folder.claim():  # let go before the first job can start
+        run = Run.open(folder, **({"scheduler": scheduler} if scheduler else {}))
+        paths = {scripts / f"{script.name}.sh": script for script in chain(run, resources)}
+        for path, script in paths.items():
+            write_bytes(path, os.fsencode(script.text(folder.work, scripts)))
+        if not run.plan.job.scheduler and (run.plan.streams or any(s.gpus for s in paths.values())):
+            log.info("All but training runs on one node's CPUs. For more, give `--scheduler`.")
+        if dry_run:
+            log.info("Wrote %s to %s.", ", ".join(path.name for path in paths), scripts)
+            return
+        first = run.rounds()[0].train
+        if run.plan.steps and not first.is_finished:
+            first.first_network()  # fetches the encoder, as compute nodes may be offline
+    jobs = _queue(paths, record)
+    for job, script in zip(jobs, paths.values()):
+        log.info("%-10s job %s", script.name, job)
+    log.info("Their output goes to %s. To stop them: scancel %s", scripts, " ".join(jobs))
+
+
+def chain(run: Run, resources: Resources) -> list[Script]:
+    """Return the jobs that finish a run, in order, with as many rounds as it may take.
+
+    `tile` always comes first, as it also makes again the files that a folder has lost.
+    """
+    job, root = run.plan.job, str(run.folder.root)
+    cpus = resources.cpus or job.workers or CPUS
+    workers = min(job.workers or cpus, cpus)
+    dask = f"--scheduler={job.scheduler}" if job.scheduler else f"--workers={workers}"
+    device = ["--device=auto"] if job.device == "cuda" and not job.scheduler else []
+
+    def on_dask(name: str, command: str, *options: str) -> Script:
+        return Script(name, [command, root, dask, *options], cpus, options=resources.sbatch)
+
+    scripts, current = [on_dask("tile", "tile", *device)], run.rounds()[-1]
+    if not current.stop_reason:
+        training = _training(run, resources, cpus)
+        last = max(job.rounds, 1) if run.plan.steps else 1
+        for number in range(current.number, last + 1):
+            if number > current.number or not current.train.is_finished:
+                scripts.append(replace(training, name=f"train-{number}"))
+            scripts.append(on_dask(f"mend-{number}", "mend", *device))
+    return [*scripts, on_dask("export", "export", *device)]
+
+
+def _training(run: Run, resources: Resources, cpus: int) -> Script:
+    """Return the job that trains a round: a rank a GPU, or else the job's `ranks` on each node."""
+    job, arguments = run.plan.job, ["train", str(run.folder.root), "--ranks=1"]
+    if not run.plan.steps:  # the model is only copied
+        return Script("train", [*arguments, "--device=cpu"], 1, options=resources.sbatch)
+    gpus = resources.gpus or int(job.device == "cuda")
+    tasks = gpus or job.ranks
+    return Script(
+        "train",
+        [*arguments, "--device=cuda"] if gpus else arguments,
+        cpus=max(cpus // tasks, 1),
+        nodes=resources.nodes,
+        tasks=tasks,
+        gpus=gpus,
+        mpi=mpi.process_manager() if resources.nodes * tasks > 1 else None,
+        options=(*resources.sbatch, *resources.train_sbatch),
+    )
+
+
+def _queue(scripts: dict[Path, Script], record: Path) -> list[str]:
+    """Queue each script after the one before, and record and return the ids: all, or none."""
+    jobs: list[str] = []
+    try:
+        for path, script in scripts.items():
+            jobs.append(slurm.sbatch(path, script.options, after=jobs[-1] if jobs else None))
+        write_json(record, jobs)
+    except BaseException:
+        if jobs:
+            slurm.cancel(jobs)
+        raise
+    return jobs

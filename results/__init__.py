@@ -1,0 +1,1 @@
+"""The finished map: its feature table, the review, the writers and the report."""

@@ -1,0 +1,148 @@
+"""What a run found beyond the four statuses, in sentences for the report and the log alike."""
+
+from ...core.status import Obstacle, Status
+from ...pipeline.metrics import Amount, ClassChanges, MappedGround, Metrics, Precision
+from ..review import CANDIDATE, MISPLACED, RESHAPED
+from ..writers.finished import CHANGES
+
+OBSTACLES = {
+    Obstacle.NO_DATA: "without imagery",
+    Obstacle.NEWER: "newer than the photo",
+    Obstacle.TOO_SMALL: "too small for the pixels",
+    Obstacle.SHADOW: "in shadow",
+    Obstacle.CANOPY: "under canopy",
+    Obstacle.CLOUD: "under cloud",
+}
+LISTS = {
+    CHANGES: "changes",
+    Status.ADDED: "additions",
+    Status.UNSEEN: "unseen features",
+    RESHAPED: "new outlines",
+    MISPLACED: "misplaced features",
+    CANDIDATE: "candidates",
+}
+
+
+def describe_mapped(metrics: Metrics, mends: bool) -> list[str]:
+    """Return the one sentence about the mapped ground, if any class has one."""
+    if not metrics.mapped_ground:
+        return []
+    extents = " and ".join(
+        f"{_plural(layer)} on {describe_extent(ground)}"
+        for layer, ground in metrics.mapped_ground.items()
+    )
+    start = f"The labels are taken to be complete for {extents} of the imagery"
+    if not mends:
+        return [f"{start}; the model learnt nothing beyond that ground."]
+    return [
+        f"{start}; beyond that ground, an addition's confidence is the model's mean probability, "
+        "and is not calibrated."
+    ]
+
+
+def describe_dates(metrics: Metrics) -> list[str]:
+    """Return the one sentence about a photo that is older than the map, if it is."""
+    return [metrics.older_photo.note] if metrics.older_photo else []
+
+
+def describe_extent(ground: MappedGround) -> str:
+    """Return an area and its share, such as `0.15 km² (27%)`. Neither is rounded to nothing."""
+    km2 = f"{ground.area_km2:,.2f}" if ground.area_km2 >= 0.1 else f"{ground.area_km2:.2g}"
+    return f"{km2} km² ({f'{ground.share:.0%}' if ground.share >= 0.01 else 'under 1%'})"
+
+
+def describe_moves(metrics: Metrics, trusts_map: bool) -> list[str]:
+    """Return the one sentence about the offset that the labels share, if there is one."""
+    if trusts_map:
+        return ["The map is trusted, so nothing moved; dx_m and dy_m say how far the photo is off."]
+    if not (routine := metrics.routine_moves):
+        return []
+    east = f"{abs(routine.dx_m):.1f} m {'east' if routine.dx_m >= 0 else 'west'}"
+    north = f"{abs(routine.dy_m):.1f} m {'north' if routine.dy_m >= 0 else 'south'}"
+    verb = "moved" if metrics.moves_applied else "would move"
+    return [
+        f"{routine.features:,} feature(s) only {verb} with their neighbourhood, typically by "
+        f"{routine.distance_m:.1f} m. The median of these routine moves is {east} and {north}."
+    ]
+
+
+def describe_changes(metrics: Metrics) -> list[str]:
+    """Return a sentence for each class that has proposals, misplaced labels or obstacles."""
+    sentences = []
+    for layer, changes in metrics.changes.items():
+        counts = {
+            "misplaced": changes.misplaced,
+            f"new outline(s) proposed, {changes.reshaped:,} taken": changes.reshapes,
+            "candidate(s) not added": changes.candidates,
+        }
+        parts = [f"{count:,} {words}" for words, count in counts.items() if count]
+        if reasons := [f"{n:,} {OBSTACLES[reason]}" for reason, n in changes.reasons.items()]:
+            parts.append(f"kept as the photo cannot tell: {', '.join(reasons)}")
+        if parts:
+            sentences.append(f"{_plural(layer).capitalize()}: {'; '.join(parts)}.")
+    return sentences
+
+
+def describe_comparison(metrics: Metrics) -> list[str]:
+    """Return a sentence for each class that was compared in two photos."""
+    sentences = []
+    for layer, amounts in metrics.comparison.changes.items() if metrics.comparison else ():
+        if parts := [
+            f"{one.features:,} {change}" for change, one in amounts.items() if one.features
+        ]:
+            sentences.append(f"Between the photos, {_plural(layer)}: {', '.join(parts)}.")
+    return sentences
+
+
+def describe_size(amount: Amount) -> str:
+    """Return the area and the length of some features, as far as they have either."""
+    sizes = {"m²": amount.area_m2, "m": amount.length_m}
+    return " and ".join(f"{size:,.0f} {unit}" for unit, size in sizes.items() if size)
+
+
+def describe_review(metrics: Metrics) -> list[str]:
+    """Return a sentence for each list of changes whose precision is known."""
+    return [describe_precision(one, LISTS[title]) for title, one in metrics.precision.items()]
+
+
+def describe_precision(precision: Precision, plural: str) -> str:
+    """Return what a sample says of a list of `plural`, such as `additions`."""
+    listed, sampled, accepted = precision.listed, precision.sampled, precision.accepted
+    start = f"The precision of the {listed:,} {plural} is {accepted / sampled:.0%}"
+    if sampled == listed:
+        return f"{start}: all are decided, and {accepted:,} were accepted."
+    return (
+        f"{start} (95% interval: {precision.low:.0%} to {precision.high:.0%}): {accepted:,} of a "
+        f"random {sampled:,} were accepted."
+    )
+
+
+def describe_calibration(metrics: Metrics) -> list[str]:
+    """Return, class by class, how many hidden labels came back, or that fixed rules decided."""
+    return [
+        sentence
+        for layer, changes in metrics.changes.items()
+        for sentence in _calibration(_plural(layer), changes, metrics.job["add_above"])
+    ]
+
+
+def _calibration(plural: str, changes: ClassChanges, add_above: float) -> list[str]:
+    sentences = []
+    if changes.came_back is not None:
+        sentences.append(
+            f"Of {changes.hidden:,} {plural} that were hidden as a test, {changes.came_back:.0%} "
+            f"came back with a confidence of {add_above:g} or more."
+        )
+    ruled = {"added": changes.additions_by_rule, "unseen": changes.footprints_by_rule}
+    if statuses := " or ".join(status for status, by_rule in ruled.items() if by_rule):
+        sentences.append(
+            f"There were too few {plural} to calibrate on, so fixed rules decided which are "
+            f"{statuses}, and that confidence is uncalibrated."
+        )
+    if changes.footprints_by_rule:
+        sentences[-1] += " Misplaced and reshaped ones were not looked for."
+    return sentences
+
+
+def _plural(layer: str) -> str:
+    return layer.replace("_", " ")

@@ -1,0 +1,1 @@
+"""What users hand in: imagery, labels, areas and services."""
