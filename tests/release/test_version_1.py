@@ -1,4 +1,4 @@
-"""What users stored with version 1 opens whole. `make_version_1.py` made the archive."""
+"""What users stored with version 1 opens whole. `make_25aeef1.py` made the archive."""
 
 import json
 import os
@@ -34,7 +34,7 @@ LAYERS = "buildings.geojson", "roads.geojson", "changes.geojson"
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     """The unpacked archive. Do not change it."""
-    with tarfile.open(Path(__file__).with_name("version_1.tar.xz")) as archive:
+    with tarfile.open(Path(__file__).with_name("25aeef1.tar.xz")) as archive:
         archive.extractall(folder := tmp_path_factory.mktemp("version 1"), filter="data")
     return folder
 

@@ -1,4 +1,4 @@
-"""Make `version_1.tar.xz`. Run it with commit 25aeef1 installed, never with a later one.
+"""Make `25aeef1.tar.xz`. Run it with commit 25aeef1 installed, never with a later one.
 
 The archive holds a generated town, a reviewed run of it with its bundle, what that bundle
 predicted, and the names of the work folders of other kinds of job.
@@ -78,7 +78,7 @@ def work_folders(town):
 
 
 if __name__ == "__main__":
-    archive = Path(__file__).absolute().with_name("version_1.tar.xz")
+    archive = Path(__file__).absolute().with_name("25aeef1.tar.xz")
     ROOT.mkdir()
     os.chdir(ROOT)
     (town := Town(ROOT)).generate(380, seed=1)
