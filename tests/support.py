@@ -98,7 +98,7 @@ class Reviewer:
 
 def unpack_version_1(folder):
     """Unpack a generated town, and return the finished run on it. It spares a test the training."""
-    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "run"
 

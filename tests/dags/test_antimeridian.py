@@ -39,7 +39,7 @@ def test_the_real_case_is_planned_as_the_same_ground_elsewhere(data):
 
 
 def test_a_generated_town_is_mended_exported_and_shown_whole(tmp_path, scheduler):
-    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     photo, labels, out = tmp_path / "fiji.tif", tmp_path / "fiji.gpkg", tmp_path / "out"
     with rasterio.open(tmp_path / "generated_photo.tif") as home:

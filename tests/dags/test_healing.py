@@ -37,7 +37,7 @@ def unmoved(job, finished, tmp_path_factory):
 @pytest.fixture
 def stored(tmp_path):
     """The run of version 1, whose records list no files."""
-    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path / "run"
 

@@ -72,7 +72,7 @@ def test_a_changed_digit_in_the_plan_is_noticed(job, copy, finished):
 
 
 def test_a_stored_model_without_a_checksum_never_overwrites_its_other_copy(tmp_path):
-    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     unbroken = shutil.copytree(folder := tmp_path / "run", tmp_path / "unbroken")
     [work] = folder.glob(f"work/2-model-*/{WEIGHTS}")

@@ -77,7 +77,7 @@ def types(path, layer):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Non-conformant content")
 def test_every_value_type_and_height_comes_back(tmp_path, scheduler):
-    with tarfile.open(ROOT / "tests/release/version_1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     labels = write_labels(tmp_path / "generated_damaged.geojson", tmp_path / "labels.gpkg")
     sources = {"imagery": tmp_path / "generated_photo.tif", "init": tmp_path / "run/model"}
