@@ -3,6 +3,9 @@
 NFS with `nolock`, Lustre with `localflock` and GPFS keep `flock` within one machine, and some
 mounts refuse it. So a holder also keeps a lease: a file that it rewrites while it lives.
 No clocks are compared to take a lease over.
+
+`filelock.SoftFileLease` cannot replace this module. It takes over a killed holder's lease only by
+`RENAME_EXCHANGE`, which NFS refuses, so there the folder would stay locked for good.
 """
 
 import _thread
