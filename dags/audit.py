@@ -1,12 +1,12 @@
 """The last check before a map is published: nothing is lost, and nothing is there twice."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
 from ..core.errors import DamagedFileError
 from ..core.status import Status
-from ..results.writers.finished import CHANGES, part
+from ..results.layers import MAP, select
+from ..results.table import read_table, table_path
 from ..tiling.grid import Block
 from .workflow import Result
 
@@ -31,19 +31,14 @@ def audit(result: Result) -> None:
 
 
 def _audit_block(result: Result, block: Block) -> Names:
-    """Check a block's parts of the map, and return the given features in them."""
+    """Check a block's exported table, and return the given features in it."""
     mends, mapping = bool(result.run.plan.job.rounds), result.mapping
-    folder, exported, statuses = result.export.folder, Names(), Counter[str]()
-    for feature_class in result.run.plan.bundle.feature_classes:
-        for line in part(folder, feature_class.layer, block).read_bytes().splitlines():
-            properties = json.loads(line)["properties"]
-            statuses[properties["status"]] += 1
-            if properties["status"] != Status.ADDED:
-                exported[feature_class.name, properties["id"]] += 1
-    made = (mapping.mend if mends else mapping.vectorise).record(block).features
-    changes = len(part(folder, CHANGES, block).read_bytes().splitlines())
-    if statuses.total() != made or (mends and changes != made - statuses[Status.KEPT]):
-        raise _refusal(result.export.record_path(block), "stands for parts that lack features")
+    folder = result.export.folder
+    features = select(read_table(table_path(folder, block)), MAP)
+    if len(features) != (mapping.mend if mends else mapping.vectorise).record(block).features:
+        raise _refusal(result.export.record_path(block), "stands for a table that lacks features")
+    features = features[features.status != Status.ADDED]
+    exported = Names(zip(features.kind.to_numpy(), features.id.to_numpy()))
     if not mends:
         return exported
     labels = result.run.labels.store.read(block)

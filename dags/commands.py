@@ -40,6 +40,7 @@ from .rank import train_as_rank
 from .reporting.estimate import describe_plan, require_room, room_in
 from .scoring.maps import evaluate as evaluate
 from .stages.search import Search, write_job
+from .view import finished_map
 from .workflow import Result, Round, Run, read_plan, stage_versions
 
 PREDICT_SETTINGS = {
@@ -181,8 +182,7 @@ def apply(
         audit(result)
         back_up_review(run.folder, result.review.size)
         ledger = Ledger(run.folder.applied, run.labels.key.lineage)
-        inputs = result.export.inputs()
-        apply_edits(result.finished_map(), inputs, database, ledger, options or ApplyOptions())
+        apply_edits(finished_map(result), database, ledger, options or ApplyOptions())
 
 
 def search(

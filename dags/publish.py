@@ -8,11 +8,11 @@ from uuid import uuid4
 from ..core.files import PARTIAL, read_whole_json, write_json
 from ..models.bundle import copy_bundle
 from ..pipeline.metrics import Metrics
+from ..results.layers import DIFFERENCES, MENDING_LAYERS
 from ..results.report import findings
 from ..results.report.digest import Digest
 from ..results.report.page import write_report
 from ..results.writers import geojson
-from ..results.writers.finished import DIFFERENCES, MENDING_LAYERS
 from ..results.writers.formats import ExportOptions
 from ..sources.labels.partition import OUTSIDE
 from .audit import audit
@@ -22,7 +22,7 @@ from .guards.scrub import DAMAGED
 from .planning.job import MOST_ROUNDS
 from .reporting.metrics import gather_metrics, with_whole_paths
 from .stages.mend import describe_counts
-from .view import make_view
+from .view import finished_map
 from .workflow import Result, Round, Run
 
 log = logging.getLogger("mapmend")
@@ -49,7 +49,7 @@ def publish(result: Result, options: ExportOptions) -> Metrics:
     _log_outcome(result, metrics)
     if options.wanted:
         with outputs.keeping_edits(outputs.exports()):
-            paths = options.write(result.finished_map(), folder.exports, result.export.inputs())
+            paths = options.write(finished_map(result), folder.exports)
             outputs.record(paths, Edition.of(result))
         for path in paths:
             log.info("Wrote %s", path)
@@ -66,21 +66,21 @@ def _editable_paths(result: Result) -> list[Path]:
 
 def _write_results(result: Result) -> Metrics:
     """Write the map, the bundle, the report and the metrics."""
-    run, folder, finished = result.run, result.run.folder, result.finished_map()
+    run, folder, finished = result.run, result.run.folder, finished_map(result)
     earlier = read_whole_json(folder.metrics) or {}
     folder.metrics.unlink(missing_ok=True)  # written last, it vouches for the other files
     if earlier.get("comparison"):
         folder.layer(DIFFERENCES).unlink(missing_ok=True)
     geojson.write_layers(finished, folder.root)
-    for layer in {*MENDING_LAYERS} - {*finished.layers}:
+    for layer in {*MENDING_LAYERS} - {*finished.view.layers}:
         folder.layer(layer).unlink(missing_ok=True)
         geojson.withdraw(folder.root / layer)
     run.labels.publish()
     north = run.plan.trained_north if run.plan.steps else result.last.train.bundle.north
     copy_bundle(result.last.train.folder, folder.model, odds=result.calibrate.odds, north=north)
-    digest = Digest(finished, run.plan.area)
+    digest = Digest(finished)
     metrics = gather_metrics(result, digest)
-    write_report(make_view(result), digest, metrics)
+    write_report(finished.view, digest, metrics)
     write_json(folder.metrics, metrics.to_json())
     return metrics
 

@@ -12,7 +12,6 @@ from ..core.folder import RunFolder
 from ..pipeline.mend.block import Policy
 from ..pipeline.metrics import RoundSummary
 from ..results.review import Review
-from ..results.writers.finished import FinishedMap
 from .executor.stage import Stage
 from .photos import Photos
 from .planning.plan import Plan
@@ -231,10 +230,6 @@ class Result:
         for mapping in self.last.mapping, self.mapping:
             stages += mapping.detecting + mapping.mending
         return stages
-
-    def finished_map(self) -> FinishedMap:
-        """Return the exported parts as one map, with the review applied."""
-        return self.export.finished_map(self.review)
 
     @property
     def is_published(self) -> bool:

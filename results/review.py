@@ -17,6 +17,7 @@ import shapely
 from ..core.errors import DamagedFileError
 from ..core.lazy import cached_property
 from ..core.status import Proposal, Status
+from ..pipeline.mend.moving import moved_by
 from ..tiling.grid import WGS84, project
 
 RESHAPED, MISPLACED, CANDIDATE = "reshaped", "misplaced", Proposal.CANDIDATE.value
@@ -53,7 +54,7 @@ class Entry(NamedTuple):
     decision: str | None
     """The value of a `Decision`, or None if it undoes one."""
     reviewer: str | None
-    """Version 1 recorded none."""
+    """None if the line names nobody."""
     line: bytes
 
 
@@ -75,15 +76,6 @@ def record(path: Path, *entries: dict[str, Any]) -> None:
         file.write(lines.encode())
         file.flush()
         os.fsync(file.fileno())
-
-
-def left_out(status: str, decision: str | None) -> bool:
-    """Return whether a decision takes a feature of this status out of its layer."""
-    if status == CANDIDATE:  # an accepted one goes into the map
-        return decision is not None
-    if status in (Status.ADDED, RESHAPED):
-        return decision == Decision.REJECTED
-    return status == Status.UNSEEN and decision == Decision.ACCEPTED
 
 
 class Review:
@@ -123,9 +115,9 @@ class Review:
         """The index of the decided geometries. It is lazy: most readers ask only for `moves`."""
         return shapely.STRtree([_geometry(entry.line, self.crs) for entry in self.latest])
 
-    def verdicts(self, names: Sequence[Name], shapes: np.ndarray) -> list[str | None]:
-        """Return the `decision` of each of `entries_for`, or None where there is none."""
-        return [entry.decision if entry else None for entry in self.entries_for(names, shapes)]
+    def lines_near(self, ground: shapely.Geometry) -> tuple[bytes, ...]:
+        """Return the lines of those of `latest` whose bounds meet the bounds of some ground."""
+        return tuple(self.latest[index].line for index in np.sort(self.tree.query(ground)))
 
     def entries_for(self, names: Sequence[Name], shapes: np.ndarray) -> list[Entry | None]:
         """Return the latest entry on each feature, or on one that it overlaps and that has gone.
@@ -188,7 +180,7 @@ def _is_same_label(label: shapely.Geometry, decided: shapely.Geometry) -> bool:
     Its id alone is not enough for a deletion, as a table's keys may have been renumbered.
     """
     move = shapely.get_coordinates(decided.centroid) - shapely.get_coordinates(label.centroid)
-    moved = shapely.transform(label, lambda xy: xy + move)
+    [moved] = moved_by(np.array([label]), move)
     return bool(_surface(label).intersects(decided) or moved.hausdorff_distance(decided) < 0.1)
 
 

@@ -1,9 +1,10 @@
-"""The parts of a run that are shown."""
+"""All that the page, the report and the writers are told of a run: its stores and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
 
+import pyarrow as pa
 import shapely
 
 from ..core.classes import FeatureClass
@@ -11,131 +12,169 @@ from ..core.files import key
 from ..core.folder import RunFolder
 from ..core.lazy import cached_property
 from ..pipeline.metrics import OlderPhoto
+from ..sources.formats.layer import Layer
 from ..sources.imagery.scenes import Scene
+from ..sources.layers.choice import LayerChoice
 from ..tiling.grid import WGS84, Block, Grid, project
-from ..tiling.stores import RasterStore, VectorStore
-from .review import CANDIDATE, RESHAPED
-from .writers.finished import CANDIDATES, RESHAPES
+from ..tiling.schema import LABELS, LabelFrame
+from ..tiling.source import SourceStore
+from ..tiling.stores import RasterStore, VectorStore, join
+from .layers import DIFFERENCES, MENDING_LAYERS
+from .stored import StoredMap
 
 MARGIN_M = 300
 """Imagery and labels reach a little beyond the area."""
-IMAGERY_LAYER, EARLIER_LAYER = "imagery", "earlier"
-"""The raster layers of the photo, and of the earlier one where two are compared."""
-LABELS_LAYER, MAP_LAYER, CHANGES_LAYER = "given", "map", "changes"
-"""The public names of the vector layers: the labels, the mended map, and all of it but the kept."""
-PROPOSAL_LAYERS = {RESHAPES: RESHAPED, CANDIDATES: CANDIDATE}
-"""The vector layers of what is only proposed, and the `status` of their features."""
-HashableOdds = tuple[tuple[str, tuple[float, ...]], ...]
-"""The items of a bundle's `odds`, in a form that can be part of a cache's key."""
-
-
-class Photos(NamedTuple):
-    """The raster layer on each side of the divider, and of a chip."""
-
-    before: str
-    after: str
 
 
 @dataclass(frozen=True)
+class Photo:
+    """The imagery of one date, on the grid.
+
+    Attributes:
+        image: Its first bands are red, green and blue, and 0 means no data. If its pixels were not
+            kept, this is a `SourceStore`.
+        scene_numbers: Each pixel's place in `scenes`, counted from 1; 0 where there is no imagery.
+        scenes: The first in rank first.
+    """
+
+    image: RasterStore
+    scene_numbers: RasterStore
+    scenes: Sequence[Scene]
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether its pixels are in the run folder, so that no scene need be read."""
+        return not isinstance(self.image, SourceStore)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """The user's map, and where it came from.
+
+    Attributes:
+        store: Its features, as they were given.
+        blocks: The blocks that hold every label in or near the area.
+        notes: What each exported file says of them: the `attribution` and the `labels_date`.
+        column_types: By class name, the types that the user's files gave their columns.
+        files: The files that they were read from, in order. They may have gone.
+        layers: Returns the layers that were read of each file, or raises `InputError` if a file
+            has changed or gone.
+        layer_choices: What the plan made of each layer. It lacks those of downloaded files.
+        id_column: The column that the user named as their key.
+    """
+
+    store: VectorStore
+    blocks: Sequence[Block]
+    notes: dict[str, str] = field(default_factory=dict)
+    column_types: Mapping[str, pa.Schema] = field(default_factory=dict)
+    files: Sequence[Path] = ()
+    layers: Callable[[], Mapping[Path, Sequence[Layer]]] = dict
+    layer_choices: Sequence[LayerChoice] = ()
+    id_column: str | None = None
+
+    @property
+    def credit(self) -> str:
+        """The attribution that the labels ask for, or an empty string."""
+        return self.notes.get("attribution", "")
+
+    def of_class(self, feature_class: FeatureClass) -> LabelFrame:
+        """Return a class's labels in and near the area, each once, numbered from 0."""
+        frames = map(self.store.read, self.blocks)
+        labels = join([LABELS.empty(), *(one[one.kind == feature_class.name] for one in frames)])
+        return labels.drop_duplicates("id", ignore_index=True)
+
+
+@dataclass(frozen=True, kw_only=True)
 class View:
-    """All that the server and the report know of a run, finished or not.
+    """A run, finished or not.
 
     Attributes:
         folder: The run folder.
-        area: The ground that has imagery, in the grid's CRS.
-        blocks: The blocks of the map, in the order in which they are reviewed.
-        scenes: The imagery's scenes, the first in rank first.
-        image: The imagery. Its first bands are red, green and blue, and 0 means no data.
-        scene_numbers: Each pixel's place in `scenes`, counted from 1; 0 where there is no imagery.
-        probabilities: The model's outputs from 0 to 255, in the order of `classes`.
-        labels: The user's features, as they were given.
-        maps: The rounds' maps, the newest first.
+        area: The job's area, in the grid's CRS.
+        ground: The part of the area that has imagery.
+        blocks: The blocks that may own a feature, in the order of the files and of the review.
         classes: The classes that the job's model has outputs for.
+        photos: The job's photo, or an earlier and a later one. The map is of the last.
+        probabilities: The model's outputs from 0 to 255, in the order of `classes`.
+        labels: The user's map.
+        maps: The map that is exported, and then those that the page shows while a block of it is
+            unfinished, the newest first.
+        tables: The folder in which the export stage leaves each block's feature table.
         mends: Whether the job mends labels, and does not only predict.
-        keeps_pixels: False if the job streams. `image` is then read from the scenes, and only the
-            blocks that were trained on have `probabilities`.
-        moves: Whether the offsets are applied to the labels.
-        moved_over_m: The offset above which a label counts as moved.
-        odds: By class name, the weights that calibrate an addition's confidence.
-        imagery_credit: The attribution that the imagery asks for, or an empty string.
-        labels_credit: The same for the labels.
-        proposals: The candidates and new outlines of each of `maps`, if the job mends.
-        trusts_map: Whether the labels stay where they are, whatever a reviewer says of the moves.
+        trusts_map: Whether the labels stay where they are, and what is new lies in their frame.
         takes_reshapes: Whether the map takes the new outlines that nobody decided on.
-        mapped: By class name, the ground that its labels cover, if that is only a part of `area`.
-        earlier: The earlier photo, if two are compared. `image` and `scenes` are then the later.
-        earlier_scenes: Its scenes.
+        mapped: By class name, the ground that its labels cover, if that is only a part of `ground`.
         older_photo: The dates by which the photo is older than the map, if it is.
+        imagery_credit: The attribution that the imagery asks for, or an empty string.
+        public_scenes: The names of the scenes that a public catalogue gave.
     """
 
     folder: RunFolder
     area: shapely.Geometry
+    ground: shapely.Geometry
     blocks: Sequence[Block]
-    scenes: Sequence[Scene]
-    image: RasterStore
-    scene_numbers: RasterStore
-    probabilities: RasterStore
-    labels: VectorStore
-    maps: Sequence[VectorStore]
     classes: tuple[FeatureClass, ...]
+    photos: Sequence[Photo]
+    probabilities: RasterStore
+    labels: Labels
+    maps: Sequence[StoredMap]
+    tables: Path
     mends: bool
-    keeps_pixels: bool
-    moves: bool
-    moved_over_m: float
-    odds: HashableOdds
-    imagery_credit: str
-    labels_credit: str
-    proposals: Sequence[VectorStore] = ()
     trusts_map: bool = False
     takes_reshapes: bool = False
     mapped: Mapping[str, shapely.Geometry] = field(default_factory=dict)
-    earlier: RasterStore | None = None
-    earlier_scenes: Sequence[Scene] = ()
     older_photo: OlderPhoto | None = None
+    imagery_credit: str = ""
+    public_scenes: Collection[str] = ()
+
+    @property
+    def photo(self) -> Photo:
+        """The photo that the map is of."""
+        return self.photos[-1]
+
+    @property
+    def map(self) -> StoredMap:
+        """The map that is exported."""
+        return self.maps[0]
 
     @property
     def grid(self) -> Grid:
         """The job's grid."""
-        return self.image.grid
+        return self.photo.image.grid
+
+    @property
+    def crs(self) -> str:
+        """The grid's CRS."""
+        return self.grid.crs
+
+    @property
+    def layers(self) -> list[str]:
+        """The names of the map's files: a layer for each class, and then those that mix classes."""
+        layers = [feature_class.layer for feature_class in self.classes]
+        if self.mends:
+            layers += MENDING_LAYERS
+        return [*layers, DIFFERENCES] if len(self.photos) > 1 else layers
 
     @property
     def folder_digest(self) -> str:
         """A digest of the run folder's path, which tells one served run from another."""
         return key(str(self.folder.root))
 
-    @property
-    def photos(self) -> Photos:
-        """The layers that show the ground before and after. Often one photo is both."""
-        return Photos(EARLIER_LAYER if self.earlier else IMAGERY_LAYER, IMAGERY_LAYER)
-
     @cached_property
     def bounds(self) -> tuple[float, ...]:
         """West, south, east and north of all that there is to show, in degrees."""
-        frame = self.area.envelope.buffer(MARGIN_M + self.grid.block_size * self.grid.resolution)
-        return project(frame.segmentize(frame.length / 64), self.grid.crs, WGS84).bounds
+        frame = self.ground.envelope.buffer(MARGIN_M + self.grid.block_size * self.grid.resolution)
+        return project(frame.segmentize(frame.length / 64), self.crs, WGS84).bounds
 
     @cached_property
     def outline(self) -> shapely.Geometry:
-        """The area in degrees, simplified for drawing."""
-        return self._for_drawing(self.area)
+        """`ground` in degrees, simplified for drawing."""
+        return self._for_drawing(self.ground)
 
     @cached_property
     def mapped_outlines(self) -> dict[str, shapely.Geometry]:
-        """`mapped` in the same way."""
+        """`mapped` in degrees, simplified for drawing."""
         return {name: self._for_drawing(ground) for name, ground in self.mapped.items()}
 
     def _for_drawing(self, ground: shapely.Geometry) -> shapely.Geometry:
-        return project(ground.simplify(ground.envelope.length / 8000), self.grid.crs, WGS84)
-
-    def store(self, layer: str, block: Block) -> VectorStore | None:
-        """Return the store that a vector layer shows a block from.
-
-        But for the labels, it is that of the newest map that has finished the block, or None.
-        """
-        if layer == LABELS_LAYER:
-            return self.labels
-        stores = self.proposals if layer in PROPOSAL_LAYERS else self.maps
-        for mended, store in zip(self.maps, stores):
-            if (mended.folder / f"{block.name}.json").exists():
-                return store
-        return None
+        return project(ground.simplify(ground.envelope.length / 8000), self.crs, WGS84)

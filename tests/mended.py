@@ -4,29 +4,27 @@ from dataclasses import replace
 
 import numpy as np
 import shapely
+from changed import exported, view_of, with_map
 
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.pipeline.align.offsets import OffsetField
 from mapmend.pipeline.align.shift import CommonShift
-from mapmend.pipeline.mend.junctions import with_junctions
 from mapmend.pipeline.mend.moving import move
 from mapmend.pipeline.vectorise.detections import new_features
 from mapmend.results.apply.applying import ApplyOptions, apply_edits
 from mapmend.results.apply.geopackage import GeoPackage
 from mapmend.results.apply.ledger import Ledger
 from mapmend.results.review import Review, record
-from mapmend.results.writers.finished import CHANGES, RESHAPES, FinishedMap
+from mapmend.results.table import rows
+from mapmend.results.view import Labels
 from mapmend.results.writers.formats import ExportOptions
-from mapmend.results.writers.geojson import write_parts, write_proposals
-from mapmend.results.writers.inputs import Inputs
-from mapmend.results.writers.shown import shown_features, shown_proposals
 from mapmend.sources.labels.osm import is_osm
 from mapmend.sources.labels.partition import partition
 from mapmend.sources.layers.choice import LayerChoice
 from mapmend.sources.vectors import find_layers
 from mapmend.tiling.grid import WGS84, Block, project
-from mapmend.tiling.schema import FEATURES, LABELS
-from mapmend.tiling.stores import RasterStore, VectorStore, join
+from mapmend.tiling.schema import LABELS
+from mapmend.tiling.stores import VectorStore, join
 
 from support import GRID
 
@@ -80,25 +78,17 @@ class Mended:
         placed = join([move(given[~is_kept], offsets), near])
         placed["is_misplaced"] = is_astray = placed.id.isin(misplaced)
         placed.loc[is_astray, "geometry"] = placed[is_astray].translate(*OWN_MOVE)
+        placed.loc[is_astray, ["dx", "dy"]] += OWN_MOVE
         if not moves:
             placed = placed.set_geometry(join([given[~is_kept], given[is_kept]]).geometry)
         placed["status"] = np.where(placed.id.isin(gone), "unseen", "kept")
         new = [new_features(kind, np.array(shapes)) for kind, shapes in (added or {}).items()]
         measures = {"confidence": 0.9, "predicted_width_m": np.nan}
-        store = VectorStore(folder / "map", GRID, FEATURES)
-        store.write(BLOCK, join([placed, *new]).assign(**measures))
-        features = with_junctions(store.read(BLOCK), store)
+        features = join([placed, *new]).assign(**measures)
+        view = view_of(folder, features, classes, SHIFT, area=AREA, takes_reshapes=True)
         reshapes = features[features.id.isin(outlines or ())]
         reshapes = reshapes.set_geometry(np.array([outlines[one] for one in reshapes.id], object))
-        parts, scenes = folder / "parts", (RasterStore(folder, "scenes", GRID, 1), [])
-        write_parts(parts, BLOCK, shown_features(features, 1, {}), *scenes, classes, mends=True)
-        proposals = shown_proposals(reshapes.assign(proposal="split", chance=0.9))
-        write_proposals(parts, BLOCK, proposals, *scenes)
-        review = Review(folder / "review.jsonl", GRID.crs)
-        self.finished = FinishedMap(
-            parts, [BLOCK], classes, review, {}, has_proposals=True, takes_reshapes=True
-        )
-        self.decide("unseen")
+        view.map.proposals.write(BLOCK, reshapes.assign(proposal="split", chance=0.9))
         choices = [
             LayerChoice(
                 path=str(path),
@@ -109,40 +99,32 @@ class Mended:
             for path in layers
             for one in layers[path]
         ]
-        self.inputs = Inputs(
-            area=AREA,
-            image=RasterStore(folder, "image", GRID, 3),
-            image_blocks=[BLOCK],
-            labels=labels,
-            label_blocks=[BLOCK],
-            label_files=paths,
-            label_layers=lambda: layers,
+        origin = Labels(
+            store=labels,
+            blocks=[BLOCK],
+            files=paths,
+            layers=lambda: layers,
             layer_choices=choices,
             id_column=id_column,
-            offsets=offsets,
-            trusts_map=False,
-            moves=moves,
-            moved_over_m=1,
         )
+        self.finished = exported(with_map(view, is_moved=moves), labels=origin)
+        self.decide("unseen")
+
+    def replace_view(self, **settings):
+        """Give the map's view other settings."""
+        self.finished = replace(self.finished, view=replace(self.finished.view, **settings))
 
     def decide(self, *statuses, decision="accepted", where=lambda name, geometry: True):
         """Decide the changes of some statuses, or those whose id and geometry pass a test."""
-        shapes = {
-            (layer, feature["properties"]["class"], feature["properties"]["id"]): feature[
-                "geometry"
-            ]
-            for layer in (CHANGES, RESHAPES)
-            for feature in self.finished.written(layer)
-        }
-        for (kind, status, name), _ in self.finished.decisions():
-            shape = shapes[RESHAPES if status == "reshaped" else CHANGES, kind, name]
-            on_grid = project(shapely.geometry.shape(shape), WGS84, GRID.crs)
-            if status in statuses and where(name, on_grid):
-                entry = {"class": kind, "status": status, "id": name, "geometry": shape}
-                record(self.folder / "review.jsonl", entry | {"decision": decision})
-        self.finished = replace(
-            self.finished, review=Review(self.folder / "review.jsonl", GRID.crs)
-        )
+        [table], path = self.finished.written(), self.folder / "review.jsonl"
+        entries = [
+            dict(zip(("class", "status", "id"), row.name), decision=decision)
+            | {"geometry": project(row.geometry, GRID.crs, WGS84).__geo_interface__}
+            for row in rows(table)
+            if row.question in statuses and where(row.id, row.geometry)
+        ]
+        record(path, *entries)
+        self.finished = replace(self.finished, review=Review(path, GRID.crs))
         return self
 
     def accept_all(self):
@@ -150,7 +132,7 @@ class Mended:
 
     def export(self, name, **options):
         """Write a format, and return its first file."""
-        return ExportOptions([name], **options).write(self.finished, self.exports, self.inputs)[0]
+        return ExportOptions([name], **options).write(self.finished, self.exports)[0]
 
     def export_all(self, name, **options):
         """Write a format with every change that the map has, and return its first file."""
@@ -159,6 +141,4 @@ class Mended:
     def apply(self, target, **options):
         """Make the edits in a GeoPackage, and return what was decided."""
         ledger = Ledger(self.folder / "applied.jsonl", "labels")
-        return apply_edits(
-            self.finished, self.inputs, GeoPackage(target), ledger, ApplyOptions(**options)
-        )
+        return apply_edits(self.finished, GeoPackage(target), ledger, ApplyOptions(**options))

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.files import read_whole_json
 from ...core.folder import RunFolder
-from ...results.writers.finished import DIFFERENCES, MENDING_LAYERS
+from ...results.layers import DIFFERENCES, MENDING_LAYERS
 from ..executor.keys import SUMMARY
 from ..planning.job import Job
 from ..planning.plan import Plan

@@ -223,11 +223,11 @@ def disk_files(plan: Plan) -> int:
         "prepare": rounds * trained * (1 + photos * TARGET_FILES) if plan.steps else 0,
         "predict": photos * (mapped + (mapped - blocks + kept) * PIXEL_FILES),
         "vectorise": photos * mapped * (1 + VECTOR_FILES),
-        "export": blocks * (2 + len(plan.classes)),
+        "export": 2 * blocks,
     }
     if job.rounds:
         by_stage |= {"edges": trained, "correlate": 2 * mapped, "align": 2 * mapped}
-        by_stage |= {"mend": mapped * (1 + 2 * VECTOR_FILES), "proposals": 2 * blocks}
+        by_stage |= {"mend": mapped * (1 + 2 * VECTOR_FILES)}
     return int(sum(by_stage.values())) + (rounds + 1) * ROUND_FILES
 
 

@@ -64,7 +64,7 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
         review=digest.review,
         moves_applied=bool(plan.job.rounds) and result.moves and not result.policy.trusts_map,
         routine_moves=digest.routine_moves,
-        changes=_changes(result, digest) if digest.has_proposals else {},
+        changes=_changes(result, digest) if plan.job.rounds else {},
         comparison=comparison,
         review_bytes=result.review.size,
         precision=digest.precision,

@@ -15,8 +15,7 @@ from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.files import write_json
 from ...core.records import JsonModel
-from ...results.writers.finished import Feature, geometries
-from ...results.writers.properties import DECIMALS
+from ...results.features import DECIMALS, Feature
 from ...sources.labels.reader import geometry_id
 from ...tiling.grid import WGS84, project
 from ...tiling.stores import meets
@@ -91,7 +90,8 @@ class Examples:
 
     def counts(self, shapes: Sequence[Shape]) -> list[Count]:
         """Return how much some shapes hold of each class that may be drawn beside them."""
-        in_metres = geometries([{"geometry": shape.geometry} for shape in shapes], self.crs)
+        in_degrees = np.array([shapely.geometry.shape(shape.geometry) for shape in shapes], object)
+        in_metres = project(in_degrees, WGS84, self.crs)
         is_ground = np.array([shape.is_ground for shape in shapes], bool)
         ground, examples = shapely.union_all(in_metres[is_ground]), in_metres[~is_ground]
         counts = []

@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from ...core.files import key
 from ...core.records import JsonModel
 from ...results.pictures import rasters
-from ...results.view import IMAGERY_LAYER
+from ...results.pictures.rasters import IMAGERY_LAYER
 from ...tiling.antimeridian import continuous
 from ..server import replies
 from ..server.access import require_own_page

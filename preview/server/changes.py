@@ -8,29 +8,19 @@ import pandas as pd
 import shapely
 
 from ...core.status import Change, Status
-from ...results.pictures import vectors
-from ...results.review import CANDIDATE, REVIEWED, SAME_ID_M, Entry, Name, Review
+from ...results.pictures.nearby import NOTHING
+from ...results.review import CANDIDATE, SAME_ID_M, Entry, Name, Review
 from ...results.sample import rank, sample_sizes
+from ...results.table import Table, names
 from .messages import Selection
 
 STRIP_M = 150
 """A block is reviewed in strips of this width, there and back, so that each step is short."""
 
 
-def changes_in(frames: Sequence[pd.DataFrame | None]) -> pd.DataFrame:
-    """Return a block's own features to review, strip by strip from the north.
-
-    Args:
-        frames: Its map and its proposals, as `vectors` reads them.
-
-    Returns:
-        The rows, with their review statuses as `asked`. Without rows, it may lack columns.
-    """
-    if not (filled := [frame for frame in frames if frame is not None and len(frame)]):
-        return pd.DataFrame()
-    frame = pd.concat(filled, ignore_index=True)
-    frame = frame.assign(asked=vectors.review_statuses(frame))
-    frame = frame[frame.is_owner & frame.asked.isin(REVIEWED)]
+def changes_in(table: Table) -> Table:
+    """Return the rows that a block owns and that have a question, strip by strip from the north."""
+    frame = table[table.is_owner & (table.question != "")]
     strip = -frame.north // STRIP_M
     return frame.iloc[np.lexsort((frame.west * np.where(strip % 2, -1, 1), strip))]
 
@@ -42,18 +32,16 @@ class ChangeList:
         blocks: Each block's `changes_in`.
     """
 
-    def __init__(self, blocks: Sequence[pd.DataFrame]) -> None:
-        columns = ["kind", "id", "asked", "confidence", "chance", "geometry"]
-        filled = [frame for frame in blocks if len(frame)] or [pd.DataFrame(columns=columns)]
-        self.frame = frame = pd.concat(filled, ignore_index=True)
-        self.names: list[Name] = list(zip(frame.kind, frame.asked, frame.id))
+    def __init__(self, blocks: Sequence[Table]) -> None:
+        self.frame = frame = pd.concat([*filter(len, blocks)] or [NOTHING], ignore_index=True)
+        self.names = names(frame)
         self.shapes: dict[Name, shapely.Geometry] = dict(zip(self.names, frame.geometry))
-        is_lost = (frame.get("change") == Change.GONE) & (frame.asked != Status.UNSEEN)
+        is_lost = (frame.change == Change.GONE) & (frame.question != Status.UNSEEN)
         self.unmapped_losses = set(compress(self.names, is_lost))
         self.tree = shapely.STRtree(frame.geometry.to_numpy())
         self.ranks = np.array([*map(rank, self.names)], np.int64)
         # What a fixed rule calls unseen has the model's probability of it, so the least is surest.
-        is_faint = (frame.asked == Status.UNSEEN) & frame.chance.isna()
+        is_faint = (frame.question == Status.UNSEEN) & frame.chance.isna()
         doubt = np.where(is_faint, frame.confidence, -frame.confidence).astype(float)
         self.orders = {
             "place": np.arange(len(frame)),
@@ -67,8 +55,8 @@ class ChangeList:
         if name not in self.shapes:
             return review.entries_for([name], np.array([shape]))[0]
         near = self.tree.query(shape, "dwithin", distance=2 * SAME_ID_M)
-        names = [self.names[index] for index in near]
-        return review.entries_for(names, self.tree.geometries[near])[names.index(name)]
+        neighbours = [self.names[index] for index in near]
+        return review.entries_for(neighbours, self.tree.geometries[near])[neighbours.index(name)]
 
     def entries(self, review: Review) -> list[Entry | None]:
         """Return a review's entry on each change."""
@@ -82,9 +70,9 @@ class ChangeList:
 
     def listed(self, selection: Selection, order: str) -> np.ndarray:
         """Return the indices of the changes that pass a selection's filters, in an order."""
-        is_new = self.frame.asked.isin([Status.ADDED, CANDIDATE])
+        is_new = self.frame.question.isin([Status.ADDED, CANDIDATE])
         is_unsure = is_new & (self.frame.confidence < selection.least)
-        passes = (self.frame.asked.isin(selection.changes) & ~is_unsure).to_numpy()
+        passes = (self.frame.question.isin(selection.changes) & ~is_unsure).to_numpy()
         return self.orders[order][passes[self.orders[order]]]
 
     def queued(self, selection: Selection, review: Review) -> np.ndarray:

@@ -1,17 +1,14 @@
 """Single features for the page, as GeoJSON."""
 
-from collections.abc import Sequence
-
-import geopandas as gpd
-import pandas as pd
-
 from ...core.status import Status
-from ...results.pictures import vectors
+from ...results.features import Feature, to_geojson
+from ...results.layers import RESHAPES, select
+from ...results.measures import measure
 from ...results.pictures.window import Window
 from ...results.review import RESHAPED, Entry
+from ...results.table import Row, Table, rows
 from ...results.view import View
-from ...results.writers.finished import Feature
-from ...results.writers.properties import to_geojson
+from ..tiles import vectors
 from .messages import FeatureRequest
 
 SEARCH_M = 200
@@ -20,34 +17,28 @@ SEARCH_M = 200
 
 def find(view: View, layer: str, request: FeatureRequest) -> Feature | None:
     """Return a vector layer's feature, or None if it is not near the place named."""
-    west, south, east, north = view.bounds
-    if not (west <= request.lon <= east and south <= request.lat <= north):
+    if (named := _named(view, layer, request)) is None:
         return None
-    window = Window.around(request.lon, request.lat, SEARCH_M, view.grid)
-    frame = vectors.within(view, layer, window)
-    if not len(frame):
-        return None
-    is_named = ((frame.kind == request.kind) & (frame.id == request.id)).to_numpy()
-    if not is_named.any():
-        return None
-    entry = vectors.entries(view, frame)[is_named.argmax()]  # it takes the neighbours to tell
-    return to_features(view, frame[is_named], [entry])[0]
+    return next(iter(to_features(view, select(named, layer))), None)
 
 
-def to_features(view: View, rows: pd.DataFrame, entries: Sequence[Entry | None]) -> list[Feature]:
-    """Return rows as an export's features, with `class`, `review` and `reviewer` as well.
+def find_change(view: View, layer: str, request: FeatureRequest) -> Row | None:
+    """Return a change that a layer has or had before the review, or None if it is not there."""
+    if (named := _named(view, layer, request)) is None:
+        return None
+    changes = (row for row in rows(named) if row.question)
+    return next((row for row in changes if (row.question == RESHAPED) == (layer == RESHAPES)), None)
 
-    Args:
-        view: The run.
-        rows: As `vectors` reads them.
-        entries: The review's on each.
-    """
-    features = to_geojson(gpd.GeoDataFrame(rows), view.scene_numbers, view.scenes)
-    for feature, row, entry in zip(features, rows.itertuples(), entries):
-        properties = feature["properties"]
-        properties |= {"class": row.kind} | verdict(entry)
+
+def to_features(view: View, table: Table) -> list[Feature]:
+    """Return rows as an export's features, with `class`, `review`, `reviewer` and a `question`."""
+    features = to_geojson(measure(table.assign(heights=""), view.photo), view.crs)
+    for feature, row in zip(features, rows(table)):
+        feature["question"], properties = row.question or None, feature["properties"]
+        properties |= {"class": row.kind, "review": row.review or None}
+        properties["reviewer"] = row.reviewer or None
         if row.status == Status.MOVED:
-            properties["routine"] = row.routine
+            properties["routine"] = not row.question
         elif row.status == RESHAPED:
             properties["kind"] = row.proposal
     return features
@@ -58,3 +49,14 @@ def verdict(entry: Entry | None) -> dict[str, str | None]:
     if not (entry and entry.decision):
         return {"review": None, "reviewer": None}
     return {"review": entry.decision, "reviewer": entry.reviewer}
+
+
+def _named(view: View, layer: str, request: FeatureRequest) -> Table | None:
+    """Return the rows of a class and id near a place, or None if that is far from the area."""
+    west, south, east, north = view.bounds
+    if not (west <= request.lon <= east and south <= request.lat <= north):
+        return None
+    table = vectors.within(
+        view, layer, Window.around(request.lon, request.lat, SEARCH_M, view.grid)
+    )
+    return table[(table.kind == request.kind) & (table.id == request.id)]

@@ -78,9 +78,6 @@ class DecisionRequest(Signed):
     """The kind of change that the reviewer was asked about. By default, the one that it is."""
     seen: Decision | None = None
     """If given, even as None: the decision that the reviewer was shown. No other is replaced."""
-    lon: float | None = None
-    lat: float | None = None
-    """Version 1 needed a place."""
 
 
 class SheetRequest(Signed):

@@ -10,12 +10,14 @@ import shapely
 from filelock import FileLock
 
 from ...core.status import Change
-from ...results.pictures import vectors
+from ...results.features import Feature
+from ...results.layers import CHANGES
+from ...results.pictures import nearby
 from ...results.report.findings import LISTS, describe_precision
 from ...results.review import REVIEWED, Name, record
 from ...results.sample import precision, sample_sizes
-from ...results.view import MAP_LAYER, View
-from ...results.writers.finished import CHANGES, RESHAPES, Feature
+from ...results.table import Table
+from ...results.view import View
 from ...tiling.grid import WGS84, project
 from .changes import ChangeList, changes_in
 from .features import to_features, verdict
@@ -53,19 +55,16 @@ class Desk:
 
     def __init__(self) -> None:
         self._view: View | None = None
-        self._blocks: dict[tuple[vectors.BlockKey | None, ...], pd.DataFrame] = {}
+        self._blocks: dict[nearby.Stored, Table] = {}
         self._changes = ChangeList([])
         self._ever_listed: dict[Name, shapely.Geometry] = {}
 
     def changes(self, view: View) -> ChangeList:
         """Return a view's list. Only the blocks that differ from the last view's are read."""
         if view is not self._view:
-            keys = dict.fromkeys(
-                tuple(vectors.block_key(view, layer, block) for layer in (MAP_LAYER, RESHAPES))
-                for block in view.blocks
-            )
-            if [*keys] != [*self._blocks]:
-                self._blocks = {pair: self._read(pair) for pair in keys}
+            blocks = [*filter(None, (nearby.newest(view, block) for block in view.blocks))]
+            if blocks != [*self._blocks]:
+                self._blocks = {block: self._read(block) for block in blocks}
                 self._changes = ChangeList([*self._blocks.values()])
                 self._ever_listed |= self._changes.shapes
             self._view = view
@@ -73,7 +72,7 @@ class Desk:
 
     def queue(self, view: View, selection: Selection, start: int, back: bool = False) -> QueuePage:
         """Return the next `PAGE` of a queue from the position `start` on, or from there `back`."""
-        changes, review = self.changes(view), vectors.current_review(view)
+        changes, review = self.changes(view), nearby.current_review(view)
         indices = changes.queued(selection, review)
         positions = np.arange(len(indices))
         if selection.undecided:
@@ -85,15 +84,17 @@ class Desk:
         if not len(positions):
             return QueuePage(None, [])
         rows, entries = changes.frame.iloc[indices[positions]], changes.entries(review)
-        features = to_features(view, rows, [entries[index] for index in indices[positions]])
-        points = project(shapely.point_on_surface(rows.geometry.to_numpy()), view.grid.crs, WGS84)
+        features = to_features(view, rows)
+        for feature, index in zip(features, indices[positions]):
+            feature["properties"] |= verdict(entries[index])
+        points = project(shapely.point_on_surface(rows.geometry.to_numpy()), view.crs, WGS84)
         for feature, position, point in zip(features, positions.tolist(), points):
             feature |= {"position": position, "at": [point.x, point.y]}
         return QueuePage(features[0 if back else -1]["position"], features)
 
     def progress(self, view: View, selection: Selection) -> ReviewProgress:
         """Return what is left of a queue, and what a sample says of the list that it is from."""
-        changes, review = self.changes(view), vectors.current_review(view)
+        changes, review = self.changes(view), nearby.current_review(view)
         decisions, queued = changes.decisions(review), changes.queued(selection, review)
         left = Counter(changes.names[index][1] for index in queued if not decisions[index])
         shuffled = [*decisions[changes.listed(selection, "sample")]]
@@ -120,7 +121,7 @@ class Desk:
         outcomes: list[dict[str, Any]] = []
         lines = []
         with FileLock(view.folder.review_lock):  # a second server may show this run
-            review = vectors.current_review(view)
+            review = nearby.current_review(view)
             for request, name in zip(requests, names):
                 shape = self._ever_listed[name]
                 standing = verdict(changes.entry(name, shape, review))
@@ -128,7 +129,7 @@ class Desk:
                 if is_news and "seen" in request.model_fields_set:
                     outcomes.append({"saved": False} | standing)
                     continue
-                geometry = shapely.geometry.mapping(project(shape, view.grid.crs, WGS84))
+                geometry = shapely.geometry.mapping(project(shape, view.crs, WGS84))
                 decided = {"decision": request.decision, "reviewer": reviewer, "geometry": geometry}
                 if name in changes.unmapped_losses:
                     decided["change"] = Change.GONE
@@ -144,7 +145,7 @@ class Desk:
         lists = self._changes.shapes, self._ever_listed
         return next((name for listed in lists for name in names if name in listed), None)
 
-    def _read(self, keys: tuple[vectors.BlockKey | None, ...]) -> pd.DataFrame:
-        if keys in self._blocks:
-            return self._blocks[keys]
-        return changes_in([vectors.read(key) for key in keys if key])
+    def _read(self, block: nearby.Stored) -> Table:
+        if block in self._blocks:
+            return self._blocks[block]
+        return changes_in(nearby.read_stored(block))

@@ -15,11 +15,12 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...dags.reporting.progress import JobProgress
-from ...results.pictures import rasters, vectors
+from ...results.layers import CANDIDATES, MAP, RESHAPES
+from ...results.pictures import rasters
 from ...results.pictures.chips import chip
 from ...results.review import record
-from ...results.view import MAP_LAYER, PROPOSAL_LAYERS, View
-from ...results.writers.finished import Feature
+from ...results.view import View
+from ..tiles import vectors
 from . import features, replies
 from .access import TOKEN, require_own_page
 from .messages import POSTED, FeatureRequest, MovesRequest, Selection, SheetRequest
@@ -102,7 +103,7 @@ class Routes:
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
         is_raster, lowest_zoom = layer in rasters.LAYERS, _lowest_zoom(view, layer)
         zooms = lowest_zoom, lowest_zoom + RASTER_ZOOMS if is_raster else HIGHEST_VECTOR_ZOOM
-        credit = view.imagery_credit if is_raster else view.labels_credit
+        credit = view.imagery_credit if is_raster else view.labels.credit
         description = replies.describe_tiles(request, layer, zooms, view.bounds, credit)
         if not is_raster:
             description["vector_layers"] = [{"id": layer, "fields": vectors.FIELDS}]
@@ -116,13 +117,15 @@ class Routes:
 
     def feature(self, view: View, request: Request) -> Response:
         """Return the GeoJSON feature that the query names as a `FeatureRequest`, or null."""
-        return JSONResponse(_find(view, request, *vectors.LAYERS))
+        layer = _layer(request, *vectors.LAYERS)
+        return JSONResponse(features.find(view, layer, _named(view, request)))
 
     def chip(self, view: View, request: Request) -> Response:
-        """Return the `Chip` of that feature."""
-        if not (feature := _find(view, request, MAP_LAYER, *PROPOSAL_LAYERS)):
+        """Return the `Chip` of the change that the query names."""
+        layer = _layer(request, MAP, RESHAPES, CANDIDATES)
+        if not (change := features.find_change(view, layer, _named(view, request))):
             raise HTTPException(404, GONE)
-        return JSONResponse(chip(view, feature["properties"]["class"], feature)._asdict())
+        return JSONResponse(chip(view, change)._asdict())
 
     def queue(self, view: View, request: Request) -> Response:
         """Return a `Selection`'s `QueuePage` from `start` on, or with `back` up to there."""
@@ -174,9 +177,8 @@ def _layer(request: Request, *known: str) -> str:
     return layer
 
 
-def _find(view: View, request: Request, *layers: str) -> Feature | None:
-    query = FeatureRequest.model_validate(_arguments(request), context=view.classes)
-    return features.find(view, _layer(request, *layers), query)
+def _named(view: View, request: Request) -> FeatureRequest:
+    return FeatureRequest.model_validate(_arguments(request), context=view.classes)
 
 
 def _selection(request: Request) -> Selection:

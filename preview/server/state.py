@@ -10,7 +10,8 @@ from ...core.records import JsonModel
 from ...core.status import Change
 from ...dags.reporting.progress import JobProgress, JobState, StageProgress
 from ...pipeline.metrics import Amount, ClassChanges, OlderPhoto, StatusCounts
-from ...results.pictures.vectors import current_review
+from ...results.pictures.nearby import current_review
+from ...results.pictures.rasters import photo_layers
 from ...results.view import View
 from ...tiling.antimeridian import continuous
 from .features import verdict
@@ -89,13 +90,13 @@ def page_state(
         run=view.folder_digest,
         bounds=continuous(view.outline).bounds,
         outline=shapely.geometry.mapping(view.outline),
-        credits=[_imagery_credit(view), view.labels_credit],
+        credits=[_imagery_credit(view), view.labels.credit],
         classes=[_page_class(view, feature_class) for feature_class in view.classes],
-        photos=view.photos._asdict(),
+        photos=dict(zip(("before", "after"), photo_layers(view))),
         older_photo=view.older_photo,
         blocks=len(view.blocks),
         mends=view.mends,
-        moves=view.moves if moves_decided is None else moves_decided,
+        moves=view.map.is_moved if moves_decided is None else moves_decided,
         trusts_map=view.trusts_map,
         takes_reshapes=view.takes_reshapes,
         counts=metrics.get("map"),
@@ -128,9 +129,9 @@ def _page_class(view: View, feature_class: FeatureClass) -> PageClass:
 
 def _imagery_credit(view: View) -> str:
     """Return the imagery's credit, followed by its years."""
-    scenes = *view.earlier_scenes, *view.scenes
+    scenes = [scene for photo in view.photos for scene in photo.scenes]
     credit = view.imagery_credit or f"Imagery: {len(scenes):,} scene(s) given to the job"
-    if not view.keeps_pixels:
+    if not view.photo.is_stored:
         credit = f"Zoom in for the photo, which is read from its source. {credit}"
     years = sorted({scene.date[:4] for scene in scenes if scene.date})
     return ", ".join([credit, *years])
@@ -139,4 +140,5 @@ def _imagery_credit(view: View) -> str:
 def _revision(view: View, progress: JobProgress) -> str:
     """Return a digest of how many blocks are finished. A step of training changes no tile."""
     stages = [row.to_json() for row in progress.stages if not row.stage.lower().endswith("train")]
-    return key(stages, [store.folder.name for store in view.maps], view.probabilities.folder.name)
+    maps = [stored.features.folder.name for stored in view.maps]
+    return key(stages, maps, view.probabilities.folder.name)

@@ -31,7 +31,7 @@ function describeClasses(classes) {
   $("heat").style.background = `linear-gradient(90deg, ${stripes})`;
 }
 
-// One class's count for each entry of the legend. A run of version 1 has no `changes`.
+// One class's count for each entry of the legend. A job that does not mend has no `changes`.
 function legendCounts({ kept = 0, moved = 0, added = 0, unseen = 0 } = {}, { misplaced = 0, reshapes = 0, candidates = 0 } = {}) {
   return { kept, added, unseen, misplaced, routine: moved - misplaced, reshaped: reshapes, candidate: candidates };
 }

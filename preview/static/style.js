@@ -15,7 +15,8 @@ const LOOKS = {
 // The fill of each `change` between two photos. It lies under the feature's outline.
 export const DIFFERENCES = { new: "#0072b2", gone: "#d55e00", unsure: "#c5ced8" };
 export const LABELS_COLOUR = "#ff8ad1";
-export const VECTORS = ["given", "map", "reshapes", "candidates"];
+const DROPPED_COLOUR = "#7d8792";
+export const VECTORS = ["given", "map", "reshapes", "candidates", "dropped"];
 export const NOTHING = { type: "FeatureCollection", features: [] };
 
 const is = (name, value) => ["==", ["get", name], value];
@@ -54,19 +55,9 @@ function entry(name, least) {
   const { colour, status = name, source = "map", fill = 0, ...stroke } = LOOKS[name];
   const routine = is("routine", true);
   const members = { routine, kept: ["any", is("status", name), routine] }[name] ?? ["all", is("status", status), ["!", routine]];
-  const [stays, goes] = name === "unseen" ? ["rejected", "accepted"] : ["accepted", "rejected"];
   const sure = !["added", "candidate"].includes(name) || [">=", ["coalesce", ["get", "confidence"], 1], least];
-  return drawing(name, source, ["case", is("review", goes), "#7d8792", colour], {
-    ...stroke,
-    filter: ["all", members, sure],
-    fill: ["case", is("review", stays), 0.55, fill],
-  });
-}
-
-// The layers of one kind of change between two photos, but for those that a reviewer has rejected.
-function difference(name) {
-  const filter = ["all", is("change", name), ["!", is("review", "rejected")]];
-  return drawing(name, "map", DIFFERENCES[name], { fill: 0.4, weight: 2, filter });
+  const isConfirmed = ["all", ["has", "review"], ["!", routine], ["!", is("status", "kept")]];
+  return drawing(name, source, colour, { ...stroke, filter: ["all", members, sure], fill: ["case", isConfirmed, 0.55, fill] });
 }
 
 // Every layer of one side, each with the name of the switch that shows it. `photo` is its imagery.
@@ -81,7 +72,8 @@ export function layers(side, photo, least) {
     given: drawing("given", "given", LABELS_COLOUR, {}),
   };
   if (side === "after") {
-    for (const name of Object.keys(DIFFERENCES)) groups[name] = difference(name);
+    for (const name of Object.keys(DIFFERENCES)) groups[name] = drawing(name, "map", DIFFERENCES[name], { fill: 0.4, weight: 2, filter: is("change", name) });
+    groups.dropped = drawing("dropped", "dropped", DROPPED_COLOUR, { fill: 0.3 });
     for (const name of Object.keys(LOOKS)) groups[name] = entry(name, least);
   }
   return Object.entries(groups).flatMap(([name, group]) => group.map((layer) => [name, layer]));

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 import shapely
 
 from ...core.errors import InputError
+from ..finished import FinishedMap
 from ..writers.accepted import log_undecided
 from ..writers.database.changes import ClassChanges, log_moves, takes_routine
 from ..writers.database.edits import Edit
 from ..writers.database.sources import lines_beyond
-from ..writers.finished import FinishedMap
-from ..writers.inputs import Inputs
 from .deciding import Decided, Decider
 from .finding import Finder
 from .geopackage import GeoPackage
@@ -40,23 +39,20 @@ class ApplyOptions:
 
 
 def apply_edits(
-    finished: FinishedMap,
-    inputs: Inputs,
-    database: GeoPackage,
-    ledger: Ledger,
-    options: ApplyOptions,
+    finished: FinishedMap, database: GeoPackage, ledger: Ledger, options: ApplyOptions
 ) -> Decided:
     """Make a map's accepted edits in a GeoPackage, all or none, and log and return them."""
     finished = replace(finished, takes_unreviewed=options.unreviewed, takes_routine=options.routine)
     with database.rehearsal() if options.dry_run else nullcontext(database) as target:
-        finder = Finder(target, inputs, finished, ledger)
+        finder = Finder(target, finished, ledger)
         matches, classes = finder.find()
-        finished = _in_frame_of(matches, finished, inputs)
+        finished = _in_frame_of(matches, finished)
         log_undecided(finished)
-        log_moves(finished, inputs)
-        decider, staying = Decider(matches, inputs.crs), _staying_lines(matches, inputs.crs)
-        for feature_class in finished.classes:
-            changes = ClassChanges(finished, feature_class, inputs, staying)
+        log_moves(finished)
+        crs = finished.view.crs
+        decider, staying = Decider(matches, crs), _staying_lines(matches, crs)
+        for feature_class in finished.view.classes:
+            changes = ClassChanges(finished, feature_class, staying)
             if feature_class in classes:
                 decider.decide(changes, finder.is_spread(feature_class))
             elif count := len(changes.additions) + sum(c.is_edit for c in changes.labels.values()):
@@ -65,7 +61,7 @@ def apply_edits(
         if edits := decider.decided.edits:
             with target.making(edits, matches.tables) as rows:
                 if not options.dry_run:
-                    call = ledger.labels, target.name, takes_routine(finished, inputs)
+                    call = ledger.labels, target.name, takes_routine(finished)
                     ledger.add(
                         _written(e, key, stamp, *call) for e, (key, stamp) in zip(edits, rows)
                     )
@@ -73,12 +69,12 @@ def apply_edits(
     return decider.decided
 
 
-def _in_frame_of(matches: Matches, finished: FinishedMap, inputs: Inputs) -> FinishedMap:
+def _in_frame_of(matches: Matches, finished: FinishedMap) -> FinishedMap:
     """Return the map with the routine moves if the target has them, so that new edits fit it."""
     has_moves = any(one.written and one.written.is_routine for one in matches.found.values())
-    if not has_moves or takes_routine(finished, inputs):
+    if not has_moves or takes_routine(finished):
         return finished
-    if not inputs.moves:
+    if not finished.view.map.is_moved:
         raise InputError(
             "An earlier `apply --routine` moved this target onto the imagery, and the map now "
             "leaves the moves. Take them again in `mapmend serve`."

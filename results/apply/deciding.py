@@ -216,7 +216,7 @@ class Decider:
 
 
 def _id(change: Change) -> str:
-    return change.properties["id"]
+    return change.feature.id
 
 
 def _coincide(first: shapely.Geometry, second: shapely.Geometry) -> bool:

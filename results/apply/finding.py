@@ -1,6 +1,6 @@
 """Which of a target's layers are those that a job read, or hold them among more rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from itertools import combinations
 from typing import NamedTuple
@@ -10,11 +10,10 @@ from ...core.errors import InputError
 from ...core.status import Status
 from ...sources.formats.layer import Layer
 from ...sources.labels.intake import Intake
+from ..finished import FinishedMap
 from ..review import CANDIDATE
 from ..writers.database.edits import EDIT
-from ..writers.database.labels import Label, Name, to_labels
-from ..writers.finished import FinishedMap
-from ..writers.inputs import Inputs
+from ..writers.database.labels import given_labels
 from .geopackage import GeoPackage
 from .ledger import Ledger
 from .matching import Matches
@@ -37,24 +36,16 @@ class Finder:
 
     Args:
         target: The target.
-        inputs: The job's.
-        finished: Its map.
+        finished: The job's map.
         ledger: The run's.
     """
 
-    def __init__(
-        self, target: GeoPackage, inputs: Inputs, finished: FinishedMap, ledger: Ledger
-    ) -> None:
-        self.target, self.inputs, self.ledger, self.classes = (
-            target,
-            inputs,
-            ledger,
-            finished.classes,
-        )
+    def __init__(self, target: GeoPackage, finished: FinishedMap, ledger: Ledger) -> None:
+        self.target, self.view, self.ledger = target, finished.view, ledger
+        self.classes = finished.view.classes
         names = (name for name, _ in finished.decisions())
         self.additions = {(kind, name) for kind, status, name in names if status in ADDITIONS}
-        given = (label for one in self.classes for label in to_labels(inputs.given(one)))
-        self.labels: Mapping[Name, Label] = {label.name: label for label in given}
+        self.labels = given_labels(self.view)
 
     def find(self) -> Found:
         """Return what the target holds. Raise `InputError` if that is nothing, or is in doubt.
@@ -62,7 +53,7 @@ class Finder:
         Layers go by the names that the job read, so that a backup beside one is not edited. Only
         for a class that those lack is a layer of another name taken, by its rows.
         """
-        choices, names = self.inputs.layer_choices, self.target.layers()
+        choices, names = self.view.labels.layer_choices, self.target.layers()
         read = {one.name.lower(): one.layer for one in choices if not one.passed_over}
         named = (self._read(name, read[name.lower()]) for name in names if name.lower() in read)
         tables = [table for table in named if table]
@@ -81,8 +72,8 @@ class Finder:
 
     def is_spread(self, feature_class: FeatureClass) -> bool:
         """Return whether the job may have read a class from several files."""
-        choices, kind = self.inputs.layer_choices, feature_class.name
-        unknown = {*map(str, self.inputs.label_files)} - {one.path for one in choices}
+        choices, kind = self.view.labels.layer_choices, feature_class.name
+        unknown = {*map(str, self.view.labels.files)} - {one.path for one in choices}
         read = (one for one in choices if not one.passed_over)
         return len(unknown | {one.path for one in read if kind in one.counts or not one.counts}) > 1
 
@@ -105,8 +96,8 @@ class Finder:
 
     def _read(self, name: str, like: Layer | None) -> Table | None:
         """Return a layer, unless it is empty or is an export of edits."""
-        inputs = self.inputs
-        with closing(Intake(inputs.crs, self.classes, inputs.area, inputs.id_column)) as intake:
+        view = self.view
+        with closing(Intake(view.crs, self.classes, view.area, view.labels.id_column)) as intake:
             table = self.target.read(name, like, intake)
         return table if table and EDIT not in table.source.schema.names else None
 

@@ -1,1 +1,1 @@
-"""Imagery, probabilities and features as web map tiles."""
+"""Pictures of the ground: the imagery, the probabilities, and a change before and after."""

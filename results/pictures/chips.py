@@ -4,16 +4,16 @@ import base64
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import shapely
 from shapely.affinity import translate
 
 from ...core.status import Status
 from ...tiling.grid import WGS84, project
-from ..review import MISPLACED, RESHAPED, left_out
-from ..view import LABELS_LAYER, MAP_LAYER, View
-from ..writers.finished import Feature, geometries
-from . import rasters, vectors
+from ..layers import GIVEN, in_map, is_routine
+from ..review import MISPLACED
+from ..table import Row, Table
+from ..view import View
+from . import nearby, rasters
 from .window import Window
 
 PICTURE = 240
@@ -36,22 +36,27 @@ class Chip(NamedTuple):
     """The labels, and the map as reviewed."""
 
 
-def chip(view: View, kind: str, feature: Feature) -> Chip:
-    """Return the photo around a change to a feature of the class `kind`, with outlines over it."""
-    properties, [shape] = feature["properties"], geometries([feature], view.grid.crs)
-    scale = next(one.scale for one in view.classes if one.name == kind)
-    window, name = _frame(view, shape, scale), (kind, properties["id"])
-    label, other_labels = _split(vectors.within(view, LABELS_LAYER, window), name)
-    mended, others = _split(vectors.within(view, MAP_LAYER, window), name)
-    if len(label) and len(mended) and vectors.review_statuses(mended).iloc[0] == MISPLACED:
-        shape = translate(label.geometry.iloc[0], *mended[["dx", "dy"]].iloc[0])  # even if left
-    before = _outlines(other_labels, LABELS_LAYER, window)
-    before += _outlines(label, f"{LABELS_LAYER} {SUBJECT}", window)
-    after = _neighbours(view, others, window)
-    subject = pd.DataFrame({"geometry": [shapely.force_2d(shape)]})
-    after += _outlines(subject, f"{properties.get('status', RESHAPED)} {SUBJECT}", window)
-    photos = {layer: _photo(view, layer, window) for layer in {*view.photos}}
-    return Chip([photos[layer] for layer in view.photos], [before, after])
+def chip(view: View, change: Row) -> Chip:
+    """Return the photo around a change, with outlines over it.
+
+    The change is drawn as it is proposed, whatever was decided, and its neighbours as reviewed.
+    """
+    shape = change.geometry
+    scale = next(one.scale for one in view.classes if one.name == change.kind)
+    window = _frame(view, shape, scale)
+    labels, table = nearby.labels_within(view, window), nearby.map_within(view, window)
+    is_label, given = _is_named(labels, change), labels.geometry.to_numpy()
+    if change.question == MISPLACED and is_label.any():  # where it belongs, even if moves are left
+        shape = translate(given[is_label][0], change.dx, change.dy)
+    before = _outlines(given[~is_label], GIVEN, window)
+    before += _outlines(given[is_label], f"{GIVEN} {SUBJECT}", window)
+    others = table[in_map(table) & ~_is_named(table, change)]
+    styles = others.status.mask(is_routine(others), Status.KEPT.value).to_numpy()
+    after = _outlines(others.geometry.to_numpy(), styles, window)
+    after += _outlines(np.array([shape]), f"{change.status} {SUBJECT}", window)
+    layers = rasters.photo_layers(view)
+    photos = {layer: _photo(view, layer, window) for layer in {*layers}}
+    return Chip([photos[layer] for layer in layers], [before, after])
 
 
 def svg_path(shape: shapely.Geometry) -> str:
@@ -76,32 +81,18 @@ def _frame(view: View, shape: shapely.Geometry, scale: float) -> Window:
     west, south, east, north = shape.bounds
     metres = 1.3 * max(east - west, north - south) + 30 * scale
     middle = shape.envelope.centroid if metres <= FARTHEST_M else shape.point_on_surface()
-    place = project(middle, view.grid.crs, WGS84)
+    place = project(middle, view.crs, WGS84)
     side_m = np.clip(metres, CLOSEST_M * scale, FARTHEST_M)
     return Window.around(place.x, place.y, side_m, view.grid)
 
 
-def _split(frame: pd.DataFrame, name: tuple[str, str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the row of this class and id, if any, and the others."""
-    if not len(frame):
-        return frame, frame
-    is_named = (frame.kind == name[0]) & (frame.id == name[1])
-    return frame[is_named], frame[~is_named]
+def _is_named(table: Table, row: Row) -> np.ndarray:
+    return ((table.kind == row.kind) & (table.id == row.id)).to_numpy()
 
 
-def _neighbours(view: View, frame: pd.DataFrame, window: Window) -> Outlines:
-    """Return the outlines of those mended features that the review leaves in the map."""
-    if not len(frame):
-        return []
-    frame = frame[~np.array([*map(left_out, frame.status, vectors.decisions(view, frame))])]
-    return _outlines(frame, frame.status.mask(frame.routine, Status.KEPT.value), window)
-
-
-def _outlines(frame: pd.DataFrame, styles: str | pd.Series, window: Window) -> Outlines:
-    if not len(frame):
-        return []
-    shapes, rows = vectors.to_window(frame, window, PICTURE)
-    return list(zip(pd.Series(styles, frame.index).array[rows], map(svg_path, shapes)))
+def _outlines(shapes: np.ndarray, styles: str | np.ndarray, window: Window) -> Outlines:
+    parts, origins = nearby.to_window(shapes, window, PICTURE)
+    return [*zip(np.broadcast_to(styles, len(shapes))[origins].tolist(), map(svg_path, parts))]
 
 
 def _photo(view: View, layer: str, window: Window) -> str:

@@ -9,9 +9,11 @@ from PIL import Image
 
 from ...core.classes import planes
 from ...tiling.stores import OVERVIEWS, RasterStore
-from ..view import EARLIER_LAYER, IMAGERY_LAYER, View
+from ..view import View
 from .window import POINTS_A_SIDE, WORLD_M, Window
 
+IMAGERY_LAYER, EARLIER_LAYER = "imagery", "earlier"
+"""The layers of a job's last photo and of its first. Often one photo is both."""
 LAYERS = IMAGERY_LAYER, EARLIER_LAYER, "confidence"
 TILE = 256
 """A tile's side in pixels."""
@@ -21,9 +23,14 @@ and if the scenes must be read."""
 PHOTO_BANDS = 0, 1, 2, None
 
 
+def photo_layers(view: View) -> tuple[str, str]:
+    """Return the layers that show the ground before and after."""
+    return EARLIER_LAYER if len(view.photos) > 1 else IMAGERY_LAYER, IMAGERY_LAYER
+
+
 def lowest_zoom(view: View) -> int:
     """Return the lowest zoom that has raster tiles, which follows from `COARSEST`."""
-    coarsest = COARSEST if view.keeps_pixels else COARSEST_FROM_SOURCE
+    coarsest = COARSEST if view.photo.is_stored else COARSEST_FROM_SOURCE
     return zoom_for(coarsest * view.grid.resolution, view.bounds)
 
 
@@ -39,13 +46,12 @@ def draw(view: View, layer: str, window: Window, size: int = TILE) -> Image.Imag
 
     Args:
         view: The run.
-        layer: `imagery`; `earlier`, which is the same unless two photos are compared; or
-            `confidence`, in which a pixel has the colour of its likeliest class and is as opaque
-            as that class is probable.
+        layer: One of `LAYERS`. In `confidence`, a pixel has the colour of its likeliest class, and
+            is as opaque as that class is probable.
         window: The ground to draw.
         size: The picture's side in pixels.
     """
-    photos = {IMAGERY_LAYER: view.image, EARLIER_LAYER: view.earlier or view.image}
+    photos = {IMAGERY_LAYER: view.photo.image, EARLIER_LAYER: view.photos[0].image}
     if layer in photos:
         return photograph(_warp_store(photos[layer], window, size, PHOTO_BANDS))
     mask_planes = [numbers[0] for numbers in planes(view.classes).values()]

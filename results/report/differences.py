@@ -1,12 +1,16 @@
 """What the report says of the changes between two photos, gathered in one pass over the map."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from heapq import nlargest
+
+import numpy as np
 
 from ...core.classes import FeatureClass
 from ...core.status import Change
 from ...pipeline.metrics import Amount
-from ..writers.finished import DIFFERENT, Feature, FinishedMap
+from ..layers import DIFFERENCES, in_either_photo, select
+from ..table import Row, Table, rows
 from ..writers.squares import square_keys
 
 TITLES = {
@@ -16,52 +20,55 @@ TITLES = {
 
 
 class Differences:
-    """The amounts, the density and the examples of change, as reviewed.
+    """The amounts, the density and the examples of change between two photos, as reviewed.
 
     Args:
-        finished: The map of a comparison.
+        classes: The job's.
         subject: The class whose changes are mapped and pictured.
         side_m: Of the squares.
         pictured: How many examples of each change to keep.
 
     Attributes:
-        amounts: As `Comparison.changes`.
         squares: The subject's changes, by the keys of `Squares`.
         examples: Features of the subject, by their `TITLES`.
     """
 
     def __init__(
-        self, finished: FinishedMap, subject: FeatureClass, side_m: float, pictured: int
+        self, classes: Sequence[FeatureClass], subject: FeatureClass, side_m: float, pictured: int
     ) -> None:
-        self.amounts: dict[str, dict[Change, Amount]] = {}
+        self.classes, self.subject, self.side_m, self.pictured = classes, subject, side_m, pictured
         self.squares = defaultdict[tuple[int, int], Counter[str]](Counter)
-        self.examples: dict[str, list[Feature]] = {title: [] for title in TITLES.values()}
-        for feature_class in finished.classes:
-            sums = {change: dict.fromkeys(Amount.model_fields, 0) for change in Change}
-            for batch in finished.compared(feature_class):
-                for properties in (feature["properties"] for feature in batch):
-                    total = sums[properties["change"]]
-                    total["features"] += 1
-                    for size in "area_m2", "length_m":
-                        total[size] = round(total[size] + properties.get(size, 0), 1)
-                if feature_class == subject:
-                    self._note(batch, finished.review.crs, side_m, pictured)
-            self.amounts[feature_class.layer] = {key: Amount(**one) for key, one in sums.items()}
+        self.examples: dict[str, list[Row]] = {title: [] for title in TITLES.values()}
+        self._sums = defaultdict[tuple[str, str], np.ndarray](lambda: np.zeros(3))
+
+    def add(self, table: Table) -> None:
+        """Take in a block's reviewed table."""
+        for key, group in table[in_either_photo(table)].groupby(["kind", "change"]):
+            self._sums[key] += len(group), group.area_m2.sum(), group.length_m.sum()
+        changed = select(table[table.kind == self.subject.name], DIFFERENCES)
+        for change, (x, y) in zip(changed.change, square_keys(changed, self.side_m).tolist()):
+            self.squares[x, y][change] += 1
+        for change, title in TITLES.items():
+            rivals = self.examples[title] + rows(changed[changed.change == change])
+            self.examples[title] = nlargest(self.pictured, rivals, key=_sureness)
+
+    @property
+    def amounts(self) -> dict[str, dict[Change, Amount]]:
+        """By layer, the count, area and length of the features with each `change`."""
+        return {
+            one.layer: {change: _amount(*self._sums[one.name, change]) for change in Change}
+            for one in self.classes
+        }
 
     @property
     def densest(self) -> int:
         """The most changes in any square."""
         return max((counts.total() for counts in self.squares.values()), default=0)
 
-    def _note(self, batch: list[Feature], crs: str, side_m: float, pictured: int) -> None:
-        changed = [feature for feature in batch if feature["properties"]["change"] in DIFFERENT]
-        for feature, (x, y) in zip(changed, square_keys(changed, crs, side_m)):
-            self.squares[x, y][feature["properties"]["change"]] += 1
-        for change, title in TITLES.items():
-            members = [feature for feature in changed if feature["properties"]["change"] == change]
-            self.examples[title] = nlargest(pictured, self.examples[title] + members, key=_sureness)
+
+def _amount(features: float, area_m2: float, length_m: float) -> Amount:
+    return Amount(features=int(features), area_m2=round(area_m2, 1), length_m=round(length_m, 1))
 
 
-def _sureness(feature: Feature) -> tuple[float, float]:
-    properties = feature["properties"]
-    return round(properties["change_confidence"], 2), properties.get("area_m2", 0)
+def _sureness(row: Row) -> tuple[float, float]:
+    return round(row.change_confidence, 2), np.nan_to_num(row.area_m2)

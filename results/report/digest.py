@@ -1,19 +1,20 @@
 """What the report says of a map, gathered in one pass over it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from heapq import nlargest, nsmallest
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-import shapely
 
 from ...core.status import Obstacle, Status
 from ...pipeline.metrics import Precision, RoutineMoves
-from ..review import CLAIMED, RESHAPED, REVIEWED, Decision, left_out
+from ..finished import FinishedMap
+from ..layers import CHANGES, DIFFERENCES, DIFFERENT, MAP, is_routine, select
+from ..review import CANDIDATE, CLAIMED, MISPLACED, RESHAPED, REVIEWED, Name
 from ..sample import in_random_order, precision
-from ..writers.finished import CANDIDATES, CHANGES, DIFFERENT, RESHAPES, Feature, FinishedMap
+from ..table import Row, Table, names, rows
 from ..writers.squares import Squares
 from .differences import Differences
 
@@ -29,21 +30,21 @@ class Ranking(NamedTuple):
     """A choice of examples: the features of a status that have the most or least of a measure."""
 
     status: str
-    choose: Callable[..., list[Feature]]
+    choose: Callable[..., list[Row]]
     """`nlargest` or `nsmallest`."""
-    measure: Callable[[Feature], float]
+    measure: Callable[[Row], float]
 
 
-def _confidence(feature: Feature) -> float:
-    return feature["properties"]["confidence"]
+def _confidence(row: Row) -> float:
+    return row.confidence
 
 
-def _offset_m(feature: Feature) -> float:
-    return np.hypot(feature["properties"]["dx_m"], feature["properties"]["dy_m"])
+def _offset_m(row: Row) -> float:
+    return math.hypot(row.dx_m, row.dy_m)
 
 
-def _size(feature: Feature) -> float:
-    return feature["properties"].get("area_m2") or feature["properties"].get("length_m", 0)
+def _size(row: Row) -> float:
+    return row.length_m if math.isnan(row.area_m2) else row.area_m2
 
 
 RANKINGS = {
@@ -59,10 +60,6 @@ RANKINGS = {
 class Digest:
     """The counts, squares and examples of a finished map, as reviewed.
 
-    Args:
-        finished: The map. Each of its layers is read once.
-        area: Its ground in the grid's CRS, which sets the size of the squares.
-
     Attributes:
         counts: By layer, how many features of each status stay in the map.
         review: How many features were `accepted` and `rejected`, and how many are thus `left_out`.
@@ -70,127 +67,100 @@ class Digest:
         squares: The subject's additions, and the offsets of all classes.
         examples: The features to picture, of the subject and of the user's own classes. They are by
             class name, and then by the titles of `RANKINGS`.
-        has_proposals: As the map's.
         misplaced: By class name, how many moved labels are not routine.
-        candidates: Likewise, how many candidates are undecided.
-        reshapes: Likewise for the proposed outlines that were not rejected.
-        reshaped: Likewise for those that the map takes.
+        candidates: By class name, how many candidates are undecided.
+        reshapes: By class name, how many proposed outlines were not rejected.
+        reshaped: By class name, how many labels have taken their new outline.
         reasons: By class name, how many labels each obstacle kept.
-        precision: As in `Metrics`.
-        differences: What changed, if the job compared two photos.
+        differences: What changed between two photos, if the job has two.
     """
 
-    def __init__(self, finished: FinishedMap, area: shapely.Geometry) -> None:
-        classes = finished.classes
-        west, south, east, north = area.bounds
+    def __init__(self, finished: FinishedMap) -> None:
+        view, self.classes = finished.view, finished.view.classes
+        west, south, east, north = view.area.bounds
         multiple = max(east - west, north - south) / SQUARES_ACROSS / SMALLEST_SQUARE_M
-        self.squares = Squares(finished.review.crs, SMALLEST_SQUARE_M * max(np.ceil(multiple), 1))
-        self.counts: dict[str, Counter[Status]] = {c.layer: Counter() for c in classes}
+        self.squares = Squares(SMALLEST_SQUARE_M * max(np.ceil(multiple), 1))
+        self.counts: dict[str, Counter[Status]] = {one.layer: Counter() for one in self.classes}
         self.review: Counter[str] = Counter()
-        self.subject = next((c for c in classes if finished.size(c.layer)), classes[-1])
-        self.examples: dict[str, dict[str, list[Feature]]] = {
+        filled = (one for one in self.classes if any(map(len, finished.tables(one))))
+        self.subject = next(filled, self.classes[-1])
+        self.examples: dict[str, dict[str, list[Row]]] = {
             one.name: {title: [] for title in RANKINGS}
-            for one in classes
+            for one in self.classes
             if one == self.subject or one.is_own
         }
-        self.has_proposals = finished.has_proposals
         self.misplaced, self.candidates = Counter[str](), Counter[str]()
         self.reshapes, self.reshaped = Counter[str](), Counter[str]()
         self.reasons = defaultdict[str, Counter[Obstacle]](Counter)
-        self._routine = defaultdict[str, Counter[float]](Counter)
-        for feature_class in classes:
-            for batch in finished.reviewed(feature_class.layer):
-                staying = self._count(feature_class.layer, batch)
-                self.squares.add(staying, feature_class == self.subject)
-                reasons = filter(None, (f["properties"].get("reason") for f in staying))
-                self.reasons[feature_class.name].update(map(Obstacle, reasons))
-                for status in Status.ADDED, Status.UNSEEN:
-                    members = [f for f in staying if f["properties"]["status"] == status]
-                    self._rank(feature_class.name, status, members)
-        if finished.has_changes:
-            self._count_moves(finished)
-        if finished.has_proposals:
-            self._count_proposals(finished)
-        self.precision = _precision(finished) if finished.review.names else {}
         self.differences: Differences | None = None
-        if finished.compares:
-            self.differences = Differences(finished, self.subject, self.squares.side_m, EXAMPLES)
+        if DIFFERENCES in view.layers:
+            self.differences = Differences(
+                self.classes, self.subject, self.squares.side_m, EXAMPLES
+            )
+        self._routine = defaultdict[str, Counter[float]](Counter)
+        self._decisions: list[tuple[Name, str | None]] = []
+        for table in filter(len, finished.reviewed()):
+            self._count_map(select(table, MAP))
+            self._count_changes(table[(table.question != "") & ~table.is_left_out])
+            if finished.review.names:
+                self._count_decisions(table[table.question != ""])
+            if self.differences:
+                self.differences.add(table)
 
     @property
     def routine_moves(self) -> RoutineMoves | None:
         """How many features only moved with their neighbourhood, and how far, if any did."""
-        if not self._routine:
+        if not (count := self._routine["dx_m"].total()):
             return None
         medians = {name: _median(counts) for name, counts in self._routine.items()}
-        return RoutineMoves(features=self._routine["dx_m"].total(), **medians)
+        return RoutineMoves(features=count, **medians)
 
-    def _count_moves(self, finished: FinishedMap) -> None:
-        """Tell the routine moves from the others. Version 1 did not, so all of its are routine."""
-        for feature in chain.from_iterable(finished.batches(CHANGES)):
-            properties = feature["properties"]
-            if properties["status"] != Status.MOVED:
-                continue
-            if properties.get("routine", True):
-                self._routine["dx_m"][properties["dx_m"]] += 1
-                self._routine["dy_m"][properties["dy_m"]] += 1
-                self._routine["distance_m"][round(_offset_m(feature), 2)] += 1
-                continue
-            self.misplaced[properties["class"]] += 1
-            self._rank(properties["class"], Status.MOVED, [feature])
+    @property
+    def precision(self) -> dict[str, Precision]:
+        """The precision of each list of changes that has a wholly decided sample."""
+        changes = in_random_order(self._decisions)
+        lists = {CHANGES: CLAIMED} | {str(question): (question,) for question in REVIEWED}
+        estimates = {
+            title: precision(
+                [decision for (_, asked, _), decision in changes if asked in questions]
+            )
+            for title, questions in lists.items()
+        }
+        return {title: estimate for title, estimate in estimates.items() if estimate}
 
-    def _count_proposals(self, finished: FinishedMap) -> None:
-        """Count the candidates, the new outlines, and the decisions on those."""
-        for candidate in chain.from_iterable(finished.reviewed(CANDIDATES)):
-            decision = candidate["properties"].get("review")
-            if not decision:
-                self.candidates[candidate["properties"]["class"]] += 1
-            elif decision == Decision.REJECTED:  # the accepted were counted in the map
-                self.review[decision] += 1
-        for reshape in chain.from_iterable(finished.reviewed(RESHAPES)):
-            kind, decision = reshape["properties"]["class"], reshape["properties"].get("review")
-            if decision:
-                self.review[str(decision)] += 1
-            if not left_out(RESHAPED, decision):
-                self.reshapes[kind] += 1
-                self.reshaped[kind] += finished.takes(reshape)
-                self._rank(kind, RESHAPED, [reshape])
+    def _count_map(self, features: Table) -> None:
+        """Count a block's features by status, square and obstacle, and their routine moves."""
+        kinds, statuses = features.kind.to_numpy(), features.status.to_numpy()
+        reasons = features.reason.to_numpy()
+        for one in self.classes:
+            is_member = kinds == one.name
+            self.counts[one.layer].update(map(Status, statuses[is_member]))
+            self.reasons[one.name].update(map(Obstacle, filter(None, reasons[is_member])))
+        self.reshaped.update(kinds[features.reshaped.to_numpy()])
+        self.squares.add(features, features.kind == self.subject.name)
+        east, north = features[["dx_m", "dy_m"]].to_numpy()[is_routine(features)].T
+        self._routine["dx_m"].update(east.tolist())
+        self._routine["dy_m"].update(north.tolist())
+        self._routine["distance_m"].update(np.hypot(east, north).round(2).tolist())
 
-    def _count(self, layer: str, batch: list[Feature]) -> list[Feature]:
-        """Count a batch's decisions and statuses, and return the features that stay in the map."""
-        staying = []
-        for feature in batch:
-            properties = feature["properties"]
-            status, decision = Status(properties["status"]), properties.get("review")
-            if decision:
-                self.review[str(decision)] += 1
-            if left_out(status, decision):
-                self.review["left_out"] += 1
-            else:
-                self.counts[layer][status] += 1
-                staying.append(feature)
-        return staying
+    def _count_changes(self, table: Table) -> None:
+        """Count a block's changes and candidates that stay, and keep the best as examples."""
+        changes = rows(table)
+        self.misplaced.update(row.kind for row in changes if row.question == MISPLACED)
+        self.candidates.update(row.kind for row in changes if row.status == CANDIDATE)
+        self.reshapes.update(row.kind for row in changes if row.status == RESHAPED)
+        judged = [r for r in changes if not (math.isnan(r.confidence) or r.change in DIFFERENT)]
+        for kind, examples in self.examples.items():
+            for title, (status, choose, measure) in RANKINGS.items():
+                rivals = [row for row in judged if row.kind == kind and row.status == status]
+                examples[title] = choose(EXAMPLES, examples[title] + rivals, key=measure)
 
-    def _rank(self, kind: str, status: str, features: list[Feature]) -> None:
-        """Keep the best of a pictured class's examples and of its judged features of a status."""
-        if not (examples := self.examples.get(kind)):
-            return
-        judged = [f for f in features if f["properties"]["confidence"] is not None]
-        judged = [f for f in judged if f["properties"].get("change") not in DIFFERENT]
-        for title, ranking in RANKINGS.items():
-            if ranking.status == status:
-                rivals = examples[title] + judged
-                examples[title] = ranking.choose(EXAMPLES, rivals, key=ranking.measure)
-
-
-def _precision(finished: FinishedMap) -> dict[str, Precision]:
-    """Return the precision of each list of changes that has a wholly decided sample."""
-    changes = in_random_order(finished.decisions())
-    lists = {CHANGES: CLAIMED} | {str(status): (status,) for status in REVIEWED}
-    estimates = {
-        title: precision([decision for (_, status, _), decision in changes if status in statuses])
-        for title, statuses in lists.items()
-    }
-    return {title: estimate for title, estimate in estimates.items() if estimate}
+    def _count_decisions(self, asked: Table) -> None:
+        """Count the decisions on a block's questions, and the features that leave the map."""
+        self._decisions += zip(names(asked), (decision or None for decision in asked.review))
+        self.review.update(filter(None, asked.review))
+        leaves = asked.is_left_out & asked.question.isin([Status.ADDED, Status.UNSEEN])
+        self.review += Counter(left_out=int(leaves.sum()))
 
 
 def _median(counts: Counter[float]) -> float:

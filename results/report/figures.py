@@ -3,6 +3,7 @@
 Positions are in the units of each drawing's `viewBox`, and run right and down.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,9 +11,11 @@ import numpy as np
 import shapely
 
 from ...pipeline.metrics import ConfidenceFit
+from ...tiling.grid import WGS84, project
+from ..layers import DIFFERENT
 from ..pictures.chips import Chip, chip, svg_path
+from ..table import Row
 from ..view import View
-from ..writers.finished import DIFFERENT, Feature
 from ..writers.squares import Square, Squares
 
 OVERVIEW = 480
@@ -73,24 +76,21 @@ class Chart(NamedTuple):
     """By series, each point's x, y and value."""
 
 
-def before_and_after(view: View, kind: str, feature: Feature) -> Example:
-    """Return the pictures and the caption of an exported feature of the class `kind`."""
-    properties = feature["properties"]
-    middle = shapely.geometry.shape(feature["geometry"]).point_on_surface()
-    area, length = properties.get("area_m2", 0), properties.get("length_m", 0)
-    is_different = properties.get("change") in DIFFERENT
+def before_and_after(view: View, change: Row) -> Example:
+    """Return the pictures and the caption of a measured change."""
+    middle = project(change.geometry.point_on_surface(), view.crs, WGS84)
     return Example(
-        name=properties["tags"].get("name") or properties["id"],
-        confidence=properties["change_confidence" if is_different else "confidence"],
-        size=f"{area:,.0f} m²" if area else f"{length:,.0f} m",
+        name=json.loads(change.tags).get("name") or change.id,
+        confidence=change.change_confidence if change.change in DIFFERENT else change.confidence,
+        size=f"{change.area_m2:,.0f} m²" if change.area_m2 > 0 else f"{change.length_m:,.0f} m",
         place=f"{middle.y:.5f}, {middle.x:.5f}",
-        chip=chip(view, kind, feature),
+        chip=chip(view, change),
     )
 
 
 def overview(view: View, squares: Squares) -> Overview:
     """Return the area and its squares, scaled to `OVERVIEW`."""
-    west, south, east, north = view.area.envelope.buffer(squares.side_m).bounds
+    west, south, east, north = view.ground.envelope.buffer(squares.side_m).bounds
     scale = OVERVIEW / max(east - west, north - south)
     side = squares.side_m * scale
 
@@ -115,7 +115,7 @@ def overview(view: View, squares: Squares) -> Overview:
         cells.append(Cell((x, y), corner.round(1), square, svg_path(arrow), np.hypot(*mean)))
     return Overview(
         size=(round((east - west) * scale), round((north - south) * scale)),
-        outline=path(view.area),
+        outline=path(view.ground),
         mapped={name: path(ground) for name, ground in view.mapped.items()},
         side=round(side, 2),
         side_m=squares.side_m,

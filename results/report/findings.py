@@ -2,8 +2,8 @@
 
 from ...core.status import Obstacle, Status
 from ...pipeline.metrics import Amount, ClassChanges, MappedGround, Metrics, Precision
+from ..layers import CHANGES
 from ..review import CANDIDATE, MISPLACED, RESHAPED
-from ..writers.finished import CHANGES
 
 OBSTACLES = {
     Obstacle.NO_DATA: "without imagery",

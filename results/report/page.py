@@ -42,11 +42,11 @@ def write_report(view: View, digest: Digest, metrics: Metrics) -> None:
         chosen[digest.subject.name] = digest.differences.examples | chosen[digest.subject.name]
     examples = {
         f"{title}: {plurals[kind]}" if len(digest.examples) > 1 else title: [
-            figures.before_and_after(view, kind, feature) for feature in features
+            figures.before_and_after(view, row) for row in rows
         ]
         for kind, by_title in chosen.items()
-        for title, features in by_title.items()
-        if features
+        for title, rows in by_title.items()
+        if rows
     }
     versions = {"mapmend": metrics.version, "Python": python_version()}
     page = TEMPLATES.get_template("report.html").render(
@@ -87,13 +87,11 @@ def _cards(view: View, metrics: Metrics) -> list[Card]:
     if not view.mends:
         return cards
     cards.append(Card("Not seen", Status.UNSEEN, counts[Status.UNSEEN]))
-    routine = counts[Status.MOVED]
-    if changes := [metrics.changes[layer] for layer in layers if layer in metrics.changes]:
-        cards.append(Card("New outlines", RESHAPED, [one.reshapes for one in changes]))
-        routine = [moved - one.misplaced for moved, one in zip(routine, changes)]
-    if changes and not view.trusts_map:
-        cards.append(Card("Misplaced", Status.MOVED, [one.misplaced for one in changes]))
+    changes = [metrics.changes[layer] for layer in layers]
+    cards.append(Card("New outlines", RESHAPED, [one.reshapes for one in changes]))
     if not view.trusts_map:
+        routine = [moved - one.misplaced for moved, one in zip(counts[Status.MOVED], changes)]
+        cards.append(Card("Misplaced", Status.MOVED, [one.misplaced for one in changes]))
         cards.append(Card("Routine moves", Status.KEPT, routine))
     return [*cards, Card("Kept", Status.KEPT, counts[Status.KEPT])]
 

@@ -6,35 +6,36 @@ deletion always needs a reviewer, and so does a new outline unless the job has `
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+
+import pandas as pd
 
 from ...core.classes import FeatureClass
 from ...core.status import Change, Status
+from ..finished import FinishedMap
 from ..review import CANDIDATE, MISPLACED, RESHAPED, Decision
-from .finished import Feature, FinishedMap
+from ..table import Table
 
 log = logging.getLogger("mapmend")
 
 
-def is_taken(finished: FinishedMap, status: str, decision: str | None) -> bool:
-    """Return whether a change goes into the user's map. `status` is one of `REVIEWED`."""
+def is_taken(finished: FinishedMap, question: str, decision: str | None) -> bool:
+    """Return whether a change goes into the user's map. `question` is one of `REVIEWED`."""
     if decision or not finished.takes_unreviewed:
         return decision == Decision.ACCEPTED
-    return status in (Status.ADDED, MISPLACED) or (status == RESHAPED and finished.takes_reshapes)
+    if question == RESHAPED:
+        return finished.view.takes_reshapes
+    return question in (Status.ADDED, MISPLACED)
 
 
-def additions(finished: FinishedMap, feature_class: FeatureClass) -> Iterator[Feature]:
-    """Yield the additions of a class that go into the user's map."""
-    for batch in finished.batches(feature_class.layer):
-        for feature in filter(is_missing, batch):
-            if is_taken(finished, Status.ADDED, feature["properties"].get("review")):
-                yield feature
+def additions(finished: FinishedMap, feature_class: FeatureClass) -> Table:
+    """Return the additions of a class that go into the user's map."""
+    added = pd.concat(map(missing, finished.tables(feature_class)), ignore_index=True)
+    return added.loc[[is_taken(finished, Status.ADDED, decision) for decision in added.review]]
 
 
-def is_missing(feature: Feature) -> bool:
-    """Return whether a feature is on the ground today, and not in the labels."""
-    properties = feature["properties"]
-    return properties["status"] == Status.ADDED and properties.get("change") != Change.GONE
+def missing(table: Table) -> Table:
+    """Return those features of a map that are on the ground today, and not in the labels."""
+    return table[(table.status == Status.ADDED) & (table.change != Change.GONE)]
 
 
 def log_undecided(finished: FinishedMap) -> None:

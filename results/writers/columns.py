@@ -1,13 +1,18 @@
 """Features as typed Arrow columns, the user's own among them."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import shapely
+from numpy.typing import ArrayLike
 
-from .finished import Feature, geometries
+from ..layers import DIFFERENCES
+from ..table import Table
+from ..view import View
 from .values import for_gdal, for_parquet, has_zone, is_date_time, to_array
 
 OWN_COLUMNS = {
@@ -23,12 +28,12 @@ OWN_COLUMNS = {
 """The properties that mapmend writes, in order, and their types."""
 FOOTPRINT_COLUMNS = "reason", "reshaped"
 """Only a mended map has them. Where the user has such a column, ours gets `mapmend_`."""
-COMPARISON_COLUMNS = "change", "change_confidence", "earlier_date", "later_date"
-"""Only a comparison of two photos has them. There, a user's column of such a name gets `src_`."""
+CHANGE_COLUMNS = "change", "change_confidence", "earlier_date", "later_date"
+"""Only a map of two photos has them. There, a user's column of such a name gets `src_`."""
 REST = "other_tags"
 """The column that holds, as JSON, the user's keys beyond `MOST_COLUMNS`."""
 RESERVED = {*OWN_COLUMNS, REST, "tags", "fid", "ogc_fid", "geom", "geometry", "mvt_id"}
-RESERVED -= {*FOOTPRINT_COLUMNS, *COMPARISON_COLUMNS}
+RESERVED -= {*FOOTPRINT_COLUMNS, *CHANGE_COLUMNS}
 """Names that a user's column cannot keep. It gets the prefix `src_`."""
 MOST_COLUMNS = 500
 """How many of the user's keys get a column. SQLite takes 2,000, and OpenStreetMap has more."""
@@ -36,11 +41,17 @@ TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "float in
 """A column's type by the sorted names of its values' types. Any other mix is text."""
 
 
+def lacking_columns(view: View) -> tuple[str, ...]:
+    """Return those of `OWN_COLUMNS` that no layer of a run has."""
+    lacking = () if view.mends else FOOTPRINT_COLUMNS
+    return lacking if DIFFERENCES in view.layers else (*lacking, *CHANGE_COLUMNS)
+
+
 class Columns:
     """The Arrow schema of some features, chosen in one pass over them.
 
     Args:
-        features: All that the table will hold. The commonest keys of their `tags` become columns.
+        tables: All the features to write. The commonest keys of their `tags` become columns.
         without: Those of `OWN_COLUMNS` to leave out.
         declared: The types that the user's files gave. Other columns go by their values.
         is_gdal: Whether GDAL writes the table. It has fewer types than Parquet.
@@ -48,7 +59,7 @@ class Columns:
 
     def __init__(
         self,
-        features: Iterable[Feature],
+        tables: Iterable[Table],
         without: Iterable[str] = (),
         declared: Iterable[pa.Field] = (),
         is_gdal: bool = False,
@@ -57,8 +68,8 @@ class Columns:
         zones: dict[str, set[bool]] = {name: set() for name in known if is_date_time(known[name])}
         uses: Counter[str] = Counter()
         type_names: dict[str, set[str]] = defaultdict(set)
-        for feature in features:
-            for key, value in feature["properties"]["tags"].items():
+        for tags in (tags for table in tables for tags in _tags(table)):
+            for key, value in tags.items():
                 uses.setdefault(key, 0)  # a key that is always null still gets its column
                 if value is not None:
                     uses[key] += 1
@@ -89,18 +100,29 @@ class Columns:
             fields.append((REST, pa.string()))
         self.schema = pa.schema([*fields, ("geometry", "binary")])
 
-    def batch(self, features: list[Feature], crs: str) -> pa.RecordBatch:
-        """Return some of the features as rows of the schema, with WKB geometry in a CRS."""
-        rows = [feature["properties"] for feature in features]
-        columns = [[row.get(name) for row in rows] for name in self.own]
-        columns += [[row["tags"].get(key) for row in rows] for key in self.keys]
+    def batch(self, table: Table, geometries: np.ndarray) -> pa.RecordBatch:
+        """Return some of the features as rows of the schema, with these geometries as WKB."""
+        tags = _tags(table)
+        columns = [[row.get(key) for row in tags] for key in self.keys]
         if self.has_rest:
             known = set(self.keys)
-            columns.append([_other_tags(row["tags"], known) for row in rows])
-        wkb = shapely.to_wkb(geometries(features, crs), flavor="iso")
-        return pa.record_batch(
-            [*map(to_array, columns, self.schema.types), pa.array(wkb, pa.binary())], self.schema
-        )
+            columns.append([_other_tags(row, known) for row in tags])
+        ours = [own_column(name, table["kind" if name == "class" else name]) for name in self.own]
+        theirs = map(to_array, columns, self.schema.types[len(ours) :])
+        wkb = pa.array(shapely.to_wkb(geometries, flavor="iso"), pa.binary())
+        return pa.record_batch([*ours, *theirs, wkb], self.schema)
+
+
+def own_column(name: str, values: ArrayLike) -> pa.Array:
+    """Return the values of one of `OWN_COLUMNS` as Arrow, with nulls for "", NaN and false."""
+    data_type = OWN_COLUMNS[name]
+    values = np.asarray(values, data_type.to_pandas_dtype())
+    is_null = np.isnan(values) if data_type == pa.float64() else ~values.astype(bool)
+    return pa.array(values, data_type, mask=is_null)
+
+
+def _tags(table: Table) -> list[dict[str, Any]]:
+    return json.loads(f"[{','.join(table.tags.to_numpy())}]")
 
 
 def _other_tags(tags: dict[str, Any], known: set[str]) -> dict[str, Any] | None:

@@ -11,11 +11,10 @@ from pyproj.exceptions import CRSError
 
 from ...core.errors import InputError
 from ...tiling.grid import WGS84
+from ..finished import FinishedMap
 from . import geojson, tables
 from .accepted import log_undecided
 from .database.files import database
-from .finished import FinishedMap
-from .inputs import Inputs
 from .osm.additions import editor, grid
 from .osm.josm import osm_xml
 from .osm.tasks import maproulette
@@ -28,8 +27,7 @@ class Format:
 
     Attributes:
         writer: Called as `writer(finished, folder)`. Returns the paths that it wrote.
-        takes: The writer's further arguments, by name: any of `crs`, `inputs`, `annotate` and
-            `columns`.
+        takes: The writer's further arguments, by name: any of `crs`, `annotate` and `columns`.
         needs_changes: Whether it lists what mending changed, and so needs a job that mends.
         goes_home: Whether it is edits to the user's own map, and so takes accepted changes only.
         is_public: Whether it is made to be published, and so names no private scene.
@@ -42,20 +40,18 @@ class Format:
     is_public: bool = False
 
 
-def _qgis(finished: FinishedMap, folder: Path, crs: str, inputs: Inputs) -> list[Path]:
+def _qgis(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     """Write a project with a GeoPackage of its own, which no export in another CRS replaces."""
     geopackage = tables.geopackage(finished, folder / "qgis", crs)
-    return qgis_project(finished, folder / "qgis", crs, inputs) + geopackage
+    return qgis_project(finished, folder / "qgis", crs) + geopackage
 
 
 def _database(name: str) -> Format:
-    return Format(
-        partial(database, name), ("inputs", "annotate"), needs_changes=True, goes_home=True
-    )
+    return Format(partial(database, name), ("annotate",), needs_changes=True, goes_home=True)
 
 
 def _for_editors(writer: Callable[..., list[Path]]) -> Format:
-    return Format(writer, ("inputs",), needs_changes=True, goes_home=True, is_public=True)
+    return Format(writer, needs_changes=True, goes_home=True, is_public=True)
 
 
 FORMATS = {
@@ -63,7 +59,7 @@ FORMATS = {
     "gpkg": Format(tables.geopackage, ("crs",)),
     "parquet": Format(tables.geoparquet, ("crs",)),
     "pmtiles": Format(tables.pmtiles, ("columns",), is_public=True),
-    "qgis": Format(_qgis, ("crs", "inputs")),
+    "qgis": Format(_qgis, ("crs",)),
     "mended-gpkg": _database("mended.gpkg"),
     "mended-gdb": _database("mended.gdb"),
     "edits-gpkg": _database("edits.gpkg"),
@@ -145,13 +141,8 @@ class ExportOptions:
         if not (crs and (crs.is_projected or crs.is_geographic)):
             raise InputError(f"{self.crs} is not the CRS of a map. Give one like EPSG:26911.")
 
-    def write(
-        self, finished: FinishedMap, folder: Path, inputs: Inputs | None = None
-    ) -> list[Path]:
-        """Write the filtered map into a folder in each wanted format, and return the paths.
-
-        `inputs` are the job's, which some formats take.
-        """
+    def write(self, finished: FinishedMap, folder: Path) -> list[Path]:
+        """Write the filtered map into a folder in each wanted format, and return the paths."""
         finished = replace(
             finished,
             statuses=self.statuses,
@@ -162,8 +153,7 @@ class ExportOptions:
         )
         if any(FORMATS[name].goes_home for name in self.wanted):
             log_undecided(finished)
-        arguments: dict[str, Any] = {"crs": self.crs or WGS84, "inputs": inputs}
-        arguments |= {"annotate": self.annotate, "columns": self.columns}
+        arguments = {"crs": self.crs or WGS84, "annotate": self.annotate, "columns": self.columns}
         paths = []
         for wanted in (FORMATS[name] for name in self.wanted):
             paths += wanted.writer(

@@ -4,11 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from ...core.status import Status
-from ...tiling.grid import WGS84, transformer
-from .finished import Feature
+from ...tiling.stores import shapes
+from ..table import Table
 
 
 @dataclass
@@ -36,40 +37,38 @@ class Square:
 
 
 class Squares(defaultdict[tuple[int, int], Square]):
-    """Squares of `side_m` metres in `crs`, by their south-west corner, counted in sides."""
+    """Squares of `side_m` metres on the grid, by their south-west corner, counted in sides."""
 
-    def __init__(self, crs: str, side_m: float) -> None:
+    def __init__(self, side_m: float) -> None:
         super().__init__(Square)
-        self.crs, self.side_m = crs, side_m
+        self.side_m = side_m
 
-    def add(self, features: list[Feature], counted: bool = True) -> None:
-        """Add features to the squares they lie in. Unless `counted`, they give only offsets."""
-        for feature, (x, y) in zip(features, square_keys(features, self.crs, self.side_m)):
-            square, properties = self[x, y], feature["properties"]
-            if counted and properties["status"] == Status.ADDED:
-                square.added += 1
-            elif counted:
-                square.labels += 1
-            if properties["dx_m"] is not None:
-                square.east_m += properties["dx_m"]
-                square.north_m += properties["dy_m"]
-                square.offsets += 1
+    def add(self, table: Table, counted: bool | pd.Series = True) -> None:
+        """Add features to their squares. Those that are not `counted` give only their offsets."""
+        is_added = table.status == Status.ADDED
+        terms = pd.DataFrame(
+            {
+                "added": is_added & counted,
+                "labels": ~is_added & counted,
+                "east_m": table.dx_m,
+                "north_m": table.dy_m,
+                "offsets": table.dx_m.notna(),
+            }
+        )
+        sums = terms.groupby([*square_keys(table, self.side_m).T], sort=False).sum()
+        for key, added, labels, east_m, north_m, offsets in sums.itertuples():
+            square = self[key]
+            square.added += added
+            square.labels += labels
+            square.east_m += east_m
+            square.north_m += north_m
+            square.offsets += offsets
 
     def polygon(self, x: int, y: int) -> shapely.Polygon:
-        """Return the outline, in `crs`, of the square with this key."""
+        """Return the outline on the grid of the square with this key."""
         return shapely.box(*np.array([x, y, x + 1, y + 1]) * self.side_m)
 
 
-def square_keys(features: list[Feature], crs: str, side_m: float) -> list[list[int]]:
-    """Return the (x, y) of the square that each feature lies in, as `Squares` counts them."""
-    degrees = np.reshape([_middle(f["geometry"]["coordinates"]) for f in features], (-1, 2))
-    middles = np.transpose(transformer(WGS84, crs).transform(*degrees.T))
-    return (middles // side_m).astype(int).tolist()
-
-
-def _middle(coordinates: list) -> tuple[float, float]:
-    """Return the point halfway from the first vertex to the middle one: near enough, and quick."""
-    while isinstance(coordinates[0][0], list):
-        coordinates = coordinates[0]
-    (x, y, *_), (x2, y2, *_) = coordinates[0], coordinates[len(coordinates) // 2]
-    return (x + x2) / 2, (y + y2) / 2
+def square_keys(table: Table, side_m: float) -> np.ndarray:
+    """Return (features, 2): the key in `Squares` of the square that each feature lies in."""
+    return (shapely.get_coordinates(shapely.point_on_surface(shapes(table))) // side_m).astype(int)

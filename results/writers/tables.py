@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,10 @@ from ...core.classes import FeatureClass, Geometry
 from ...core.errors import InputError
 from ...core.files import atomic, built
 from ...tiling.grid import WGS84
-from .columns import COMPARISON_COLUMNS, FOOTPRINT_COLUMNS, Columns
-from .finished import Feature, FinishedMap
+from ..features import geometries
+from ..finished import FinishedMap
+from ..table import Table
+from .columns import Columns, lacking_columns
 from .qgis.styles import layer_styles
 
 UNUSED_COLUMNS = {
@@ -34,11 +35,11 @@ def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     """Write `map.gpkg`, with a layer for each class and its default style for QGIS."""
     require_closed(path := folder / "map.gpkg")
     with built(path) as draft:
-        for feature_class in finished.classes:
+        for feature_class in finished.view.classes:
             stream = _class_stream(finished, feature_class, crs, is_gdal=True)
-            about = {"dataset_metadata": finished.notes, "dataset_options": GEOPACKAGE}
+            about = {"dataset_metadata": finished.view.labels.notes, "dataset_options": GEOPACKAGE}
             _write(stream, draft, feature_class.layer, crs, **about)
-        pyogrio.write_arrow(layer_styles(finished.classes, "geom"), draft, "layer_styles")
+        pyogrio.write_arrow(layer_styles(finished.view.classes, "geom"), draft, "layer_styles")
     return [path]
 
 
@@ -60,10 +61,10 @@ def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     column = {"encoding": "WKB", "geometry_types": [], "crs": CRS(crs).to_json_dict()}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     paths = []
-    for feature_class in finished.classes:
+    for feature_class in finished.view.classes:
         path = folder / f"{feature_class.layer}.parquet"
         stream = _class_stream(finished, feature_class, crs, is_gdal=False)
-        schema = stream.schema.with_metadata(finished.notes | {"geo": json.dumps(geo)})
+        schema = stream.schema.with_metadata(finished.view.labels.notes | {"geo": json.dumps(geo)})
         with atomic(path) as file, pq.ParquetWriter(file, schema) as writer:
             for batch in stream:
                 writer.write_batch(batch)
@@ -76,28 +77,27 @@ def pmtiles(finished: FinishedMap, folder: Path, columns: Collection[str]) -> li
 
     It is made to be published, so of the user's columns it has only these, in any letter case.
     """
-    wanted = {name.lower() for name in columns}
+    view, wanted = finished.view, {name.lower() for name in columns}
 
-    def public(feature: Feature, kind: str) -> Feature:
-        properties = finished.for_the_public(feature["properties"])
-        tags = {key: value for key, value in properties["tags"].items() if key.lower() in wanted}
-        return feature | {"properties": properties | {"class": kind, "tags": tags}}
+    def public(tags: str) -> str:
+        return json.dumps({k: v for k, v in json.loads(tags).items() if k.lower() in wanted})
 
-    def batches() -> Iterator[list[Feature]]:
-        for feature_class in finished.classes:
-            for batch in finished.batches(feature_class.layer):
-                yield [public(feature, feature_class.name) for feature in batch]
+    def tables() -> Iterator[Table]:
+        for feature_class in view.classes:
+            for table in filter(len, finished.tables(feature_class)):
+                yield finished.for_the_public(table).assign(tags=table.tags.map(public))
 
-    if not any(batches()):
+    if next(tables(), None) is None:
         raise InputError("No feature is left, and PMTiles cannot be empty. Loosen the filters.")
-    table = Columns(chain.from_iterable(batches()), _lacking(finished))
-    if unknown := [name for name in columns if name.lower() not in map(str.lower, table.keys)]:
+    schema = Columns(tables(), lacking_columns(view))
+    if unknown := [name for name in columns if name.lower() not in map(str.lower, schema.keys)]:
         raise InputError(f"No feature to export has a column {unknown[0]}. Correct `--column`.")
     path = folder / "map.pmtiles"
-    description = "; ".join(f"{name}: {text}" for name, text in finished.notes.items())
+    description = "; ".join(f"{name}: {text}" for name, text in finished.view.labels.notes.items())
     with built(path) as draft:
         options = ZOOMS | {"DESCRIPTION": description}
-        _write(_stream(batches(), table, WGS84), draft, "map", WGS84, dataset_options=options)
+        stream = _stream(tables(), schema, view.crs, WGS84)
+        _write(stream, draft, "map", WGS84, dataset_options=options)
     return [path]
 
 
@@ -105,22 +105,18 @@ def _class_stream(
     finished: FinishedMap, feature_class: FeatureClass, crs: str, is_gdal: bool
 ) -> pa.RecordBatchReader:
     """Return a class's features as Arrow. They are read twice: for the schema, and for the rows."""
-    features = chain.from_iterable(finished.batches(feature_class.layer))
-    declared = finished.column_types.get(feature_class.name, ())
-    without = *UNUSED_COLUMNS[feature_class.geometry], *_lacking(finished)
-    columns = Columns(features, without, declared, is_gdal)
-    return _stream(finished.batches(feature_class.layer), columns, crs)
+    view = finished.view
+    declared = view.labels.column_types.get(feature_class.name, ())
+    without = *UNUSED_COLUMNS[feature_class.geometry], *lacking_columns(view)
+    columns = Columns(finished.tables(feature_class), without, declared, is_gdal)
+    return _stream(finished.tables(feature_class), columns, view.crs, crs)
 
 
-def _lacking(finished: FinishedMap) -> tuple[str, ...]:
-    """Return those of mapmend's own columns that no layer of a map has."""
-    lacking = () if finished.has_proposals else FOOTPRINT_COLUMNS
-    return lacking if finished.compares else (*lacking, *COMPARISON_COLUMNS)
-
-
-def _stream(batches: Iterator[list[Feature]], columns: Columns, crs: str) -> pa.RecordBatchReader:
-    tables = (columns.batch(batch, crs) for batch in batches if batch)
-    return pa.RecordBatchReader.from_batches(columns.schema, tables)
+def _stream(
+    tables: Iterator[Table], columns: Columns, grid_crs: str, crs: str
+) -> pa.RecordBatchReader:
+    batches = (columns.batch(one, geometries(one, grid_crs, crs)) for one in filter(len, tables))
+    return pa.RecordBatchReader.from_batches(columns.schema, batches)
 
 
 def _write(stream: pa.RecordBatchReader, path: Path, layer: str, crs: str, **options: Any) -> None:

@@ -7,7 +7,7 @@ from types import SimpleNamespace as Stub
 
 import numpy as np
 import pytest
-from changed import BLOCK, changed_view, exported, house, label, row
+from changed import BLOCK, changed_view, exported, house, label, row, with_map, written
 
 from mapmend.core.classes import BUILDING, ROAD
 from mapmend.dags.reporting.metrics import class_changes
@@ -16,12 +16,14 @@ from mapmend.pipeline.metrics import Metrics
 from mapmend.preview.server.messages import DecisionRequest, Selection
 from mapmend.preview.server.reviewing import Desk
 from mapmend.preview.server.state import page_state
-from mapmend.results.pictures import vectors
+from mapmend.preview.tiles import vectors
 from mapmend.results.pictures.chips import CLOSEST_M, PICTURE, chip
+from mapmend.results.pictures.nearby import current_review
 from mapmend.results.pictures.window import Window
 from mapmend.results.report.digest import Digest
 from mapmend.results.report.page import write_report
 from mapmend.results.review import REVIEWED
+from mapmend.results.table import rows
 from mapmend.tiling.grid import WGS84, project
 
 from support import GRID, tile_of
@@ -36,7 +38,7 @@ def view(tmp_path):
 
 def report(view, hidden):
     """The metrics and the report, where buildings are calibrated and roads are not."""
-    digest = Digest(exported(view), view.area)
+    digest = Digest(exported(view))
     fitted = Stub(hidden=hidden, additions=True, footprints=True)
     unfitted = Stub(hidden=[], additions=None, footprints=None)
     metrics = Metrics.model_construct(
@@ -50,7 +52,7 @@ def report(view, hidden):
         calibration={"building": Stub(examples=20, tenths=[(0.5, 0.6)])},
         map=digest.counts,
         review=digest.review,
-        moves_applied=view.moves,
+        moves_applied=view.map.is_moved,
         routine_moves=digest.routine_moves,
         changes={
             "buildings": class_changes(BUILDING, digest, fitted, 0.4),
@@ -69,9 +71,15 @@ def test_tiles_show_proposals_and_leave_routine_moves_out(view, decoded):
         )
 
     changes = served("changes")
-    assert dict(zip(changes.id, changes.confidence)) == {"astray": 0.7, "gone": 0.8, "new": 0.6}
+    assert dict(zip(changes.id, changes.confidence)) == {
+        "astray": 0.7,
+        "gone": 0.8,
+        "new": 0.6,
+        "way/1": 0.65,
+        "pair": 0.85,
+    }
     assert served("changes", routine=True).routine.sum() == 3
-    assert sorted(served("changes", 13).status) == ["added", "moved", "unseen"]
+    assert {*served("changes", 13).status} == {"added", "moved", "unseen", "reshaped"}
     assert {*served("reshapes").id} == {"way/1", "pair"}
     assert {*served("candidates").id} == {"shed", "lane"}
     assert {*served("candidates", 11).status} == {"candidate"}
@@ -81,6 +89,10 @@ def queued(view, **selection):
     """By id, the properties of what is in a queue, in its order."""
     features = Desk().queue(view, Selection(**selection), 0).features
     return {feature["properties"]["id"]: feature["properties"] for feature in features}
+
+
+def change(view, name):
+    return next(one for one in rows(Desk().changes(view).frame) if one.id == name)
 
 
 def decide(view, name, decision, kind="building"):
@@ -106,14 +118,14 @@ def test_one_queue_has_every_kind_of_change_surest_first_or_by_place(view):
     assert dict(exported(view).decisions()) == {
         name: entry and entry.decision
         for changes in [Desk().changes(view)]
-        for name, entry in zip(changes.names, changes.entries(vectors.current_review(view)))
+        for name, entry in zip(changes.names, changes.entries(current_review(view)))
     }
 
 
 def test_a_chip_shows_where_a_misplaced_label_belongs_even_if_the_moves_are_left(view):
-    view.labels.write(BLOCK, label("astray", house(4)))  # where the map has it, too
-    [feature] = Desk().queue(view, Selection(changes="misplaced"), 0).features
-    before, after = (dict(side) for side in chip(view, "building", feature).outlines)
+    view.labels.store.write(BLOCK, label("astray", house(4)))  # where the map has it, too
+    feature = change(view, "astray")
+    before, after = (dict(side) for side in chip(view, feature).outlines)
     lefts = [
         min(map(float, re.findall(r"([\d.]+),", path)))
         for path in (before["given subject"], after["moved subject"])
@@ -122,17 +134,17 @@ def test_a_chip_shows_where_a_misplaced_label_belongs_even_if_the_moves_are_left
 
 
 def test_a_chip_is_closer_to_a_class_of_small_houses(view):
-    feature, widths = Desk().queue(view, Selection(changes="added"), 0).features[0], []
+    feature, widths = change(view, "new"), []
     for scale in 1, 0.5:
         small = replace(view, classes=(replace(BUILDING, scale=scale), ROAD))
-        path = dict(chip(small, "building", feature).outlines[1])["added subject"]
+        path = dict(chip(small, feature).outlines[1])["added subject"]
         widths.append(np.ptp([*map(float, re.findall(r"([\d.]+),", path))]))
     assert widths[1] > 1.7 * widths[0]
 
 
 def test_a_decision_is_not_lost_when_a_job_redraws_the_map_under_it(view, tmp_path):
     desk, redrawn = Desk(), changed_view(tmp_path / "next round")
-    redrawn.maps[0].write(BLOCK, row("traced again", house(6, 11), chance=0.6))
+    redrawn.map.features.write(BLOCK, row("traced again", house(6, 11), chance=0.6))
     redrawn = replace(redrawn, folder=view.folder)
     desk.queue(view, Selection(), 0)
     body = {"kind": "building", "id": "new", "decision": "rejected", "seen": None}
@@ -146,7 +158,7 @@ def test_an_accepted_outline_changes_the_map(view):
     assert not decide(view, "suspect", "accepted")
     pair = queued(view)["pair"]
     assert (pair["kind"], pair["review"], pair["reviewer"]) == ("split", "accepted", "Ana")
-    [buildings] = exported(view).batches("buildings")
+    buildings = written(exported(view))["buildings"].values()
     assert [f["geometry"]["type"] for f in buildings if "reshaped" in f["properties"]] == [
         "MultiPolygon"
     ]
@@ -178,7 +190,7 @@ def test_the_report_states_the_common_shift_and_what_came_back(view):
 
 
 def test_a_trusted_map_has_no_moves(view):
-    view = replace(view, trusts_map=True, moves=False, moved_over_m=math.inf)
+    view = with_map(replace(view, trusts_map=True), is_moved=False, moved_over_m=math.inf)
     view.folder.review.write_text('{"moves": true}\n')
     state = page_state(
         view, JobProgress(finished=True, stopped="", stages=[], state="finished", command=None)

@@ -6,11 +6,12 @@ import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
+from changed import exported, view_of
 from pydantic import ValidationError
 
 from mapmend.core.classes import BASE_CLASSES, BUILDING, CLASSES, ROAD
-from mapmend.core.folder import RunFolder
 from mapmend.core.status import Status
+from mapmend.dags.reporting.metrics import class_changes
 from mapmend.dags.reporting.progress import JobProgress
 from mapmend.pipeline.metrics import MappedGround, Metrics
 from mapmend.pipeline.vectorise.detections import new_features
@@ -18,18 +19,14 @@ from mapmend.preview.server.features import find
 from mapmend.preview.server.messages import DecisionRequest, FeatureRequest, Selection
 from mapmend.preview.server.reviewing import Desk
 from mapmend.preview.server.state import page_state
-from mapmend.results.pictures import rasters, vectors
+from mapmend.preview.tiles import vectors
+from mapmend.results.pictures import rasters
 from mapmend.results.pictures.window import Window
 from mapmend.results.report.digest import Digest
 from mapmend.results.report.page import write_report
-from mapmend.results.review import Review
-from mapmend.results.view import View
-from mapmend.results.writers.finished import FinishedMap
 from mapmend.results.writers.formats import ExportOptions
-from mapmend.results.writers.geojson import write_parts
 from mapmend.tiling.grid import WGS84, Block, project
-from mapmend.tiling.schema import FEATURES, LABELS
-from mapmend.tiling.stores import RasterStore, VectorStore, join
+from mapmend.tiling.stores import RasterStore, join
 
 from support import GRID, tile_of
 
@@ -61,27 +58,12 @@ def view(tmp_path, monkeypatch):
         PARKING: LOT,
     }
     additions = join([new_features(c, np.array([shape], object)) for c, shape in shapes.items()])
-    mended = VectorStore(tmp_path / "mended", GRID, FEATURES)
-    mended.write(BLOCK, additions.assign(confidence=0.9, predicted_width_m=7.0))
-    (mended.folder / f"{BLOCK.name}.json").write_text("{}")
-    return View(
-        folder=RunFolder(tmp_path),
-        area=GRID.polygon(GRID.box(BLOCK)),
-        blocks=[BLOCK],
-        scenes=[],
-        image=raster("image", [90, 90, 90]),
-        scene_numbers=raster("scenes", [0]),
+    raster("image", [90, 90, 90])
+    return view_of(
+        tmp_path,
+        additions.assign(confidence=0.9, predicted_width_m=7.0),
+        (*BASE_CLASSES, PARKING),
         probabilities=raster("probabilities", [50, 255, 100, 200, 0]),
-        labels=VectorStore(tmp_path / "labels", GRID, LABELS),
-        maps=[mended],
-        classes=(*BASE_CLASSES, PARKING),
-        mends=True,
-        keeps_pixels=True,
-        moves=True,
-        moved_over_m=1,
-        odds=(),
-        imagery_credit="",
-        labels_credit="",
     )
 
 
@@ -108,27 +90,24 @@ def test_the_page_is_told_of_it(view):
 
 def test_it_is_reviewed_only_in_a_job_that_has_it(view):
     queued = {f["properties"]["class"]: f for f in Desk().queue(view, Selection(), 0).features}
-    body = {"kind": "parking", "id": queued["parking"]["properties"]["id"], "lon": LON, "lat": LAT}
-    named = FeatureRequest.model_validate(body, context=view.classes)
+    body = {"kind": "parking", "id": queued["parking"]["properties"]["id"]}
+    named = FeatureRequest.model_validate(body | {"lon": LON, "lat": LAT}, context=view.classes)
     body["decision"] = "rejected"
     with pytest.raises(ValidationError, match="Input should be 'building' or 'road'"):
         DecisionRequest.model_validate(body, context=BASE_CLASSES)
     request = DecisionRequest.model_validate(body, context=view.classes)
     assert Desk().decide(view, [request], "")
-    assert find(view, "map", named)["properties"]["review"] == "rejected"
+    assert find(view, "dropped", named)["properties"]["review"] == "rejected"
 
 
-def test_it_is_counted_and_charted_in_the_report(view, tmp_path):
-    parts, features = tmp_path / "parts", view.maps[0].read(BLOCK)
-    write_parts(parts, BLOCK, features, view.scene_numbers, view.scenes, view.classes, True)
-    review = Review(view.folder.review, GRID.crs)
-    digest = Digest(FinishedMap(parts, view.blocks, view.classes, review, {}), view.area)
+def test_it_is_counted_and_charted_in_the_report(view):
+    digest = Digest(exported(view))
     assert digest.counts["parking_lots"] == {Status.ADDED: 1}
     first_round = {"round": 1, "training": {"steps": 0}, "agreement_iou": {"parking": 0.5}}
     metrics = Metrics(
         version="0",
         result="",
-        job={},
+        job={"add_above": 0.5},
         attribution=None,
         labels_date=None,
         grid={"crs": GRID.crs, "resolution": 1, "blocks": 1},
@@ -143,6 +122,7 @@ def test_it_is_counted_and_charted_in_the_report(view, tmp_path):
         map=digest.counts,
         review={},
         moves_applied=True,
+        changes={one.layer: class_changes(one, digest, None, 0.5) for one in view.classes},
     )
     write_report(view, digest, metrics)
     report = view.folder.report.read_text()
@@ -162,20 +142,14 @@ def test_it_is_counted_and_charted_in_the_report(view, tmp_path):
 
 
 def test_beside_buildings_an_own_class_has_its_pictures_squares_and_tasks(view, tmp_path):
-    classes, parts = (*BASE_CLASSES, replace(PARKING, is_own=True)), tmp_path / "parts"
-    write_parts(parts, BLOCK, view.maps[0].read(BLOCK), view.scene_numbers, [], classes, True)
-    finished = FinishedMap(parts, view.blocks, classes, Review(view.folder.review, GRID.crs), {})
-    examples = Digest(finished, view.area).examples
-    surest = {kind: one["The surest additions"][0]["properties"] for kind, one in examples.items()}
-    assert {kind: round(one["area_m2"]) for kind, one in surest.items()} == {
-        "building": 100,
-        "parking": 900,
-    }
+    view = replace(view, classes=(*BASE_CLASSES, replace(PARKING, is_own=True)))
+    examples = Digest(finished := exported(view)).examples
+    areas = {kind: round(one["The surest additions"][0].area_m2) for kind, one in examples.items()}
+    assert areas == {"building": 100, "parking": 900}
     paths = ExportOptions(["grid"]).write(finished, tmp_path)
     assert [path.name for path in paths] == ["missing.geojson", "missing-parking_lots.geojson"]
     assert [gpd.read_file(path).missing.tolist() for path in paths] == [[1], [1]]
 
-    unseen = view.maps[0].read(BLOCK).assign(status="unseen")
-    write_parts(parts, BLOCK, unseen, view.scene_numbers, [], classes, True)
-    tasks = ExportOptions(["maproulette"]).write(finished, tmp_path)[0].read_text()
+    view.map.features.write(BLOCK, view.map.features.read(BLOCK).assign(status="unseen"))
+    tasks = ExportOptions(["maproulette"]).write(exported(view), tmp_path)[0].read_text()
     assert "does not show this parking feature." in tasks and "show this building." in tasks

@@ -14,7 +14,8 @@ HOUSE, ROAD = shapely.box(0, 0, 10, 10), shapely.LineString([(0, 30), (90, 30)])
 
 def verdicts(path, *features):
     names, shapes = [feature[:3] for feature in features], [feature[3] for feature in features]
-    return Review(path, GRID.crs).verdicts(names, np.array(shapes))
+    entries = Review(path, GRID.crs).entries_for(names, np.array(shapes))
+    return [entry and entry.decision for entry in entries]
 
 
 def decide(path, kind, status, name, shape, decision):

@@ -6,7 +6,7 @@ from ....pipeline.dates.reconcile import reconcile
 from ....pipeline.dates.verdicts import Dates
 from ....pipeline.mend.block import HALO_M, Mended, Policy, mend
 from ....pipeline.metrics import Tally
-from ....results.writers.properties import scenes_under
+from ....results.measures import scenes_under
 from ....tiling.grid import Block
 from ....tiling.schema import FEATURES, FeatureFrame
 from ....tiling.stores import VectorStore, shapes

@@ -2,7 +2,7 @@
 
 import { state } from "../run.js";
 
-// By the name that the server and the legend use: the source that draws it, and what is asked.
+// By a feature's `question`, which is also its entry in the legend: the source that draws it, and what is asked.
 export const CHANGES = {
   added: { source: "map", title: "Added", asks: (kind) => `Is there a ${kind} here? Accept adds it to the map.` },
   unseen: { source: "map", title: "Not seen", asks: (kind) => `Is this ${kind} gone? Accept removes it from the map.` },
@@ -20,22 +20,13 @@ const BETWEEN_PHOTOS = {
 };
 
 // The `title` of a feature that is a change, and what it `asks`.
-export const wordsFor = (feature) => ({ ...CHANGES[changeOf(feature)], ...BETWEEN_PHOTOS[`${changeOf(feature)} ${feature.properties.change}`] });
-
-// A feature's key in `CHANGES`, if it is a change.
-export function changeOf({ properties: { status, routine } }) {
-  const name = status === "moved" && !routine ? "misplaced" : status;
-  return name in CHANGES ? name : null;
-}
+export const wordsFor = (feature) => ({ ...CHANGES[feature.question], ...BETWEEN_PHOTOS[`${feature.question} ${feature.properties.change}`] });
 
 // What to know before accepting these features, if any is not seen in a photo that is older than the map. Else null.
 export function caution(features) {
-  const { photo_dates = [], map_date, is_file_date } = state.older_photo ?? {};
-  const unseen = features.filter((feature) => changeOf(feature) === "unseen");
-  const dates = photo_dates.filter((date) => unseen.some(({ properties }) => properties.imagery_date === date));
-  if (!dates.length) return null;
-  const claim = is_file_date ? `may be older than the map (its file was saved on ${map_date})` : `is older than the map (${map_date})`;
-  return `The photo here (${dates.join(", ")}) ${claim}. What is not seen may be newly built, and accepting removes it from the map.`;
+  const { photo_dates = [], note } = state.older_photo ?? {};
+  const isInDoubt = ({ question, properties }) => question === "unseen" && photo_dates.includes(properties.imagery_date);
+  return features.some(isInDoubt) ? `${note} Reject what is newly built, as accepting removes it from the map.` : null;
 }
 
 // A few facts on a change, in one line.

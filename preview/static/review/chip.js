@@ -1,7 +1,7 @@
 // A change as two pictures, before and after.
 
 import { ask, make } from "../dom.js";
-import { CHANGES, changeOf } from "./changes.js";
+import { CHANGES } from "./changes.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const SIZE = 240; // `PICTURE` of chips.py
@@ -24,7 +24,7 @@ export function prefetch(queue, count) {
 
 async function draw(feature) {
   const [{ class: kind, id }, [lon, lat]] = [feature.properties, feature.at];
-  const { photos, outlines } = await ask(`page/chip/${CHANGES[changeOf(feature)].source}?${new URLSearchParams({ kind, id, lon, lat })}`);
+  const { photos, outlines } = await ask(`page/chip/${CHANGES[feature.question].source}?${new URLSearchParams({ kind, id, lon, lat })}`);
   const sides = ["Before", "After"].map(async (alt, side) => {
     const photo = make("img", { src: photos[side], alt });
     await photo.decode();

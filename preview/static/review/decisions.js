@@ -4,11 +4,11 @@ import { act } from "../actions.js";
 import { $, afterPaint } from "../dom.js";
 import { redraw } from "../maps.js";
 import { onState, post, state } from "../run.js";
-import { CHANGES, changeOf, worded } from "./changes.js";
+import { CHANGES, worded } from "./changes.js";
 
 const [verdicts, history, listeners] = [new Map(), [], []];
 const keyOf = (one) => JSON.stringify([one.class, one.change, one.id]);
-const nameOf = (feature) => ({ class: feature.properties.class, change: changeOf(feature), id: feature.properties.id });
+const nameOf = (feature) => ({ class: feature.properties.class, change: feature.question, id: feature.properties.id });
 const tell = () => listeners.forEach((listener) => listener());
 const signed = (message) => post("page/review", { ...message, reviewer: $("signature").value });
 
@@ -62,7 +62,7 @@ function learn(decisions) {
     return known?.review !== one.review || known.reviewer !== one.reviewer;
   });
   if (!news.length) return;
-  afterPaint(() => redraw(news.map(({ change }) => CHANGES[change].source)));
+  afterPaint(() => redraw(["map", "dropped", ...news.map(({ change }) => CHANGES[change].source)]));
   tell();
 }
 

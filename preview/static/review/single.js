@@ -4,7 +4,7 @@ import { $, afterPaint, say } from "../dom.js";
 import { goTo, outline } from "../maps.js";
 import { closePopup } from "../popup.js";
 import { classOf, onState, state } from "../run.js";
-import { caution, changeOf, facts, worded, wordsFor } from "./changes.js";
+import { caution, facts, worded, wordsFor } from "./changes.js";
 import { chip, prefetch } from "./chip.js";
 import { canUndo, decide, onDecisions, see, standing } from "./decisions.js";
 import { Queue, before, theEnd } from "./queue.js";
@@ -23,7 +23,7 @@ export function restart(start = 0) {
 
 // Ask about a feature, if it is a change. For null, say `words`.
 export function select(feature, words = INVITATION) {
-  current = feature && changeOf(feature) ? feature : null;
+  current = feature?.question ? feature : null;
   if (current) see(current);
   $("question").textContent = current ? wordsFor(current).asks(classOf(current).noun) : words;
   say("caution", current && caution([current]));
@@ -85,7 +85,7 @@ function describe() {
   const verdict = current && standing(current);
   $("accept").disabled = $("reject").disabled = !current;
   $("undo").disabled = !canUndo() && !verdict?.review;
-  const isTaken = current && changeOf(current) === "reshaped" && state.takes_reshapes;
+  const isTaken = current?.question === "reshaped" && state.takes_reshapes;
   const words = verdict?.review ? worded(verdict) : isTaken ? "undecided, and in the mended map unless rejected" : "undecided";
   $("detail").textContent = current ? `${words} · ${facts(current)}` : "";
   $("focus").className = verdict?.review ?? "";

@@ -9,10 +9,10 @@ are joined anew.
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, compress
-from typing import Any
+from itertools import compress
 
 import numpy as np
+import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
@@ -23,11 +23,12 @@ from ....pipeline.mend.moving import move
 from ....pipeline.topology import clusters
 from ....tiling.schema import LabelFrame
 from ....tiling.stores import shapes
+from ...features import geometries
+from ...finished import FinishedMap
 from ...review import MISPLACED, RESHAPED, Decision
+from ...table import Row, rows
 from ..accepted import additions, is_taken
-from ..finished import FinishedMap, geometries
 from ..fitting import SAME_M, carried_back, joined, trimmed
-from ..inputs import Inputs
 
 log = logging.getLogger("mapmend")
 
@@ -37,7 +38,7 @@ class Change:
     """What becomes of a label, which may be nothing, or what is added.
 
     Attributes:
-        properties: The feature's in the reviewed map.
+        feature: Its row in the reviewed map.
         is_deleted: Whether the review takes it out.
         outline: An addition's geometry, or a label's new one.
         vertices: (n, 2): those of a label that moves, as it was given.
@@ -46,7 +47,7 @@ class Change:
         junctions: The (x, y) of each point where an addition ends on it, once it has moved.
     """
 
-    properties: dict[str, Any]
+    feature: Row
     is_deleted: bool = False
     outline: shapely.Geometry | None = None
     vertices: np.ndarray | None = None
@@ -60,23 +61,22 @@ class Change:
         return bool(self.is_deleted or self.outline or self.junctions) or self.steps is not None
 
 
-def takes_routine(finished: FinishedMap, inputs: Inputs) -> bool:
+def takes_routine(finished: FinishedMap) -> bool:
     """Return whether the edits have the routine moves, and so lie in the imagery's frame."""
-    return finished.takes_routine and _takes_moves(finished, inputs)
+    return finished.takes_routine and _takes_moves(finished)
 
 
-def log_moves(finished: FinishedMap, inputs: Inputs) -> None:
+def log_moves(finished: FinishedMap) -> None:
     """Log why moves that the user asked for or accepted are not among the edits, if so."""
     decided = (decision for (_, status, _), decision in finished.decisions() if status == MISPLACED)
-    if not inputs.moves and (finished.takes_routine or Decision.ACCEPTED in decided):
-        why = (
-            "the map is trusted" if inputs.trusts_map else "the job or the review leaves the moves"
-        )
+    view = finished.view
+    if not view.map.is_moved and (finished.takes_routine or Decision.ACCEPTED in decided):
+        why = "the map is trusted" if view.trusts_map else "the job or the review leaves the moves"
         log.info("The edits move nothing, as %s.", why)
 
 
-def _takes_moves(finished: FinishedMap, inputs: Inputs) -> bool:
-    return inputs.moves and Status.MOVED in (finished.statuses or [*Status])
+def _takes_moves(finished: FinishedMap) -> bool:
+    return finished.view.map.is_moved and Status.MOVED in (finished.statuses or [*Status])
 
 
 class ClassChanges:
@@ -85,7 +85,6 @@ class ClassChanges:
     Args:
         finished: Its `statuses` narrow the changes to make, and `min_confidence` the additions.
         feature_class: The class.
-        inputs: The job's.
         staying: The user's lines that are not in the map, and so do not move.
 
     Attributes:
@@ -97,29 +96,29 @@ class ClassChanges:
         self,
         finished: FinishedMap,
         feature_class: FeatureClass,
-        inputs: Inputs,
         staying: Collection[shapely.Geometry],
     ) -> None:
-        self.finished, self.feature_class, self.inputs = finished, feature_class, inputs
-        self.is_routine = takes_routine(finished, inputs)
+        self.finished, self.feature_class, self.view = finished, feature_class, finished.view
+        self.is_routine = takes_routine(finished)
         self.labels: dict[str, Change] = {}
+        self._misplaced: dict[str, bool] = {}
         self._read_decisions()
-        given = inputs.given(feature_class)
+        given = self.view.labels.of_class(feature_class)
         given = given[~given.id.isin([name for name, one in self.labels.items() if one.is_deleted])]
         is_polygon = feature_class.is_polygon
         placed = self._place_polygons(given) if is_polygon else self._place_lines(given, staying)
         self._placed = given.set_geometry(placed)
-        added = [*additions(finished, feature_class)]
-        outlines = geometries(added, inputs.crs)
-        if added and not (self.is_routine or inputs.trusts_map):
-            outlines = carried_back(outlines, self._placed, inputs.offsets)
-        self.additions = [Change(f["properties"], outline=o) for f, o in zip(added, outlines)]
+        added = additions(finished, feature_class)
+        outlines = geometries(added, self.view.crs, self.view.crs)
+        if len(added) and not (self.is_routine or self.view.trusts_map):
+            outlines = carried_back(outlines, self._placed, self.view.map.offsets)
+        self.additions = [Change(row, outline=shape) for row, shape in zip(rows(added), outlines)]
 
     def fitted(self, added: Sequence[Change]) -> list[Change]:
         """Return some additions trimmed or joined to the labels, which gain their junctions."""
         outlines, placed = np.array([one.outline for one in added], object), self._placed
         if self.feature_class.is_polygon:
-            names = [one.properties["id"] for one in added]
+            names = [one.feature.id for one in added]
             outlines = trimmed(self.feature_class, outlines, names, placed)
         elif added:
             outlines, junctions = joined(outlines, placed, SNAP_M)
@@ -129,20 +128,20 @@ class ClassChanges:
         return [replace(one, outline=shape) for one, shape in zip(added, outlines) if shape]
 
     def _read_decisions(self) -> None:
-        """Fill `labels`, with the deletions and with the new outlines as the map has them."""
-        finished, layer = self.finished, self.feature_class.layer
-        reshapes = is_taken(finished, RESHAPED, None)
-        whole = replace(finished, statuses=(), min_confidence=None, takes_reshapes=reshapes)
-        left = {one["properties"]["id"] for one in chain.from_iterable(whole.batches(layer))}
-        for feature in chain.from_iterable(whole.reviewed(layer)):
-            name, status = feature["properties"]["id"], feature["properties"]["status"]
-            if status == Status.ADDED:
-                continue
-            change = self.labels[name] = Change(feature["properties"])
-            if status in (finished.statuses or [*Status]):
-                change.is_deleted = name not in left
-                if change.properties.get("reshaped"):
-                    [change.outline] = geometries([feature], self.inputs.crs)
+        """Fill `labels` with the deletions and the new outlines, and note whose move is taken."""
+        finished, crs = self.finished, self.view.crs
+        statuses = finished.statuses or [*Status]
+        for table in finished.reviewed(self.feature_class):
+            for row in rows(table[table.status.isin([Status.KEPT, Status.MOVED, Status.UNSEEN])]):
+                if row.question == MISPLACED:
+                    self._misplaced[row.id] = is_taken(finished, MISPLACED, row.review)
+                if row.status == Status.UNSEEN or not row.is_left_out:
+                    self.labels[row.id] = Change(row, row.is_left_out and row.status in statuses)
+            outlines = table[table.status == RESHAPED]
+            for row, shape in zip(rows(outlines), geometries(outlines, crs, crs)):
+                change = self.labels[row.id]
+                if is_taken(finished, RESHAPED, row.review) and change.feature.status in statuses:
+                    change.outline = shape
 
     def _place_lines(self, labels: LabelFrame, staying: Collection[shapely.Geometry]) -> np.ndarray:
         """Note the moves of a class of lines, and return all of its labels as placed."""
@@ -152,7 +151,7 @@ class ClassChanges:
         members = np.flatnonzero(labels.id.isin(self.labels))
         names = labels.id.iloc[members].tolist()
         xy, owner = shapely.get_coordinates(placed[members], return_index=True)
-        steps, longest = self.inputs.offsets.at(xy), np.zeros(len(members))
+        steps, longest = self.view.map.offsets.at(xy), np.zeros(len(members))
         np.maximum.at(longest, owner, np.hypot(*steps.T))
         goes = self._go_along(names, longest)
         steps[~goes[owner]] = 0
@@ -165,11 +164,13 @@ class ClassChanges:
         placed, members = shapes(labels), np.flatnonzero(labels.id.isin(self.labels))
         names, given = labels.id.iloc[members].tolist(), placed[members]
         in_map, steps = np.zeros((2, len(members), 2))
-        if self.inputs.moves and names:
-            features = self.finished.written(self.feature_class.layer)
-            written = {one["properties"]["id"]: one for one in features}
-            in_map = _whole_steps(given, geometries([written[n] for n in names], self.inputs.crs))
-        if _takes_moves(self.finished, self.inputs) and names:
+        if self.view.map.is_moved and names:
+            tables = self.finished.written(self.feature_class)
+            mended = pd.concat(
+                one[one.status != RESHAPED].set_index("id").geometry for one in tables
+            )
+            in_map = _whole_steps(given, mended[names].to_numpy())
+        if _takes_moves(self.finished) and names:
             steps = self._taken_steps(labels, members, in_map)
         owner = shapely.get_coordinates(given, return_index=True)[1]
         placed[members] = self._moved(names, given, steps[owner])
@@ -186,30 +187,25 @@ class ClassChanges:
 
         A misplaced one's is the routine move of its neighbourhood and a move of its own.
         """
-        names = labels.id.iloc[members].tolist()
-        misplaced = {
-            name: is_taken(self.finished, status, decision)
-            for (kind, status, name), decision in self.finished.decisions()
-            if (kind, status) == (self.feature_class.name, MISPLACED)
-        }
+        names, misplaced = labels.id.iloc[members].tolist(), self._misplaced
         routine, is_misplaced = in_map.copy(), np.array([name in misplaced for name in names])
         if misplaced:
-            offsets = move(labels, self.inputs.offsets)[["dx", "dy"]].to_numpy()
+            offsets = move(labels, self.view.map.offsets)[["dx", "dy"]].to_numpy()
             routine[is_misplaced] = offsets[members[is_misplaced]]
         is_put_back = np.array([misplaced.get(name, False) for name in names])
         for name in compress(names, is_put_back):
             self.labels[name].is_put_back = True
         lengths = np.hypot(*routine.T)
         goes = self._go_along(names, lengths)
-        goes[is_misplaced] = (is_put_back | (lengths > self.inputs.moved_over_m))[is_misplaced]
+        goes[is_misplaced] = (is_put_back | (lengths > self.view.map.moved_over_m))[is_misplaced]
         return (
             routine * (goes & self.is_routine)[:, None] + (in_map - routine) * is_put_back[:, None]
         )
 
     def _go_along(self, names: Sequence[str], offsets_m: np.ndarray) -> np.ndarray:
         """Return which labels take a routine move: the moved, and the unseen that are far off."""
-        statuses = np.array([self.labels[name].properties["status"] for name in names], str)
-        is_far = offsets_m > self.inputs.moved_over_m
+        statuses = np.array([self.labels[name].feature.status for name in names], str)
+        is_far = offsets_m > self.view.map.moved_over_m
         return (statuses == Status.MOVED) | ((statuses == Status.UNSEEN) & is_far)
 
     def _moved(self, names: Sequence[str], given: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -17,11 +17,12 @@ import shapely
 from ....core.classes import FeatureClass
 from ....core.errors import InputError
 from ....sources.formats.wkb import from_wkb
-from ..finished import FinishedMap
-from ..inputs import Inputs
+from ...finished import FinishedMap
+from ...table import Row
+from ...view import View
 from .changes import Change, ClassChanges, log_moves
 from .keys import Keys
-from .labels import Label, Name, to_labels
+from .labels import Label, Name, given_labels
 from .redraw import Redrawer
 from .sources import ROW, SHAPE, Source, lines_beyond, read_sources
 
@@ -52,13 +53,13 @@ class Edits:
         source: The layer.
         key: The column, or the layer's own key, that tells its rows apart. None if none does.
         rows: In the source's schema, with `EDIT`. The inserts come last, and a delete is as it was.
-        properties: By `ROW`, those that the map gives each label and addition.
+        features: By `ROW`, each label and addition as the reviewed map has it.
     """
 
     source: Source
     key: str | None
     rows: pa.Table
-    properties: Mapping[int, Mapping[str, Any]]
+    features: Mapping[int, Row]
 
     def applied(self) -> Iterator[pa.Table]:
         """Yield the whole layer with its edits made, some rows at a time."""
@@ -73,30 +74,26 @@ class Edits:
         yield inserts
 
 
-def find_edits(finished: FinishedMap, inputs: Inputs) -> list[Edits]:
+def find_edits(finished: FinishedMap) -> list[Edits]:
     """Return the edits that turn each layer that a job read into the reviewed map."""
-    sources, from_osm = read_sources(inputs, finished.classes)
-    _require_same_labels(sources, from_osm, finished.classes, inputs)
-    log_moves(finished, inputs)
-    keys, changes, beyond = Keys(sources), dict[Name, Change](), lines_beyond(sources, inputs.crs)
+    view = finished.view
+    sources, from_osm = read_sources(view)
+    _require_same_labels(sources, from_osm, view)
+    log_moves(finished)
+    keys, changes, beyond = Keys(sources), dict[Name, Change](), lines_beyond(sources, view.crs)
     added: list[list[tuple[FeatureClass, Change]]] = [[] for _ in sources]
-    for feature_class in finished.classes:
-        found = ClassChanges(finished, feature_class, inputs, beyond)
+    for feature_class in view.classes:
+        found = ClassChanges(finished, feature_class, beyond)
         additions = found.fitted(found.additions)
         changes |= {(feature_class.name, name): change for name, change in found.labels.items()}
         for addition, home in zip(additions, _homes(additions, sources, feature_class)):
             added[home].append((feature_class, addition))
-    return [_edits(one, changes, new, keys, inputs.crs) for one, new in zip(sources, added)]
+    return [_edits(one, changes, new, keys, view.crs) for one, new in zip(sources, added)]
 
 
-def _require_same_labels(
-    sources: Sequence[Source],
-    from_osm: Sequence[Label],
-    classes: Sequence[FeatureClass],
-    inputs: Inputs,
-) -> None:
+def _require_same_labels(sources: Sequence[Source], from_osm: Sequence[Label], view: View) -> None:
     """Refuse files in which a label has been changed, added or deleted since the run."""
-    then = {label.name: label for one in classes for label in to_labels(inputs.given(one))}
+    then = given_labels(view)
     rows = chain(from_osm, *(source.near.values() for source in sources))
     now = {label.name: label for label in rows}
     for name in sorted(then.keys() | now.keys()):
@@ -140,13 +137,13 @@ def _edits(
 ) -> Edits:
     """Return the edits to one layer, and log them."""
     redrawer, labels, rows = Redrawer(source, crs), source.labels, []
-    properties: dict[int, Mapping[str, Any]] = {}
+    features: dict[int, Row] = {}
     new: list[tuple[dict[str, Any], Change]] = []
     for table in source.tables():
         is_label = pc.is_in(table[ROW], pa.array(labels, pa.int64()))
         for row in table.filter(is_label).to_pylist():
             change = changes[labels[row[ROW]].name]
-            properties[row[ROW]] = change.properties
+            features[row[ROW]] = change.feature
             if change.is_deleted:
                 rows.append(row | {EDIT: Edit.DELETE})
                 continue
@@ -158,12 +155,12 @@ def _edits(
         blank = _defaults(source) | class_tag(source, feature_class)
         new += [(blank | _shape(wkb, source), change) for wkb in redrawer.addition(change)]
     for number, (row, change) in enumerate(new, source.last_row + 1):
-        fresh = keys.fresh(source, change.properties["id"])
+        fresh = keys.fresh(source, change.feature.id)
         rows.append(row | fresh | {ROW: number, EDIT: Edit.INSERT})
-        properties[number] = change.properties
+        features[number] = change.feature
     key = keys.column(source) or source.key_name or None
     table = pa.Table.from_pylist(rows, source.schema.append(pa.field(EDIT, pa.string())))
-    _log(edits := Edits(source, key, table, properties))
+    _log(edits := Edits(source, key, table, features))
     return edits
 
 

@@ -14,9 +14,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from ....core.errors import InputError
 from ....core.files import built
-from ..columns import COMPARISON_COLUMNS, OWN_COLUMNS
-from ..finished import FinishedMap
-from ..inputs import Inputs
+from ...finished import FinishedMap
+from ...table import Row
+from ..columns import CHANGE_COLUMNS, lacking_columns, own_column
 from ..tables import GEOPACKAGE, require_closed
 from .edits import DEFAULT, EDIT, MEASURES, Edits, find_edits
 from .geometry import LINE, MULTI, NAMES, POLYGON, Type, as_multi, type_name, with_vertices
@@ -45,25 +45,22 @@ class Target(NamedTuple):
     takes_empty: bool = True
 
 
-def database(
-    name: str, finished: FinishedMap, folder: Path, inputs: Inputs, annotate: bool
-) -> list[Path]:
+def database(name: str, finished: FinishedMap, folder: Path, annotate: bool) -> list[Path]:
     """Write each layer that the job read, in its own schema, into one file.
 
     Args:
         name: `mended` for all rows or `edits` for the changed ones, with `.gpkg` or `.gdb`.
         finished: The map. Its filters choose which edits are made.
         folder: Where the file goes.
-        inputs: The job's.
-        annotate: Whether to add the columns of `ANNOTATIONS`. A comparison always adds its own.
+        annotate: Whether to add the columns of `ANNOTATIONS`. A map of two photos always
+            has `CHANGE_COLUMNS`.
     """
     path, taken = folder / name, set[str]()
     is_gdb = path.suffix == ".gdb"
     require_closed(path)
-    every = find_edits(finished, inputs)
+    every = find_edits(finished)
     added: list[str] = [*ANNOTATIONS] if annotate else []
-    if finished.compares:
-        added += COMPARISON_COLUMNS
+    added += [name for name in CHANGE_COLUMNS if name not in lacking_columns(finished.view)]
     with built(path) as draft:
         for edits in every:
             source = edits.source
@@ -73,7 +70,7 @@ def database(
                     log.info("In %s, %s has rows of %s.", name, layer, source.layer)
                 tables = [edits.rows] if path.stem == "edits" else edits.applied()
                 rows = (_arranged(table, edits, target, is_gdb, added) for table in tables)
-                _write(rows, draft, layer, edits, target, finished.notes)
+                _write(rows, draft, layer, edits, target, finished.view.labels.notes)
     return [path]
 
 
@@ -134,11 +131,12 @@ def _arranged(
         table = table.add_column(0, source.key_name, rows)
     elif not edits.key and EDIT in table.column_names:
         table = table.append_column(ROW, rows)
+    unmapped = Row()
     for own in added:
         name = f"mapmend_{own}"
-        values = [edits.properties.get(row, {}).get(own) for row in rows.to_pylist()]
+        values = [getattr(edits.features.get(row, unmapped), own) for row in rows.to_pylist()]
         table = table.drop_columns({name} & {*table.column_names})
-        table = table.append_column(name, pa.array(values, OWN_COLUMNS[own]))
+        table = table.append_column(name, own_column(own, values))
     return table.append_column(SHAPE, pa.array(shapes, pa.binary()))
 
 

@@ -9,6 +9,7 @@ import shapely
 from ....tiling.heights import with_heights
 from ....tiling.schema import LabelFrame
 from ....tiling.stores import shapes
+from ...view import View
 
 UNMOVED_M = 1e-5
 """A vertex this near its old place has only been through a change of CRS."""
@@ -57,3 +58,9 @@ def to_labels(frame: LabelFrame) -> list[Label]:
     vertices = np.split(xyz, shapely.get_num_coordinates(drawn).cumsum()[:-1])
     columns = frame.kind, frame.id, frame.tags, shapes(frame), vertices
     return [*map(Label._make, zip(*columns))]
+
+
+def given_labels(view: View) -> dict[Name, Label]:
+    """Return every label that a job read in and near its area."""
+    frames = map(view.labels.of_class, view.classes)
+    return {label.name: label for frame in frames for label in to_labels(frame)}

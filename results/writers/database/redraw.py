@@ -10,6 +10,7 @@ from ....sources.formats.wkb import from_wkb
 from ....tiling.antimeridian import cut_crossings
 from ....tiling.grid import WGS84, transformer
 from ....tiling.heights import split_heights, with_heights
+from ...table import Row
 from ..fitting import SAME_M
 from .changes import Change
 from .geometry import MANY_PARTS, Type, as_multi, with_dimensions, with_vertices
@@ -68,7 +69,7 @@ class Redrawer:
         """Return a line with those vertices of a row that lie on it, where others may end."""
         drawn = self.on_grid(row)
         junctions = [] if drawn.area else [*shapely.get_coordinates(drawn)]
-        return self.label(wkb, Change({}, junctions=junctions))[0]
+        return self.label(wkb, Change(Row(), junctions=junctions))[0]
 
     def _with_junction(
         self, vertices: np.ndarray, xy: np.ndarray, junction: np.ndarray, has_z: bool

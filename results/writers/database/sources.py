@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
-from ....core.classes import FeatureClass
 from ....core.errors import InputError
 from ....sources import vectors
 from ....sources.formats import parquet
@@ -18,7 +17,7 @@ from ....sources.labels.intake import Intake
 from ....sources.labels.osm import is_osm
 from ....sources.labels.reader import id_columns, label_batches, plain, search_bounds
 from ....tiling.grid import WGS84, project
-from ..inputs import Inputs
+from ...view import View
 from ..values import for_gdal, to_array
 from .geometry import Type
 from .labels import Label, to_labels
@@ -67,14 +66,12 @@ class Source:
             yield _rows(table, self.layer).select(self.schema.names)
 
 
-def read_sources(
-    inputs: Inputs, classes: Sequence[FeatureClass]
-) -> tuple[list[Source], list[Label]]:
+def read_sources(view: View) -> tuple[list[Source], list[Label]]:
     """Return the layers that a job read, and the labels of its OpenStreetMap files."""
-    layers, sources, from_osm = inputs.label_layers(), [], list[Label]()
-    with closing(Intake(inputs.crs, classes, inputs.area, inputs.id_column)) as intake:
-        for path in inputs.label_files:
-            for _, batch in label_batches(path, classes) if is_osm(path) else ():
+    layers, sources, from_osm = view.labels.layers(), [], list[Label]()
+    with closing(Intake(view.crs, view.classes, view.area, view.labels.id_column)) as intake:
+        for path in view.labels.files:
+            for _, batch in label_batches(path, view.classes) if is_osm(path) else ():
                 from_osm += to_labels(intake.take(batch, path, ""))
             for layer in layers.get(path, ()):
                 if source := read_source(layer, intake):

@@ -10,9 +10,8 @@ import shapely
 
 from ....sources.labels.osm import Way, is_osm, read_ways
 from ....tiling.grid import WGS84, project
-from ..finished import FinishedMap
+from ...finished import FinishedMap
 from ..fitting import SAME_M
-from ..inputs import Inputs
 from .additions import Joined, fitted_additions
 from .document import Document
 from .extracts import has_whole_ways
@@ -22,23 +21,23 @@ COPY = "mapmend:copy_of"
 log = logging.getLogger("mapmend")
 
 
-def osm_xml(finished: FinishedMap, folder: Path, inputs: Inputs) -> list[Path]:
+def osm_xml(finished: FinishedMap, folder: Path) -> list[Path]:
     """Write `additions.osm`: the additions, and the ways that they join.
 
     Those are OpenStreetMap's own where the labels' files have them whole, with versions. Any other
     is a copy that an upload would duplicate, so JOSM is then told to refuse one.
     """
-    new, met = fitted_additions(finished, inputs)
-    document, ways = Document(), _own_ways(inputs.label_files, [label.id for label in met])
-    copies = [one for one in met if not _add_way(document, ways.get(one.id), one, inputs.crs)]
+    view, (new, met) = finished.view, fitted_additions(finished)
+    document, ways = Document(), _own_ways(view.labels.files, [label.id for label in met])
+    copies = [one for one in met if not _add_way(document, ways.get(one.id), one, view.crs)]
     for label in copies:
         line = shapely.snap(label.line, shapely.multipoints(label.junctions), SAME_M)
         marked = dict([label.feature_class.tag, (COPY, label.id)])
-        document.geometry(project(line, inputs.crs, WGS84), marked)
+        document.geometry(project(line, view.crs, WGS84), marked)
     for shape, tagged in new:
         document.geometry(shape, tagged)
     path = folder / "additions.osm"
-    document.write(path, "never" if copies else "false", finished.notes)
+    document.write(path, "never" if copies else "false", view.labels.notes)
     if copies:
         log.warning(
             "Warning: the labels' files do not show that %d way(s) that additions join are whole, "

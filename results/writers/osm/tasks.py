@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ....core.files import key, write_json
 from ....core.status import Change, Proposal, Status
 from ....sources.labels.tags import lower
-from ...review import Decision
-from ..finished import CHANGES, RESHAPES, FinishedMap
+from ...features import to_geojson
+from ...finished import FinishedMap
+from ...layers import CHANGES, RESHAPES, is_routine
+from ...review import MISPLACED, RESHAPED, Decision
 from ..geojson import write_lines
 
 MOST_TASKS = 25_000
@@ -34,7 +36,7 @@ RECORD_SEPARATOR = b"\x1e"
 """Starts each line of a GeoJSON text sequence (RFC 8142)."""
 TYPE_COLUMNS = "osm_type", "element_type", "element"
 """Those in which programs say whether an `osm_id` is a way's or a relation's."""
-NOT_IN_A_TASK = "id", "replaces", "tags"
+NOT_IN_A_TASK = "id", "tags"
 SHOWN_AS = {
     Proposal.EXTENDED: "larger than it is mapped",
     Proposal.REDUCED: "smaller than it is mapped",
@@ -62,22 +64,19 @@ def maproulette(finished: FinishedMap, folder: Path) -> list[Path]:
 def _tasks(finished: FinishedMap) -> Iterator[dict[str, Any]]:
     """Yield a task for each misplaced, unseen or reshaped label.
 
-    Routine moves get tasks only if they are asked for; version 1 made no others. An accepted change
-    is not yet in OpenStreetMap, so its task stays; a rejected one's goes.
+    Routine moves get tasks only if they are asked for. An accepted change is not yet in
+    OpenStreetMap, so its task stays; a rejected one's goes.
     """
-    layers = [layer for layer in (CHANGES, RESHAPES) if layer in finished.layers]
-    nouns = {feature_class.name: feature_class.noun for feature_class in finished.classes}
+    view = finished.view
+    nouns = {feature_class.name: feature_class.noun for feature_class in view.classes}
     lists_routine = finished.takes_routine or Status.MOVED in finished.statuses
-    for feature in chain.from_iterable(chain.from_iterable(map(finished.reviewed, layers))):
-        properties = feature["properties"]
-        is_routine = properties.get("routine", properties.get("status") == Status.MOVED)
-        if (
-            properties.get("status") != Status.ADDED
-            and (lists_routine or not is_routine)
-            and properties.get("review") != Decision.REJECTED
-        ):
-            words = _task(finished.for_the_public(properties), nouns[properties["class"]])
-            task = feature | {"properties": words | finished.notes}
+    for table in map(finished.filtered, finished.reviewed()):
+        is_task = table.question.isin([MISPLACED, Status.UNSEEN, RESHAPED])
+        is_task |= is_routine(table) & lists_routine
+        asked = finished.for_the_public(table[is_task & (table.review != Decision.REJECTED)])
+        for feature in to_geojson(asked, view.crs, CHANGES):
+            words = _task(feature["properties"], nouns[feature["properties"]["class"]])
+            task = feature | {"properties": words | view.labels.notes}
             yield {"type": "FeatureCollection", "features": [task]}
 
 
@@ -105,10 +104,10 @@ def osm_object(name: str, columns: dict[str, Any]) -> str | None:
 
 
 def _task(properties: dict[str, Any], noun: str) -> dict[str, Any]:
-    """Return a MapRoulette task's properties from those of a change to a `noun`, or a reshape."""
+    """Return a MapRoulette task's properties from those of a change to a `noun`."""
     kind, name = properties["class"], osm_object(properties["id"], properties["tags"])
     subject = [kind, properties["id"]]
-    if "replaces" in properties:
+    if properties["status"] == RESHAPED:
         subject.append(RESHAPES)  # its label may have a task for its move as well
         shown = SHOWN_AS[properties["kind"]]
         ask = f"The imagery shows this {noun} {shown}. Is the outline drawn here the right one?"

@@ -15,8 +15,7 @@ from rasterio.windows import Window
 from ....core.files import atomic, built
 from ....tiling.grid import WGS84, Block, Box, project
 from ....tiling.stores import RasterStore
-from ..finished import FinishedMap
-from ..inputs import Inputs
+from ...finished import FinishedMap
 from .styles import VERSION, renderer
 
 CANVAS = "EPSG:3857"
@@ -28,23 +27,24 @@ TIFF = {
 log = logging.getLogger("mapmend")
 
 
-def qgis_project(finished: FinishedMap, folder: Path, crs: str, inputs: Inputs) -> list[Path]:
+def qgis_project(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     """Write `map.qgs` for the `map.gpkg` beside it, which is in `crs`, and `imagery.tif`."""
-    layers, paths = [], [folder / "map.qgs"]
-    for feature_class in sorted(finished.classes, key=lambda one: not one.is_polygon):
+    view, layers, paths = finished.view, [], [folder / "map.qgs"]
+    for feature_class in sorted(view.classes, key=lambda one: not one.is_polygon):
         shape = "Polygon" if feature_class.is_polygon else "LineString"
         source = f"./map.gpkg|layername={feature_class.layer}|geometrytype={shape}"
         layers.append(_layer(feature_class.layer, "vector", "ogr", source, crs))
         layers[-1].append(renderer(feature_class))
-    if blocks := [block for block in inputs.image_blocks if inputs.image.path(block).exists()]:
+    image = view.photo.image
+    if view.photo.is_stored and (blocks := [b for b in view.blocks if image.path(b).exists()]):
         paths.append(folder / "imagery.tif")
-        _write_imagery(paths[-1], inputs.image, blocks)
-        layers.append(_layer("imagery", "raster", "gdal", "./imagery.tif", inputs.crs))
+        _write_imagery(paths[-1], image, blocks)
+        layers.append(_layer("imagery", "raster", "gdal", "./imagery.tif", view.crs))
         bands = {"redBand": "1", "greenBand": "2", "blueBand": "3", "alphaBand": "4"}
         SubElement(SubElement(layers[-1], "pipe"), "rasterrenderer", bands, type="multibandcolor")
     else:
         log.info("The job did not keep its pixels, so the project has no imagery.")
-    sides = shapely.get_parts(project(inputs.area.envelope, inputs.crs, WGS84))  # two, across 180°
+    sides = shapely.get_parts(project(view.area.envelope, view.crs, WGS84))  # two, across 180°
     root = _project(layers, project(max(sides, key=shapely.area), WGS84, CANVAS).bounds)
     indent(root)
     with atomic(paths[0]) as file:

@@ -14,7 +14,8 @@ from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, run, status
 from mapmend.dags.planning.plan import Plan
-from mapmend.dags.workflow import Result, Run
+from mapmend.dags.view import public_scenes
+from mapmend.dags.workflow import Run
 from mapmend.results.apply.applying import ApplyOptions
 from mapmend.results.review import record
 from mapmend.results.writers.formats import ExportOptions
@@ -214,10 +215,9 @@ def test_only_the_catalogues_scenes_are_public(copy):
     [own] = run.plan.scenes
     remote = replace(own, path="https://127.0.0.1/own.tif", name="own", digest=None)
     naip = replace(remote, path="https://127.0.0.1/m_1.tif", name="m_1")
-    result, job = Result(run.rounds()[-1]), run.plan.job.replace(imagery=[remote.path, "naip"])
-    assert not result.finished_map().public_scenes
-    result.export.plan = run.plan.replace(job=job, scenes=(own, remote, naip))
-    assert result.finished_map().public_scenes == {"m_1"}
+    job = run.plan.job.replace(imagery=[remote.path, "naip"])
+    assert not public_scenes(run.plan)
+    assert public_scenes(run.plan.replace(job=job, scenes=(own, remote, naip))) == {"m_1"}
 
 
 def test_labels_are_read_again_only_while_they_have_the_same_bytes(copy, town, tmp_path):

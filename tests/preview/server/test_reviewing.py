@@ -1,6 +1,5 @@
 """The review, over real sockets."""
 
-import json
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -34,14 +33,11 @@ def test_decisions_come_only_from_the_page_and_outlive_a_kill(copy):
         while (part := requests.get(at(url, f"page/queue/{block + 1}")).json())["features"]:
             queue, block = queue + part["features"], part["block"]
         for feature in queue[::4]:
-            properties, (lon, lat) = feature["properties"], feature["at"]
-            body = {"kind": properties["class"], "id": properties["id"], "lon": lon, "lat": lat}
+            body = {"kind": feature["properties"]["class"], "id": feature["properties"]["id"]}
             assert post(body | {"decision": "rejected"}) == 200
         assert post(body | {"id": "gone", "decision": None}) == 404
         process.kill()
-    changes = read_map(copy, "changes").query("not routine")
-    reshapes = json.loads((copy / "reshapes.geojson").read_text())["features"]
-    expected = [*changes.index, *(feature["properties"]["id"] for feature in reshapes)]
+    expected = read_map(copy, "changes").index
     assert sorted(feature["properties"]["id"] for feature in queue) == sorted(expected)
     saved = Review(copy / "review.jsonl", GRID.crs)
     assert [name[2] for name in saved.names] == [f["properties"]["id"] for f in queue[::4]]
@@ -97,7 +93,8 @@ def test_after_a_review_the_report_counts_what_the_files_hold(copy, job_file, sc
             statuses["unseen"],
             statuses["kept"],
         ]
-        assert shown["Routine moves"] == sum(changes.routine & (changes["class"] == kind))
+        listed = Counter(changes.status[changes["class"] == kind])
+        assert (shown["Misplaced"], shown["New outlines"]) == (listed["moved"], listed["reshaped"])
         assert shown["Misplaced"] + shown["Routine moves"] == statuses["moved"]
     assert {*changes.status[[one["id"] for one in candidates[:3]]]} == {"added"}
     left = len(read_map(copy, "candidates"))

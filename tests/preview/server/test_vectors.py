@@ -12,7 +12,7 @@ def test_vector_tiles_hold_the_features_of_the_files(url, fetch, decoded, finish
     truth = {
         "given": gpd.read_file(town.damaged).to_crs(5070).set_index("id"),
         "map": pd.concat(read_map(finished, layer) for layer in ("buildings", "roads")),
-        "changes": read_map(finished, "changes").query("not routine"),
+        "changes": read_map(finished, "changes"),
     }
     for layer, expected in truth.items():
         parts = [decoded(data, tile) for tile in tiles if (data := fetch(url, layer, tile))]

@@ -92,7 +92,7 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         expect(page.locator("#moves")).not_to_be_checked()
         shown = [
             feature
-            for status in ("added", "unseen", "reshaped", "misplaced")
+            for status in ("added", "unseen", "reshaped", "misplaced", "dropped")
             for feature in page.evaluate(DRAWN, f"{status}-line")
         ]
         assert "rejected" in [feature.get("review") for feature in shown]

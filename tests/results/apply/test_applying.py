@@ -227,7 +227,9 @@ def test_a_run_on_a_part_edits_the_whole_table_which_gives_the_new_keys(tmp_path
     path = write(tmp_path / "all.gpkg", "Footprints", houses, "Polygon", {"owner": [*"abcdefg"]})
     gpd.read_file(path)[2:5].to_file(tmp_path / name)
     part = tmp_path / name
-    [gone] = Mended(tmp_path / "ids", [part]).inputs.given(BUILDING).cx[41:42, :].id
+    [gone] = (
+        Mended(tmp_path / "ids", [part]).finished.view.labels.of_class(BUILDING).cx[41:42, :].id
+    )
     mended = Mended(tmp_path, [part], gone=[gone], added={BUILDING: [NEW_HOUSE]}).accept_all()
     part.unlink()
     before = stored(path, "Footprints")

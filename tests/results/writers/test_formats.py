@@ -1,18 +1,15 @@
 import pytest
+from changed import exported, view_of
 
-from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError
-from mapmend.results.review import Review
-from mapmend.results.writers.finished import FinishedMap
 from mapmend.results.writers.formats import FORMATS, ExportOptions, Format
 
-from support import GRID
+from support import features
 
 
 @pytest.fixture
 def unmended(tmp_path):
-    review = Review(tmp_path / "none", GRID.crs)
-    return FinishedMap(tmp_path, [], BASE_CLASSES, review, {}, has_changes=False)
+    return exported(view_of(tmp_path, features()), mends=False)
 
 
 def test_a_filter_alone_asks_for_geojson_of_the_layers_that_the_job_has(unmended, tmp_path):

@@ -3,7 +3,6 @@
 import gzip
 import re
 import struct
-from dataclasses import replace
 
 import geopandas as gpd
 import pytest
@@ -11,9 +10,10 @@ from shapely import box
 
 from mapmend.core.classes import BUILDING
 from mapmend.core.errors import InputError
+from mapmend.results.table import table_path, write_table
 
 from geodata import save
-from mended import Mended
+from mended import BLOCK, Mended
 
 SCENE = "client_acme_flight"
 
@@ -24,9 +24,8 @@ def mended(tmp_path):
     houses = [box(20, 20, 30, 30), box(50, 20, 60, 30)]
     path = save(tmp_path / "a.gpkg", houses, Owner=["Ann Smith", "Bo Smith"], floors=[1, 2])
     mended = Mended(tmp_path, [path], gone=["1"], added={BUILDING: [box(90, 20, 99, 30)]})
-    for part in mended.finished.folder.glob("*/*.geojsonl"):
-        scene = f'"scene":"{SCENE}","imagery_date":"2022"'
-        part.write_text(re.sub('"scene":null,"imagery_date":null', scene, part.read_text()))
+    [table], path = mended.finished.written(), table_path(mended.finished.view.tables, BLOCK)
+    write_table(path, table.assign(scene=SCENE, imagery_date="2022"))
     return mended.accept_all()
 
 
@@ -45,7 +44,7 @@ def test_only_a_catalogues_scene_or_a_credit_is_named_and_no_column(mended, name
     assert "2022" in text and not re.search(f"{SCENE}|Smith|Owner|{tmp_path.name}", text)
     text = published(mended, name, credit="County Ortho")
     assert "County Ortho" in text and SCENE not in text
-    mended.finished = replace(mended.finished, public_scenes={SCENE})
+    mended.replace_view(public_scenes={SCENE})
     assert SCENE in published(mended, name)
 
 

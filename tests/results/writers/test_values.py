@@ -1,6 +1,5 @@
 """Parquet's types, from a label file through the JSON of `tags` to an exported table."""
 
-import json
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
@@ -10,6 +9,7 @@ import pyogrio
 import shapely
 
 from mapmend.core.classes import BASE_CLASSES
+from mapmend.results.table import to_table
 from mapmend.results.writers.columns import OWN_COLUMNS, Columns
 from mapmend.sources.labels.reader import to_labels
 from mapmend.sources.vectors import Batch
@@ -39,9 +39,8 @@ TABLE = pa.table({f"c{n}": pa.array([VALUES[kind], None], kind) for n, kind in e
 
 def exported(is_gdal):
     labels = to_labels(Batch(np.array([HOUSE] * 2), TABLE.to_pylist()), WGS84, BASE_CLASSES)
-    shape = HOUSE.__geo_interface__
-    features = [{"properties": {"tags": json.loads(t)}, "geometry": shape} for t in labels.tags]
-    batch = Columns(features, OWN_COLUMNS, TABLE.schema, is_gdal).batch(features, WGS84)
+    table = to_table(labels)
+    batch = Columns([table], OWN_COLUMNS, TABLE.schema, is_gdal).batch(table, table.geometry)
     return pa.table(batch)
 
 

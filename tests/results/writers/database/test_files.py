@@ -3,8 +3,6 @@
 import logging
 import shutil
 from contextlib import nullcontext
-from dataclasses import replace
-from itertools import chain
 
 import geopandas as gpd
 import numpy as np
@@ -18,7 +16,6 @@ from shapely.affinity import translate
 from mapmend.core.classes import BUILDING, ROAD
 from mapmend.core.errors import InputError
 from mapmend.results.writers.database.geometry import Type, with_vertices
-from mapmend.results.writers.finished import geometries
 from mapmend.tiling.grid import project
 
 from county import (
@@ -114,7 +111,7 @@ def test_the_edits_are_the_difference_between_the_two_files(tmp_path, suffix):
 def test_moved_lines_are_the_maps_own(tmp_path):
     path = write(tmp_path / "roads.gpkg", "roads", [STREETS["Moves"]], "LineString", {"n": [1]})
     mended = Mended(tmp_path, [path])
-    [line] = geometries([*chain(*mended.finished.batches("roads"))], GRID.crs)
+    [[line]] = (table.geometry for table in mended.finished.reviewed())
     assert is_at(read(mended.export_all("mended-gpkg"))[0], line)
 
 
@@ -148,7 +145,7 @@ def test_undecided_changes_and_routine_moves_are_no_edits_and_are_counted(tmp_pa
 def test_unreviewed_deletes_nothing_and_takes_outlines_only_as_the_map_does(tmp_path, messages):
     _, mended = county(tmp_path)
     mended.decide("unseen", decision=None)
-    mended.finished = replace(mended.finished, takes_reshapes=False)
+    mended.replace_view(takes_reshapes=False)
     edits = read(mended.export("edits-gpkg", unreviewed=True), "Footprints")
     assert [row["mapmend_edit"] for row in edits] == ["insert"]
     assert "takes 3 undecided" in messages.text and "1 unseen, 1 reshaped" in messages.text

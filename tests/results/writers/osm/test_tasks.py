@@ -2,9 +2,8 @@ import json
 import re
 
 import pytest
-from changed import BLOCK, changed_view, exported
+from changed import changed_view, exported
 
-from mapmend.results.writers.finished import CHANGES, part
 from mapmend.results.writers.osm import tasks
 from mapmend.results.writers.osm.tasks import maproulette, osm_object
 
@@ -49,10 +48,3 @@ def test_the_challenge_shows_each_instruction_and_tells_the_tasks_apart(tmp_path
     [quoted] = re.findall("{{(.*?)}}", challenge["instruction"])
     assert all(task[quoted].startswith("The imagery") for task in asked)
     assert len({task[challenge["osmIdProperty"]] for task in asked}) == len(asked) == 4
-
-
-def test_the_moves_of_version_1_are_all_routine(tmp_path):
-    finished = exported(changed_view(tmp_path), has_proposals=False)
-    changes = part(finished.folder, CHANGES, BLOCK)
-    changes.write_text(re.sub(r'"routine":\w+,', "", changes.read_text()))
-    assert [task["label"] for task in read(maproulette(finished, tmp_path)[0])] == ["gone"]

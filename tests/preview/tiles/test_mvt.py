@@ -9,7 +9,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mapmend.results.pictures import mvt
+from mapmend.preview.tiles import mvt
 
 corner = st.tuples(st.integers(-60, 4000), st.integers(-60, 4000))
 

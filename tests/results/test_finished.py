@@ -2,16 +2,13 @@
 
 import json
 
+import changed
 import geopandas as gpd
 import pytest
 import shapely
-from changed import BLOCK, changed_view, exported, house
+from changed import BLOCK, changed_view, exported, house, label, with_map
 
-from mapmend.core.folder import RunFolder
-from mapmend.dags.workflow import Result, Run
 from mapmend.results.review import record
-from mapmend.results.writers.columns import FOOTPRINT_COLUMNS, Columns
-from mapmend.results.writers.finished import part
 from mapmend.results.writers.formats import ExportOptions
 from mapmend.tiling.grid import WGS84, project
 
@@ -23,23 +20,18 @@ def view(tmp_path):
     return changed_view(tmp_path)
 
 
-def written(finished, folder, **options):
+def written(finished, **options):
     """By layer and id, the properties in the GeoJSON files."""
-    layers = {}
-    for path in ExportOptions(["geojson"], **options).write(finished, folder):
-        rows = [feature["properties"] for feature in json.loads(path.read_text())["features"]]
-        layers[path.stem] = {row["id"]: row for row in rows}
-    return layers
+    return {
+        layer: {name: feature["properties"] for name, feature in features.items()}
+        for layer, features in changed.written(finished, **options).items()
+    }
 
 
 def tasks(finished, folder, **options):
     [path, _] = ExportOptions(["maproulette"], **options).write(finished, folder)
     lines = path.read_bytes().split(b"\x1e")[1:]
     return [json.loads(line)["features"][0]["properties"] for line in lines]
-
-
-def by_id(finished, layer):
-    return {f["properties"]["id"]: f for batch in finished.batches(layer) for f in batch}
 
 
 def decide(view, name, shape, decision, status="reshaped", kind="building"):
@@ -49,22 +41,29 @@ def decide(view, name, shape, decision, status="reshaped", kind="building"):
 
 
 def test_confidence_is_the_chance_that_decided(view, tmp_path):
-    layers = written(exported(view), tmp_path)
+    layers = written(exported(view))
     buildings = layers["buildings"]
     sure = {name: row["confidence"] for name, row in buildings.items() if row["confidence"] != 0.9}
     assert sure == {"astray": 0.7, "gone": 0.8, "new": 0.6}
     assert {name: row["reason"] for name, row in buildings.items() if "reason" in row} == {
         "shaded": "shadow"
     }
-    routine = {name: row["routine"] for name, row in layers["changes"].items()}
-    assert routine == {
-        **dict.fromkeys(["way/1", "suspect", "shaded"], True),
-        **dict.fromkeys(["astray", "gone", "new"], False),
+
+
+def test_the_changes_are_what_a_reviewer_is_shown(view):
+    changes = written(exported(view))["changes"]
+    assert {name: row["status"] for name, row in changes.items()} == {
+        **{"astray": "moved", "gone": "unseen", "new": "added"},
+        **{"way/1": "reshaped", "pair": "reshaped"},
     }
+    assert not any(row["routine"] for row in changes.values())
+    outline = changes["way/1"]
+    assert (outline["kind"], outline["confidence"]) == ("extended", 0.65)
+    assert round(outline["area_m2"]) == 200 and outline["tags"] == {"a": 1}
 
 
 def test_candidates_and_likely_outlines_have_files_of_their_own(view, tmp_path):
-    layers = written(exported(view), tmp_path)
+    layers = written(exported(view))
     shed, lane = layers["candidates"].values()
     assert (shed["class"], shed["confidence"], round(shed["area_m2"])) == ("building", 0.3, 100)
     assert lane["class"] == "road" and lane["length_m"] > 55 and "status" not in lane
@@ -73,17 +72,17 @@ def test_candidates_and_likely_outlines_have_files_of_their_own(view, tmp_path):
         (["pair"], "split", 0.85),
     ]
     assert not any("reshaped" in row for row in layers["buildings"].values())
-    sure = written(exported(view), tmp_path, min_confidence=0.7)
+    sure = written(exported(view), min_confidence=0.7)
     assert [*sure["reshapes"]] == ["pair"] and not sure["candidates"]
-    assert [*written(exported(view, has_proposals=False), tmp_path)][2:] == ["changes"]
 
 
 def test_an_accepted_outline_is_in_every_export(view, tmp_path):
     decide(view, "way/1", house(0, 19), "accepted")  # as an earlier run drew it
-    layers = written(finished := exported(view), tmp_path, min_confidence=0.85)
-    for row in layers["buildings"]["way/1"], layers["changes"]["way/1"]:
-        assert (row["status"], row["tags"], row["reshaped"]) == ("moved", {"a": 1}, True)
-        assert round(row["area_m2"]) == 200
+    layers = written(finished := exported(view), min_confidence=0.85)
+    row = layers["buildings"]["way/1"]
+    assert (row["status"], row["tags"], row["reshaped"]) == ("moved", {"a": 1}, True)
+    assert round(row["area_m2"]) == 200
+    assert written(finished)["changes"]["way/1"]["review"] == "accepted"
     assert "reshaped" not in layers["buildings"]["pair"]
     ExportOptions(["gpkg", "parquet"], GRID.crs).write(finished, tmp_path)
     for table in (
@@ -98,53 +97,49 @@ def test_an_accepted_candidate_is_added_and_a_decided_one_is_no_candidate(view, 
     decide(view, "shed", house(7), "accepted", "candidate")
     lane = shapely.LineString([(200, 180), (260, 180)])
     decide(view, "lane", lane, "rejected", "candidate", "road")
-    layers = written(finished := exported(view), tmp_path)
+    layers = written(exported(view))
     shed, new = layers["buildings"]["shed"], layers["buildings"]["new"]
     assert (shed["status"], shed["confidence"], {*shed} - {*new}) == ("added", 0.3, {"review"})
     assert layers["changes"]["shed"] == shed | {"class": "building", "routine": False}
     assert {*new} <= {*shed} and not layers["candidates"] and not layers["roads"]
 
-    path = part(finished.folder, "buildings", BLOCK)
-    path.write_text(path.read_text().replace('"pair"', '"shed"'))  # a label has its id
-    layers = written(finished, tmp_path)
+    view.map.features.write(BLOCK, label("shed", house(1)))  # a label has its id
+    layers = written(exported(view))
     assert layers["buildings"]["shed-2"]["status"] == layers["changes"]["shed-2"]["status"]
     assert layers["buildings"]["shed"]["status"] == "kept"
 
 
-@pytest.mark.parametrize("routine_status", ["moved", "kept"])
-def test_a_rejected_misplaced_building_goes_back_among_its_neighbours(copy, routine_status):
-    result = Result(Run.open(RunFolder(copy)).rounds()[-1])
-    store, before = result.mapping.mend.store, by_id(result.finished_map(), "buildings")
-    name = next(n for n, f in before.items() if f["properties"]["status"] == routine_status)
-    for block in result.export.blocks:  # as if mending had moved it 8 m further
-        rows = store.read(block)
-        if (own := (rows.id == name) & rows.is_owner).any():
-            rows.loc[own, "geometry"] = rows[own].translate(8)
-            rows.loc[own, ["dx", "is_misplaced", "chance"]] = rows.dx[own].item() + 8, True, 0.7
-            store.write(block, rows)
-            result.export.task(block)
-    astray = by_id(result.finished_map(), "changes")[name]
-    assert not astray["properties"]["routine"] and astray["geometry"] != before[name]["geometry"]
+@pytest.mark.parametrize("is_moved", [True, False])
+@pytest.mark.parametrize(("routine_m", "status"), [(2, "moved"), (0.5, "kept")])
+def test_a_rejected_misplaced_building_goes_back_among_its_neighbours(
+    tmp_path, routine_m, status, is_moved
+):
+    view = with_map(changed_view(tmp_path, shift=(routine_m, 0)), is_moved=is_moved)
+    decide(view, "astray", house(4), "rejected", "misplaced")
+    layers = changed.written(exported(view))
+    building = layers["buildings"]["astray"]
+    row, shape = building["properties"], shapely.geometry.shape(building["geometry"])
+    assert (row["status"], row["review"], row["confidence"]) == (status, "rejected", 0.7)
+    assert row["dx_m"] == pytest.approx(routine_m, abs=0.05) and "astray" not in layers["changes"]
+    step = project(shape, WGS84, GRID.crs).centroid.x - house(4).centroid.x
+    assert step == pytest.approx((routine_m - 6) * is_moved, abs=0.01)
 
-    def after(decision):
-        entry = {"class": "building", "status": "misplaced", "id": name, "decision": decision}
-        record(copy / "review.jsonl", entry | {"geometry": astray["geometry"]})
-        finished = Result(result.last).finished_map()
-        return by_id(finished, "buildings")[name], by_id(finished, "changes").get(name)
 
-    building, change = after("accepted")
-    assert building["geometry"] == astray["geometry"] and not change["properties"]["routine"]
-    assert building["properties"]["review"] == "accepted"
-    building, change = after("rejected")
-    assert building["geometry"] == before[name]["geometry"]
-    review = {"review": "rejected", "confidence": 0.7}
-    assert building["properties"] == before[name]["properties"] | review
-    assert change["properties"]["routine"] if routine_status == "moved" else change is None
+def test_a_label_takes_its_new_outline_along_when_its_move_is_rejected(view):
+    outline = label("astray", house(4, 20), dx=6.0, proposal="extended", chance=0.9)
+    view.map.proposals.write(BLOCK, outline)
+    decide(view, "astray", house(4, 20), "accepted")
+    decide(view, "astray", house(4), "rejected", "misplaced")
+    shape = shapely.geometry.shape(
+        changed.written(exported(view))["buildings"]["astray"]["geometry"]
+    )
+    expected = shapely.affinity.translate(house(4, 20), 2 - 6)
+    assert project(shape, WGS84, GRID.crs).hausdorff_distance(expected) < 0.01
 
 
 def test_the_flag_takes_every_outline_but_a_rejected_one(view, tmp_path):
     def reshaped():
-        layers = written(exported(view, takes_reshapes=True), tmp_path)
+        layers = written(exported(view, takes_reshapes=True))
         taken = [name for name, row in layers["buildings"].items() if row.get("reshaped")]
         assert taken == [*layers["reshapes"]]
         return taken
@@ -164,9 +159,3 @@ def test_routine_moves_become_tasks_only_when_asked_for(view, tmp_path):
     assert [task["status"] for task in tasks(finished, tmp_path, statuses=["moved"])] == [
         "moved"
     ] * 4
-
-
-def test_a_column_called_reason_keeps_its_name_where_mapmend_writes_none():
-    features = [{"properties": {"tags": {"reason": "survey"}}}]
-    assert {"reason", "mapmend_reason"} <= {*Columns(features).schema.names}
-    assert "mapmend_reason" not in Columns(features, FOOTPRINT_COLUMNS).schema.names

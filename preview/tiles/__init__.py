@@ -1,0 +1,1 @@
+"""Vector tiles of the labels and the reviewed map."""

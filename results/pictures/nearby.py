@@ -1,0 +1,222 @@
+"""The reviewed feature table around a place, read from the stores of a run that may be unfinished.
+
+The tables here are not measured, and have the further columns `BOUNDS`. They are cached and shared
+between requests, so do not change them.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import shapely
+from pyarrow import ArrowInvalid
+
+from ...core.files import stamp
+from ...tiling.grid import Block, Box, Grid
+from ...tiling.stores import VectorStore
+from ..decisions import apply_review
+from ..review import Review
+from ..stored import StoredMap
+from ..table import Table, to_table
+from ..view import View
+from .window import Window
+
+MARGIN = 1 / 64
+"""Shapes reach beyond a window's edge by this share of its side."""
+OVERHANG_M = 100
+"""An added polygon lies in one block's file, and may reach this far into the next block."""
+BOUNDS = ["west", "south", "east", "north"]
+"""The columns that hold each feature's bounds."""
+
+
+class Stored(NamedTuple):
+    """A block of the labels or of a map, as it is on disk."""
+
+    source: VectorStore | StoredMap
+    block: Block
+    modified_ns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A block with a review. It stays the same key of a cache until a decision is made near it."""
+
+    stored: Stored
+    takes_reshapes: bool = False
+    decisions: tuple[bytes, ...] = ()
+    review: Review | None = field(default=None, compare=False)
+
+
+def label_blocks(view: View, window: Window) -> list[Reviewed]:
+    """Return the blocks of the labels that reach a window."""
+    store = view.labels.store
+    blocks = _blocks_near(view.grid, window.box())
+    return [Reviewed(Stored(store, block, _modified_ns(block, store))) for block in blocks]
+
+
+def map_blocks(view: View, window: Window) -> list[Reviewed]:
+    """Return the finished blocks of the map that reach a window, with the review as it is now."""
+    return _reviewed_blocks(view, window.box())
+
+
+def newest(view: View, block: Block) -> Stored | None:
+    """Return a block of the newest map that has finished it, or None if none has."""
+    for stored in view.maps:
+        if stored.is_finished(block):
+            return Stored(stored, block, _modified_ns(block, stored.features, stored.proposals))
+    return None
+
+
+def labels_within(view: View, window: Window) -> Table:
+    """Return each label near a window, once."""
+    return _once(near([*map(read_reviewed, label_blocks(view, window))], bounds_of(window)))
+
+
+def map_within(view: View, window: Window) -> Table:
+    """Return each row of the reviewed map near a window, once. Use `select` for a layer."""
+    bounds = bounds_of(window)
+    table = near([*map(read_reviewed, map_blocks(view, window))], bounds)
+    copies = table.geometry.to_numpy()[~table.is_owner.to_numpy()]
+    if len(copies := copies[shapely.get_dimensions(copies) == 2]):
+        # Only the block that owns a polygon has its new outline, so that block is read as well.
+        wider = shapely.total_bounds([shapely.box(*bounds), *copies])
+        blocks = _reviewed_blocks(view, _box(view.grid, wider))
+        table = near([*map(read_reviewed, blocks)], wider)
+    return _once(table)
+
+
+def bounds_of(window: Window) -> tuple[float, ...]:
+    """Return the bounds on the grid of a window with its `MARGIN`."""
+    grid = window.grid
+    return grid.polygon(window.box().pad(grid.pixels(window.metres * MARGIN))).bounds
+
+
+def near(tables: list[Table], bounds: tuple[float, ...]) -> Table:
+    """Return the rows of some tables whose own bounds meet a west, south, east and north."""
+    west, south, east, north = bounds
+    parts = []
+    for table in tables:
+        left, bottom, right, top = (table[edge].to_numpy() for edge in BOUNDS)
+        is_near = (left <= east) & (bottom <= north) & (right >= west) & (top >= south)
+        if is_near.any():
+            parts.append(table if is_near.all() else table.take(np.flatnonzero(is_near)))
+    return pd.concat(parts, ignore_index=True) if parts else NOTHING
+
+
+def to_window(shapes: np.ndarray, window: Window, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return geometries cut to a window as shapes of one part, and the index that each came from.
+
+    Args:
+        shapes: In the grid's CRS.
+        window: The ground to cut them to, with its `MARGIN`.
+        size: The window's side in the result's units, which run right and down from its corner.
+    """
+    rough = window.box().pad(window.grid.pixels(window.metres / 16))
+    shapes = clipped(shapes, window.grid.polygon(rough).bounds)
+    shapes = shapely.transform(shapes, lambda xy: window.shares(xy) * size)
+    margin = size * MARGIN
+    shapes = clipped(shapes, (-margin, -margin, size + margin, size + margin))
+    single = shapely.get_type_id(shapes) <= shapely.GeometryType.POLYGON
+    parts, parent = shapely.get_parts(shapes[~single], return_index=True)
+    origins = np.r_[np.flatnonzero(single), np.flatnonzero(~single)[parent]]
+    return np.r_[shapes[single], parts], origins
+
+
+def clipped(shapes: np.ndarray, bounds: tuple[float, ...]) -> np.ndarray:
+    """Return shapes cut to a rectangle. Only those that reach beyond it are worked on."""
+    edges, shapes = shapely.bounds(shapes), shapes.copy()
+    cut = (edges[:, :2] < bounds[:2]).any(1) | (edges[:, 2:] > bounds[2:]).any(1)
+    shapes[cut] = shapely.clip_by_rect(shapes[cut], *bounds)
+    return shapes
+
+
+def current_review(view: View) -> Review:
+    """Return the review as it is on disk."""
+    path = view.folder.review
+    return _read_review(path, view.crs, stamp(path) if path.exists() else "")
+
+
+@lru_cache(48)
+def read_stored(stored: Stored) -> Table:
+    """Return a block's table before the review. It is empty if the block is cleared or damaged."""
+    source, block, modified_ns = stored
+    if any(modified_ns):
+        with suppress(FileNotFoundError, ArrowInvalid):
+            if isinstance(source, StoredMap):
+                return _with_bounds(source.table(block))
+            return _with_bounds(to_table(source.read(block).drop(columns="width_m")))
+    return NOTHING
+
+
+@lru_cache(48)
+def read_reviewed(key: Reviewed) -> Table:
+    """Return a block's table as `apply_review` leaves it."""
+    table, source = read_stored(key.stored), key.stored.source
+    if not (key.review and isinstance(source, StoredMap) and (key.decisions or key.takes_reshapes)):
+        return table
+    reviewed = apply_review(
+        table,
+        key.review,
+        takes_reshapes=key.takes_reshapes,
+        is_moved=source.is_moved,
+        routine_moves=partial(_routine_moves, source, key.stored),
+    )
+    return _with_bounds(reviewed)
+
+
+@lru_cache(48)
+def _routine_moves(source: StoredMap, stored: Stored) -> pd.DataFrame:
+    return source.routine_moves(stored.block)
+
+
+@lru_cache(1)
+def _read_review(path: Path, crs: str, _stamp: str) -> Review:
+    """Return the review, which is read again when its file's stamp changes."""
+    return Review(path, crs)
+
+
+def _reviewed_blocks(view: View, box: Box) -> list[Reviewed]:
+    grid, review, keys = view.grid, current_review(view), []
+    for stored in filter(None, (newest(view, block) for block in _blocks_near(grid, box))):
+        ground = grid.polygon(grid.box(stored.block).pad(grid.pixels(OVERHANG_M)))
+        keys.append(Reviewed(stored, view.takes_reshapes, review.lines_near(ground), review))
+    return keys
+
+
+def _blocks_near(grid: Grid, box: Box) -> list[Block]:
+    margin = grid.pixels(OVERHANG_M) + int(max(box.shape) * MARGIN)
+    return [block for block, _ in box.pad(margin).squares(grid.block_size)]
+
+
+def _box(grid: Grid, bounds: np.ndarray) -> Box:
+    pixels = grid.to_pixels(bounds.reshape(2, 2))
+    return Box(*map(int, np.r_[pixels.min(0), pixels.max(0) + 1]))
+
+
+def _modified_ns(block: Block, *stores: VectorStore) -> tuple[int, ...]:
+    """Return when each store last wrote a block, or 0 if it has nothing there."""
+    times = [0] * len(stores)
+    for number, store in enumerate(stores):
+        with suppress(FileNotFoundError):
+            times[number] = (store.folder / block.name).stat().st_mtime_ns
+    return tuple(times)
+
+
+def _once(table: Table) -> Table:
+    """Return a table with one row for each feature: that of its owner, if that is among them."""
+    if table.is_owner.all():
+        return table
+    table = table.sort_values("is_owner", ascending=False, kind="stable")
+    return table.drop_duplicates(["kind", "id", "question"])
+
+
+def _with_bounds(table: Table) -> Table:
+    return table.assign(**dict(zip(BOUNDS, shapely.bounds(table.geometry.to_numpy()).T)))
+
+
+NOTHING = _with_bounds(to_table({"geometry": []}))
+"""A table without rows."""
