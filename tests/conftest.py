@@ -5,11 +5,16 @@ import signal
 import subprocess
 from pathlib import Path
 
+import dask
 import geopandas as gpd
 import pytest
 from distributed import LocalCluster
+from filelock import FileLock
 from hypothesis import settings
 
+from mapmend.core.files import write_bytes
+
+import forks
 from services import Services
 from support import MARKUP, mapmend
 
@@ -55,9 +60,17 @@ def pauses(monkeypatch):
 
 @pytest.fixture(scope="session")
 def scheduler():
+    """The address of two Dask workers. Give it to a job only where workers are the subject."""
+    thrifty = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "10s",
+    }
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, **options) as cluster:
+    with forks.of_workers(), dask.config.set(thrifty):
+        cluster = LocalCluster(n_workers=2, memory_limit=0, **options)
+    with cluster:
         yield cluster.scheduler_address
 
 
@@ -69,20 +82,55 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def town(tmp_path_factory):
+def once(tmp_path_factory):
+    """A function that returns a folder of some name, which only the first to ask for it fills.
+
+    The processes of xdist share the folder, and it lasts for one run of the tests.
+    """
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def once(name, fill):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)  # what a failure has left
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return once
+
+
+def generated(once, name, size_m):
     from mapmend.cli.demo.town import Town
 
-    town = Town(tmp_path_factory.mktemp("a töwn"))
-    town.generate(640)
-    return town
+    return Town(once(name, lambda folder: Town(folder).generate(size_m)))
+
+
+@pytest.fixture(scope="session")
+def town(once):
+    """A generated town on four blocks. Other processes read its files, so change or move none."""
+    return generated(once, "a töwn", 640)
+
+
+@pytest.fixture(scope="session")
+def village(once):
+    """A smaller one on four blocks, which is mended in half the time."""
+    return generated(once, "a village", 420)
+
+
+@pytest.fixture(scope="session")
+def hamlet(once):
+    """A smaller one on two blocks, which is mended in a third of the time."""
+    return generated(once, "a hamlet", 330)
 
 
 @pytest.fixture(scope="session")
 def job_file(town):
     """A small job over several blocks."""
-    path = town.folder / "job.toml"
-    path.write_text(
-        f"""
+    text = f"""
         imagery = "{town.photo.name}"
         labels = ["{town.damaged.name}"]
         encoder = "test_resnet"
@@ -93,42 +141,46 @@ def job_file(town):
         rounds = 2
         device = "cpu"
         """
-    )
+    write_bytes(path := town.folder / "job.toml", text.encode())
     return path
 
 
 @pytest.fixture(scope="session")
-def finished(job_file, tmp_path_factory):
+def finished(job_file, once):
     """The folder of that job after an unbroken run. Copy it before changing it."""
-    out = tmp_path_factory.mktemp("finished")
-    mapmend("run", "--config", job_file, "--out", out)
-    return out
+    command = "run", "--config", job_file, "--out"
+    return once("finished", lambda out: mapmend(*command, out, cwd=out.parent))  # not in a fork
 
 
 @pytest.fixture(scope="session")
 def brief(job_file, finished):
     """A job file of few steps that still gives a good map, as it starts from a trained model."""
-    path = job_file.with_name("brief.toml")
     start = f"steps = 20\ninit = '{finished / 'model'}'"
-    path.write_text(job_file.read_text().replace("steps = 100", start))
+    text = job_file.read_text().replace("steps = 100", start)
+    write_bytes(path := job_file.with_name("brief.toml"), text.encode())
     return path
 
 
 @pytest.fixture(scope="session")
-def flights(town, tmp_path_factory):
-    from flights import Flights
-
-    return Flights(town, tmp_path_factory.mktemp("flights"))
+def hamlet_file(brief, hamlet):
+    """The job of `brief` on the hamlet."""
+    write_bytes(path := hamlet.folder / "job.toml", brief.read_bytes())
+    return path
 
 
 @pytest.fixture(scope="session")
-def compared(flights, finished, scheduler, tmp_path_factory):
+def flights(town, once):
+    from flights import Flights
+
+    return Flights(town, once("flights", lambda folder: Flights(town, folder).generate()))
+
+
+@pytest.fixture(scope="session")
+def compared(flights, finished, scheduler, once):
     """The folder of a comparison of those two photos. Copy it before changing it."""
-    out = tmp_path_factory.mktemp("compared")
     job = "--labels", flights.labels, "--init", finished / "model", "--steps", 40, "--rounds", 2
-    where = "--block-size", 512, "--scheduler", scheduler, "--out", out
-    mapmend("compare", flights.earlier, flights.later, *job, *where)
-    return out
+    command = "compare", flights.earlier, flights.later, *job, "--block-size", 512
+    return once("compared", lambda out: mapmend(*command, "--scheduler", scheduler, "--out", out))
 
 
 @pytest.fixture
@@ -137,16 +189,18 @@ def copy(finished, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def hostile(town, finished, tmp_path_factory):
+def hostile(town, finished, once):
     """A run whose labels have markup for ids and names, and columns of every type."""
     from mapmend.dags import Job, run
 
-    folder, labels = tmp_path_factory.mktemp("hostile"), gpd.read_file(town.damaged)
-    labels = labels.assign(id=MARKUP + labels.id, name=MARKUP, osm_id=labels.index + 1)
-    labels.assign(Status="old", height=2.5, listed=True).to_file(folder / "labels.gpkg")
-    sources = {"imagery": town.photo, "labels": folder / "labels.gpkg", "init": finished / "model"}
-    run(Job(**sources, steps=0, block_size=512, workers=1), folder / "<b>run")
-    return folder / "<b>run"
+    def fill(folder):
+        labels = gpd.read_file(town.damaged)
+        labels = labels.assign(id=MARKUP + labels.id, name=MARKUP, osm_id=labels.index + 1)
+        labels.assign(Status="old", height=2.5, listed=True).to_file(folder / "labels.gpkg")
+        sources = {"imagery": town.photo, "labels": folder / "labels.gpkg"}
+        run(Job(**sources, init=finished / "model", steps=0, block_size=512), folder / "<b>run")
+
+    return once("hostile", fill) / "<b>run"
 
 
 @pytest.fixture

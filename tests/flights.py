@@ -31,9 +31,15 @@ class Flights:
         for name, patch in ("clouded", CLOUD), ("no_data", HOLE):
             fate[is_house & local.intersects(patch.buffer(15))] = "rim"
             fate[is_house & local.within(patch.buffer(-15))] = name
-        truth["fate"], self.houses = fate, truth.assign(fate=fate)[is_house].set_index("id")
+        self.truth = truth.assign(fate=fate)
+        self.houses = self.truth[is_house].set_index("id")
         self.earlier, self.later = (folder / f"town_{date}.tif" for date in DATES)
         self.labels = folder / "labels.gpkg"
+
+    def generate(self):
+        """Write the photos and the labels."""
+        truth, local = self.truth, self.truth.translate(*-CORNER)
+        is_house = truth.building.notna()
         given = truth[~truth.fate.isin(["new", "unmapped", "lost"])].drop(columns="fate")
         given.assign(change="the user's").to_file(self.labels)
         roads = local[~is_house].to_numpy()
@@ -41,6 +47,11 @@ class Flights:
             standing = local[is_house & ~truth.fate.isin(absent)].to_numpy()
             photo = _photograph(standing, roads, SIZE_M, np.random.default_rng(seed))
             _write(photo, path, is_later=path == self.later)
+
+    def area(self, *bounds):
+        """A job's `area`, from its bounds in metres east and north of the town's corner."""
+        box = shapely.box(*np.add(bounds, np.tile(CORNER, 2)))
+        return tuple(gpd.GeoSeries([box], crs=CRS).to_crs(4326).total_bounds)
 
     def having(self, fate):
         return self.houses[self.houses.fate == fate]

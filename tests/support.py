@@ -20,6 +20,8 @@ from mapmend.tiling.grid import Box, Grid
 from mapmend.tiling.rasterise import draw
 from mapmend.tiling.stores import RasterStore, join
 
+from forks import Command
+
 ROOT = Path(__file__).parents[1]
 MAPMEND = str(Path(sys.executable).with_name("mapmend"))
 MARKUP = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
@@ -29,35 +31,32 @@ SCENE = Box(0, -1024, 1024, 0)
 
 
 def mapmend(*arguments, code=0, **options):
-    done = subprocess.run(
-        [MAPMEND, *map(str, arguments)], capture_output=True, text=True, timeout=500, **options
-    )
+    """Run a command to its end, in a fork. With `options` for `Popen`, in a new interpreter."""
+    command = [MAPMEND, *map(str, arguments)]
+    if options:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=500, **options)
+    else:
+        output, errors = (process := Command(command)).communicate()
+        done = subprocess.CompletedProcess(command, process.returncode, output, errors)
     assert done.returncode == code, done.stdout + done.stderr
     return done
 
 
 def start(arguments, until):
-    process = psutil.Popen(
-        [MAPMEND, *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        start_new_session=True,
-    )
-    wait_for(process, until)
+    wait_for(process := Command([MAPMEND, *arguments]), until)
     return process
 
 
 @contextmanager
 def serving(folder, port=0, command=("serve",)):
     """The process of `mapmend serve`, or of another command that serves, and its printed URL."""
-    process = psutil.Popen([MAPMEND, *command, folder, "--port", str(port)], stdout=subprocess.PIPE)
+    process = Command([MAPMEND, *command, folder, "--port", port], text=False)
     try:
         yield process, re.search(r"http://\S+", process.stdout.readline().decode())[0]
     finally:
         with suppress(psutil.NoSuchProcess):
             process.kill()
-        process.communicate()
+        sys.stderr.write(process.communicate()[1].decode())
 
 
 def at(url, path):

@@ -1,6 +1,7 @@
-"""Whole jobs on the generated town, with real Dask workers."""
+"""Whole jobs on the generated town."""
 
 import json
+import shutil
 
 import geopandas as gpd
 import numpy as np
@@ -17,8 +18,8 @@ PROPERTIES = {"id", "status", "confidence", "dx_m", "dy_m", "scene", "imagery_da
 
 
 @pytest.fixture
-def job(job_file, scheduler):
-    return Job.load(job_file, scheduler=scheduler)
+def job(job_file):
+    return Job.load(job_file)
 
 
 def stages_of(job, out):
@@ -93,18 +94,18 @@ def test_offsets_can_be_reported_without_being_applied(job, copy, finished, town
     assert left[["status", "dx_m", "dy_m"]].equals(moved[["status", "dx_m", "dy_m"]])
 
 
-def test_a_moved_folder_exports_without_its_sources(town, copy, finished, scheduler):
-    for path in *copy.glob("*.geojson"), *copy.glob("work/*-export-*/*.json"):
+def test_a_moved_folder_exports_without_its_sources(hamlet_file, tmp_path):
+    sources = shutil.copytree(hamlet_file.parent, tmp_path / "sources")
+    run(Job.load(sources / hamlet_file.name, steps=0), out := tmp_path / "out")
+    unbroken, moved = shutil.copytree(out, tmp_path / "unbroken"), out.rename(tmp_path / "moved")
+    for path in *moved.glob("*.geojson"), *moved.glob("work/*-export-*/*.json"):
         path.unlink()
-    hidden = town.folder.rename(town.folder.with_name("hidden"))
-    try:
-        mapmend("export", copy, "--scheduler", scheduler)
-    finally:
-        hidden.rename(town.folder)
-    assert same_map(copy, finished)
+    shutil.rmtree(sources)
+    mapmend("export", moved)
+    assert same_map(moved, unbroken)
 
 
-def test_one_bundle_gives_one_map_at_any_block_size(town, finished, tmp_path, scheduler):
+def test_one_bundle_gives_one_map_at_any_block_size(town, finished, tmp_path):
     folders = [tmp_path / "512", tmp_path / "2048"]
     for out in folders:
         predict(
@@ -112,7 +113,6 @@ def test_one_bundle_gives_one_map_at_any_block_size(town, finished, tmp_path, sc
             out,
             imagery=town.photo,
             block_size=int(out.name),
-            scheduler=scheduler,
         )
     small, large = (read_map(out, "buildings").geometry.to_numpy() for out in folders)
     assert len(small) == len(large) == len(match(small, large, 0.99)) > 100
@@ -120,13 +120,14 @@ def test_one_bundle_gives_one_map_at_any_block_size(town, finished, tmp_path, sc
     assert evaluate(*folders)["roads"]["f1"] > 0.995
 
 
-def test_labels_outside_the_training_area_never_reach_the_model(job, town, finished, tmp_path):
-    labels = gpd.read_file(town.damaged)
+def test_labels_outside_the_training_area_never_reach_the_model(job, village, finished, tmp_path):
+    labels = gpd.read_file(village.damaged)
     west, south, east, north = labels.total_bounds
     area = (west - 1, south - 1, west + 0.7 * (east - west), north + 1)
     outside = ~labels.intersects(shapely.box(*area).buffer(1e-6))
     others = labels.set_geometry(labels.geometry.where(~outside, labels.translate(1e-4)))
     others.drop(labels.index[outside][::3]).to_file(tmp_path / "fewer.gpkg")
+    job = job.replace(imagery=village.photo, labels=village.damaged)
     job = job.replace(train_area=area, steps=4, init=finished / "model")
     metrics = run(job, tmp_path / "all")
     run(job.replace(labels=tmp_path / "fewer.gpkg"), tmp_path / "fewer")
