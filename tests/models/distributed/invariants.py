@@ -18,7 +18,9 @@ from mapmend.models.distributed.flat import Learner
 from mapmend.models.distributed.group import ProcessGroup
 from mapmend.models.distributed.rules import bmuf, gtc
 
-RANK, SIZE = MPI.COMM_WORLD.rank, MPI.COMM_WORLD.size
+RANK = MPI.COMM_WORLD.rank
+COMM, SIZE = MPI.COMM_WORLD, MPI.COMM_WORLD.size
+"""The ranks that are being checked: in turn the first two, the first three and so on."""
 RATE, WIDTH, ITERATIONS = 0.05, 11, 19
 gtc.THRESHOLD = RATE / 3  # it must suit the size of a step
 close = partial(assert_allclose, rtol=0, atol=1e-9)
@@ -56,7 +58,7 @@ def gradient(x, batch):
 def trained(name, node_size=None, rings=False, **changes):
     """This rank's weights after each iteration and at the end, its batches, and the rule."""
     model, path, batches = Regression(), [], []
-    rule = RULES[name](ProcessGroup(node_size=node_size, rings=rings), Learner(model))
+    rule = RULES[name](ProcessGroup(COMM, node_size=node_size, rings=rings), Learner(model))
     vars(rule).update(changes)
     for iteration in rule.iterations(0, ITERATIONS * SIZE):
         rule.begin()
@@ -79,7 +81,7 @@ def sync_equals_one_learner_on_the_joined_batch():
 
 def sync_sends_during_the_backward_pass():
     model = Regression()
-    rule = RULES["sync"](ProcessGroup(), Learner(model))
+    rule = RULES["sync"](ProcessGroup(COMM), Learner(model))
     rule.begin()
     model.backward(RANK)
     assert not rule.unsent
@@ -131,7 +133,7 @@ def two_tier_reduces_to_each_at_the_extremes():
 
 def gossip_keeps_the_sum_and_mixes():
     for name in "adpsgd", "rand":
-        model, group, moved = Regression(float(RANK)), ProcessGroup(), 0
+        model, group, moved = Regression(float(RANK)), ProcessGroup(COMM), 0
         rule = RULES[name](group, Learner(model))
         for iteration in rule.iterations(0, 60 * SIZE):
             rule.begin()
@@ -151,7 +153,7 @@ def gossip_does_not_wait_for_a_stuck_rank():
     """Each rank in turn stays in its first step until all others have taken their last."""
     for name in "adpsgd", "rand":
         for stuck in range(SIZE):
-            group, others, batches = ProcessGroup(), ProcessGroup(MPI.COMM_WORLD.Dup()), []
+            group, others, batches = ProcessGroup(COMM), ProcessGroup(COMM.Dup()), []
             rule = RULES[name](group, Learner(Regression()))
             for iteration in rule.iterations(0, 5 * SIZE):
                 rule.begin()
@@ -177,7 +179,7 @@ def hadpsgd_keeps_a_nodes_learners_identical():
 def the_rings_equal_mpi_allreduce():
     for node_size in range(1, SIZE + 1):
         try:
-            group = ProcessGroup(node_size=node_size, rings=True)
+            group = ProcessGroup(COMM, node_size=node_size, rings=True)
         except InputError:
             assert SIZE % node_size
             continue
@@ -190,7 +192,7 @@ def the_rings_equal_mpi_allreduce():
 
 def every_strategy_takes_each_batch_once_and_ends_in_a_consensus():
     for name in RULES:
-        model, group, batches = Regression(), ProcessGroup(node_size=2), []
+        model, group, batches = Regression(), ProcessGroup(COMM, node_size=2), []
         model.register_buffer("running_mean", torch.tensor([float(RANK)]))
         strategy = DistributedStrategy(name, group)
         strategy.attach(model)
@@ -212,7 +214,7 @@ def every_strategy_takes_each_batch_once_and_ends_in_a_consensus():
 def ranks_need_one_kind_of_device_and_one_float_type_to_share_gradients():
     def chosen(name, device):
         with patch.object(Device, "choose", return_value=device):
-            return DistributedStrategy(name, ProcessGroup()).choose_device("auto", 1)
+            return DistributedStrategy(name, ProcessGroup(COMM)).choose_device("auto", 1)
 
     own = Device("cpu", torch.bfloat16 if RANK else torch.float32)
     for name in RULES:
@@ -222,10 +224,19 @@ def ranks_need_one_kind_of_device_and_one_float_type_to_share_gradients():
         chosen("adpsgd", Device("cuda" if RANK else "cpu", torch.bfloat16))
 
 
-if __name__ == "__main__":
+def main(checks):
+    """Starting a rank takes longer than all checks, so one launch serves every size of group."""
+    global COMM, SIZE
     torch.set_num_threads(1)
-    for check in sys.argv[1:]:
-        globals()[check]()
+    for SIZE in range(2, MPI.COMM_WORLD.size + 1):
+        COMM = MPI.COMM_WORLD.Split(RANK < SIZE)
+        for check in checks if RANK < SIZE else ():
+            globals()[check]()
+            ProcessGroup(COMM).barrier()
+            if RANK == 0:
+                print(f"{SIZE}:{check}", flush=True)
         ProcessGroup().barrier()
-        if RANK == 0:
-            print(check, flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

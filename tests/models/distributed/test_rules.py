@@ -1,7 +1,6 @@
 import re
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -9,21 +8,22 @@ import pytest
 
 PROGRAM = Path(__file__).with_name("invariants.py")
 CHECKS = re.findall(r"^def (\w+)\(\):", PROGRAM.read_text(), re.M)
+RANKS = 2, 3, 4, 5
 
 
-@cache
-def checked(ranks):
+@pytest.fixture(scope="module")
+def checked():
     from mapmend.dags.executor.mpi import mpiexec
 
-    command = mpiexec(), "-n", str(ranks), sys.executable, "-m", "mpi4py", PROGRAM, *CHECKS
+    command = mpiexec(), "-n", str(max(RANKS)), sys.executable, "-m", "mpi4py", PROGRAM, *CHECKS
     return subprocess.run(command, capture_output=True, text=True, timeout=200)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS)
-@pytest.mark.parametrize("ranks", [2, 3, 4, 5])
-def test_on_real_ranks(ranks, check):
-    assert check in checked(ranks).stdout.split(), checked(ranks).stderr
+@pytest.mark.parametrize("ranks", RANKS)
+def test_on_real_ranks(checked, ranks, check):
+    assert f"{ranks}:{check}" in checked.stdout.split(), checked.stderr
 
 
 @pytest.fixture

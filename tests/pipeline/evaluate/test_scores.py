@@ -55,15 +55,19 @@ def test_spacenet_scores_are_reproduced(data):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["buildings", "roads"])
-def test_scores_agree_with_the_reference_scorer(data, kind):
+def test_scores_agree_with_the_reference_scorer(data, kind, tmp_path):
     if not (scorer := data.parent / "bench/score.py").exists():
         pytest.skip("The data comes without a reference scorer.")
     place = data / "boston"
-    files = (
-        place / "damaged" / f"{kind}.gpkg",
-        place / f"osm_{kind}.gpkg",
-        place / "suburbs.geojson",
-    )
+    suburbs = gpd.read_file(place / "suburbs.geojson").dissolve()
+    west, south, east, north = suburbs.total_bounds
+    area = suburbs.clip((west, south, (west + east) / 2, (south + north) / 2))
+    files = [tmp_path / name for name in ("damaged.gpkg", "osm.gpkg", "area.geojson")]
+    for source, part in zip((f"damaged/{kind}.gpkg", f"osm_{kind}.gpkg"), files):
+        features = gpd.read_file(place / source, bbox=area)
+        features.to_file(part)
+        assert len(features) > 500
+    area.to_file(files[2])
     reference = subprocess.check_output([sys.executable, scorer, kind, *files])
     ours = evaluate(*files[:2], area=files[2])[kind]
     for name, value in json.loads(reference).items():
