@@ -49,9 +49,17 @@ CAPABILITY_VERSION, CAP_DAC_OVERRIDE = 0x20080522, 1
 
 
 class Stored(NamedTuple):
-    """A folder of an archive, which no test changes, and a test's copy of it."""
+    """A stored folder.
+
+    Attributes:
+        archives: The unpacked archives, which no command opens.
+        sources: A second copy of them for jobs to read. Opening a bundle may migrate its run.
+        name: The folder's path in either.
+        folder: The test's own copy of it.
+    """
 
     archives: Path
+    sources: Path
     name: str
     folder: Path
 
@@ -67,8 +75,8 @@ class Stored(NamedTuple):
     def job(self, **changes):
         """Its job, with the sources where they are now."""
         if self.name == DRAWN:  # `draw` wrote the photo's whole path
-            changes["imagery"] = self.archives / "d2578c0/generated_2018.tif"
-        path = self.original.with_suffix(".toml")
+            changes["imagery"] = self.sources / "d2578c0/generated_2018.tif"
+        path = (self.sources / self.name).with_suffix(".toml")
         return Job.load(path if path.exists() else path.with_name("job.toml"), workers=1, **changes)
 
     def copy(self, folder):
@@ -86,18 +94,26 @@ class Titles(set):
         return [title for title in self if title.lower().endswith("train")]
 
 
-@pytest.fixture(scope="module")
-def archives(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stored")
+def unpack(folder):
     for commit in "25aeef1", "d2578c0":
         with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
             archive.extractall(folder / commit, filter="data")
     return folder
 
 
+@pytest.fixture(scope="module")
+def archives(tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp("stored"))
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    return unpack(tmp_path_factory.mktemp("sources"))
+
+
 @pytest.fixture
-def stored(archives, name, tmp_path):
-    return Stored(archives, name, None).copy(tmp_path / "moved here")
+def stored(archives, sources, name, tmp_path):
+    return Stored(archives, sources, name, None).copy(tmp_path / "moved here")
 
 
 def each(*names):
@@ -165,6 +181,11 @@ def like(now, then):
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return [*map(like, now, then)]
     return now
+
+
+def agreement(folder, stored_folder):
+    """The F1 of a run's buildings against those in a stored folder, which is not opened."""
+    return evaluate(folder, stored_folder / "buildings.geojson")["buildings"]["f1"]
 
 
 def assert_finished(state):
@@ -313,7 +334,7 @@ def test_its_job_runs_again_without_training(stored, monkeypatch):
     assert_kept(stored)
     assert_finished(status(stored.folder))
     assert read_metrics(stored.folder)["review"] == read_metrics(stored.exported)["review"]
-    assert evaluate(stored.folder, stored.exported / "buildings.geojson")["buildings"]["f1"] > 0.95
+    assert agreement(stored.folder, stored.exported) > 0.95
     with page_of(stored.folder) as page:
         assert_shows_decisions(page, stored)
         assert_shows_pixels(page, "imagery", a_building(stored)[1])
@@ -331,7 +352,7 @@ def test_a_stopped_job_goes_on_with_the_models_that_it_has(stored):
     assert (stored.folder / weights).read_bytes() == (unbroken / weights).read_bytes()
     then = [one["training"] for one in read_metrics(unbroken)["rounds"]]
     assert like([one["training"] for one in read_metrics(stored.folder)["rounds"]], then) == then
-    assert evaluate(stored.folder, unbroken / "buildings.geojson")["buildings"]["f1"] > 0.95
+    assert agreement(stored.folder, unbroken) > 0.95
 
 
 @each(COMPARED)
@@ -361,21 +382,21 @@ def test_changed_labels_are_refused(stored, tmp_path):
 @pytest.mark.parametrize(
     ("commit", "photo"), [("25aeef1", "generated_photo.tif"), ("d2578c0", "generated_2018.tif")]
 )
-def test_its_bundle_predicts_what_it_did(archives, commit, photo, tmp_path):
-    archive = archives / commit
+def test_its_bundle_predicts_what_it_did(sources, commit, photo, tmp_path):
+    archive = sources / commit
     predict(archive / "run/model", tmp_path / "now", imagery=archive / photo, workers=1)
-    then = shutil.copytree(archive / "predicted", tmp_path / "then")
-    scores = evaluate(tmp_path / "now", then)
+    scores = evaluate(tmp_path / "now", archive / "predicted")
     assert scores["buildings"]["f1"] > 0.95 and scores["roads"]["f1"] > 0.95
 
 
 @each(PREDICTED)
 def test_a_prediction_runs_again_in_its_folder(stored):
-    settings = tomllib.loads(stored.original.with_suffix(".toml").read_text())
-    settings["imagery"] = stored.original.parent / settings["imagery"]
-    predict(stored.original.parent / "run/model", stored.folder, **settings, workers=1)
+    archive = stored.sources / "d2578c0"
+    settings = tomllib.loads((archive / "predicted.toml").read_text())
+    settings["imagery"] = archive / settings["imagery"]
+    predict(archive / "run/model", stored.folder, **settings, workers=1)
     assert_finished(status(stored.folder))
-    assert evaluate(stored.folder, stored.original / "buildings.geojson")["buildings"]["f1"] > 0.95
+    assert agreement(stored.folder, stored.original) > 0.95
 
 
 @each("d2578c0/drawing")
