@@ -144,7 +144,8 @@ def obey_permissions():
     libc, sets = ctypes.CDLL(None), (ctypes.c_uint32 * 6)()
     header = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0)
     assert libc.capget(header, sets) == 0
-    sets[0] &= ~(1 << CAP_DAC_OVERRIDE)
+    for index in 0, 1:  # the effective set, and the permitted one, which `os.access` asks
+        sets[index] &= ~(1 << CAP_DAC_OVERRIDE)
     assert libc.capset(header, sets) == 0
 
 
