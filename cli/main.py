@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from ..core.errors import InputError, MapmendError, explain
+from ..core.memory import collect_seldom
 from ..core.secrets import redact
 from . import options
 from .hpc import commands as hpc
@@ -264,6 +265,7 @@ def _say_how_to_see(folder: Path) -> None:
 
 def main() -> None:
     """Run a command. Exit 2 for bad usage or input and 1 for a failed run, each with one line."""
+    collect_seldom()
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # a failed download gets our own one line
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may be ASCII

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.folder import RunFolder, logging_to
+from ..core.memory import collect_seldom
 from .executor.mpi import FAILURE, STEP, world
 from .executor.stage import Progress
 from .workflow import Run
@@ -45,6 +46,7 @@ def main() -> None:
     def print_step(title: str, done: int, total: int) -> None:
         print(f"{STEP}{done}", flush=True)
 
+    collect_seldom()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     folder, settings = RunFolder(sys.argv[1]), json.loads(sys.argv[2])
     try:

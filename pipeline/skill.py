@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
+import cv2
 import numpy as np
-from scipy import signal
 
 from .align.offsets import REACH_M
 
@@ -37,7 +37,7 @@ def pixel_counts(
         labels = labelled[top : top + side, left : left + side].astype(np.float32)
         if labels.any():
             around = wide[top : top + side + 2 * reach, left : left + side + 2 * reach]
-            hits += round(float(signal.correlate(around, labels, "valid", "fft").max()))
+            hits += round(float(cv2.matchTemplate(around, labels, cv2.TM_CCORR).max()))
     return np.array([hits, labelled.sum(), detected.sum(), known.sum()])
 
 

@@ -157,7 +157,8 @@ class VectorStore:
 
         `is_owner` is true for the block's own.
         """
-        others = (self.read(b).assign(is_owner=False) for b in block.neighbourhood() if b != block)
+        filled = (other for other in block.neighbourhood() if other != block and self.paths(other))
+        others = (self.read(other).assign(is_owner=False) for other in filled)
         frame = join([self.read(block), *others]).drop_duplicates(["kind", "id"])
         near = frame.intersects(self.grid.polygon(self.grid.box(block).pad(halo)))
         return frame[near | frame.is_owner].sort_values(["kind", "id"], ignore_index=True)

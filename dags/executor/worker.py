@@ -15,7 +15,7 @@ from uuid import uuid4
 from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from ...core.errors import InputError
-from ...core.memory import keep_freed_memory, release_memory
+from ...core.memory import collect_seldom, keep_freed_memory, release_memory
 from .stage import Stage
 from .tasks import Task
 
@@ -27,6 +27,7 @@ def dask_setup(worker: Worker) -> None:
     """
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_seldom()
     keep_freed_memory()
     number = int(worker.name)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
