@@ -72,7 +72,12 @@ def test_the_files_are_rfc_7946_and_agree_with_each_other(finished):
         assert frame.index.is_unique
         assert read_metrics(finished)["map"][f"{kind}s"] == frame.status.value_counts().to_dict()
     changes = read_map(finished, "changes")
-    assert sorted(zip(changes["class"], changes.index)) == sorted(changed)
+    changes, routine = (
+        changes[changes.status != "reshaped"],
+        read_metrics(finished)["routine_moves"],
+    )
+    assert {*zip(changes["class"], changes.index)} <= changed
+    assert len(changes) + routine["features"] == len(changed)
     assert [one["round"] for one in read_metrics(finished)["rounds"]] == [1, 2]
 
 

@@ -18,6 +18,7 @@ from mapmend.dags import Job, commands, evaluate, predict, run, status
 from mapmend.dags.executor.stage import CHECKSUMS
 from mapmend.dags.view import make_view
 from mapmend.dags.workflow import Result, Run
+from mapmend.results.table import read_table, write_table
 
 from support import ROOT, read_metrics, same_map
 
@@ -123,7 +124,7 @@ def test_a_streamed_job_makes_again_the_pixels_that_a_lost_block_needs(
     unbroken = shutil.copytree(out, tmp_path / "unbroken")
     predict(finished / "model", out, progress=lambda title, *_: titles.append(title), **job)
     assert not titles
-    for pattern in "*-found-*/*/*.parquet", "*-export-*/buildings/*", "imagery-*/*.source.npy":
+    for pattern in "*-found-*/*/*.parquet", "*-export-*/*.parquet", "imagery-*/*.source.npy":
         largest(out / "work", pattern).unlink()
     predict(finished / "model", out, **job)
     assert same_map(out, unbroken)
@@ -132,14 +133,13 @@ def test_a_streamed_job_makes_again_the_pixels_that_a_lost_block_needs(
 
 @pytest.mark.parametrize("fault", ["lost", "twice", "swapped"])
 def test_a_map_without_each_given_feature_once_is_not_published(copy, finished, fault):
-    path = largest(copy, "work/*-export-*/buildings/*")
-    first, second, *rest = path.read_bytes().splitlines(keepends=True)
-    lines = {"lost": [first], "twice": [first, first, second], "swapped": [first, first]}[fault]
-    path.write_bytes(b"".join(lines + rest))
-    listing = path.parents[1] / f"{path.stem}.json"
+    path = largest(copy, "work/*-export-*/*.parquet")
+    table, first = read_table(path), {"lost": [0], "twice": [0, 0, 1], "swapped": [0, 0]}[fault]
+    write_table(path, table.iloc[[*first, *range(2, len(table))]])
+    listing = path.with_suffix(".json")
     entry = read_json(listing)  # vouches for it, as if the stage itself had erred
-    entry["files"][f"buildings/{path.name}"] = path.stat().st_size
-    entry[CHECKSUMS][f"buildings/{path.name}"] = checksum(path)
+    entry["files"][path.name] = path.stat().st_size
+    entry[CHECKSUMS][path.name] = checksum(path)
     listing.write_text(json.dumps(entry))
     with pytest.raises(DamagedFileError, match=r"not published.*-export-"):
         commands.export(copy)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
+from changed import exported, view_of
 from scipy import ndimage
 from shapely import LineString
 from shapely.affinity import translate
@@ -15,13 +16,10 @@ from mapmend.pipeline.evaluate.scores import compare_files, match
 from mapmend.pipeline.mend.tally import tally
 from mapmend.pipeline.targets import make_targets, uncertain
 from mapmend.pipeline.vectorise.detections import new_features
-from mapmend.results.review import Review
-from mapmend.results.writers.finished import FinishedMap
-from mapmend.results.writers.formats import FORMATS, ExportOptions
-from mapmend.results.writers.geojson import write_parts
+from mapmend.results.writers.formats import ExportOptions
 from mapmend.tiling.grid import WGS84, Block, project
 from mapmend.tiling.rasterise import draw
-from mapmend.tiling.stores import RasterStore, join, shapes
+from mapmend.tiling.stores import join, shapes
 
 from support import GRID, SCENE, features
 
@@ -84,13 +82,12 @@ def test_a_polygon_class_is_taught_mended_exported_and_scored(with_class, make_w
     doubt = uncertain(world.labels, target, bundle, *rasters, GRID.box(BLOCK))
     assert doubt[planes, 512 - 120, 385].all() and not doubt[target].any()
 
-    classes, scene_numbers = bundle.feature_classes, RasterStore(tmp_path, "none", GRID, 1)
-    write_parts(tmp_path, BLOCK, world.features, scene_numbers, [], classes, mends=True)
-    finished = FinishedMap(tmp_path, [BLOCK], classes, Review(tmp_path / "none", GRID.crs), {})
-    out = tmp_path / "exports"
-    ExportOptions([name for name in FORMATS if "inputs" not in FORMATS[name].takes]).write(
-        finished, out
+    out, view = (
+        tmp_path / "exports",
+        view_of(tmp_path / "run", world.features, bundle.feature_classes),
     )
+    formats = ["geojson", "gpkg", "parquet", "pmtiles", "maproulette", "grid"]
+    ExportOptions(formats).write(exported(view), out)
 
     true_lots = [
         {"type": "Feature", "properties": {"amenity": "parking"}, "geometry": lot.__geo_interface__}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 import pytest
-from changed import changed_view, exported
+from changed import changed_view, exported, written
 
 import mapmend.dags
 from mapmend.cli.main import cli
@@ -113,9 +113,9 @@ def test_the_outputs_keep_their_properties(finished):
 
 
 def test_the_proposals_keep_their_properties(tmp_path):
-    finished = exported(changed_view(tmp_path), takes_reshapes=True)
+    layers = written(exported(changed_view(tmp_path), takes_reshapes=True))
     for layer, properties in PROPOSALS.items():
-        [features] = finished.batches(layer)
+        features = layers[layer].values()
         assert {name for feature in features for name in feature["properties"]} >= words(properties)
 
 
