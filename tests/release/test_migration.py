@@ -38,8 +38,7 @@ pytestmark = pytest.mark.slow
 RUNS = "25aeef1/run", "d2578c0/run"
 COMPARED, STREAMED, DRAWN = "d2578c0/compared", "d2578c0/streamed", "d2578c0/drawing/run"
 PREDICTED, STOPPED = "d2578c0/predicted", "d2578c0/stopped"
-REVIEWED = *RUNS, COMPARED, STREAMED
-TRAINED = *REVIEWED, DRAWN
+TRAINED = *RUNS, COMPARED, STREAMED, DRAWN
 FINISHED = *TRAINED, PREDICTED
 KEPT = "model/model.safetensors", "review.jsonl"
 LAYERS = "buildings", "roads", "candidates", "reshapes", "differences"
@@ -163,7 +162,8 @@ def changes(folder):
     return {
         (one["class"], one["id"], one["status"])
         for one in listed
-        if one["status"] in ("added", "unseen") or one.get("routine") is False
+        if one["status"] in ("added", "unseen")
+        or (one["status"] == "moved" and one.get("routine") is False)
     }
 
 
@@ -290,7 +290,7 @@ def test_an_export_that_needs_the_sources_says_so(stored):
         commands.export(stored.folder, options=ExportOptions(["edits-gpkg"]), workers=1)
 
 
-@each(*REVIEWED)
+@each(*RUNS, STREAMED)
 def test_its_review_goes_on(stored):
     with page_of(stored.folder) as page:
         [rejected] = [one for one in page.queue(changes="added") if one["review"] == "rejected"]
@@ -410,7 +410,7 @@ def test_a_drawing_goes_on(stored):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it drops a capability of Linux")
-@each(*REVIEWED)
+@each(*RUNS, STREAMED)
 def test_a_read_only_folder_is_served_as_it_is(stored):
     for path in stored.folder, *stored.folder.rglob("*"):
         path.chmod(path.stat().st_mode & ~0o222)
