@@ -1,13 +1,13 @@
 """What a review does to the feature table. The page, the report and the writers all show this."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from ..core.status import Change, Status
 from ..pipeline.mend.moving import moved_by
+from ..tiling.grid import Block
 from .review import CANDIDATE, MISPLACED, RESHAPED, Decision, Review
+from .stored import StoredMap, routine_moves
 from .table import Table, names
 
 LABEL = ["kind", "id"]
@@ -15,12 +15,7 @@ LABEL = ["kind", "id"]
 
 
 def apply_review(
-    table: Table,
-    review: Review,
-    *,
-    takes_reshapes: bool,
-    is_moved: bool,
-    routine_moves: Callable[[], pd.DataFrame],
+    table: Table, review: Review, stored: StoredMap, block: Block, takes_reshapes: bool
 ) -> Table:
     """Return a block's table as a review leaves it.
 
@@ -35,12 +30,11 @@ def apply_review(
     | candidate | becomes `added`             | is left out                                |
 
     Args:
-        table: As a `StoredMap` gives it.
+        table: The block's rows, or those of one class.
         review: The decisions.
+        stored: The map that the table is from. It is read only if a move was rejected.
+        block: The block.
         takes_reshapes: Whether a label also takes a new outline that nobody decided on.
-        is_moved: Whether the table's geometries have their offsets applied.
-        routine_moves: Returns `StoredMap.routine_moves` of the block. It is slow, and is called
-            only if a move was rejected.
     """
     if not (review.names or takes_reshapes):
         return table
@@ -56,7 +50,7 @@ def apply_review(
     if (is_denial := is_rejected & (is_outline | is_unseen)).any():
         table = _without_changes(table, table[is_denial])
     if (is_undone := is_rejected & (table.question == MISPLACED)).any():
-        table = _without_own_moves(table, is_undone, routine_moves(), is_moved)
+        table = _without_own_moves(table, is_undone, routine_moves(stored, block), stored.is_moved)
     return table
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -55,13 +54,7 @@ class FinishedMap:
         """Yield each block's table as `apply_review` leaves it, or only its rows of one class."""
         view = self.view
         for block, written in zip(view.blocks, self.written(feature_class)):
-            table = apply_review(
-                written,
-                self.review,
-                takes_reshapes=view.takes_reshapes,
-                is_moved=view.map.is_moved,
-                routine_moves=partial(view.map.routine_moves, block),
-            )
+            table = apply_review(written, self.review, view.map, block, view.takes_reshapes)
             yield table if table is written else _measured_again(table, view.photo)
 
     def tables(self, feature_class: FeatureClass, layer: str = MAP) -> Iterator[Table]:

@@ -1,10 +1,12 @@
 """From the stores that mending writes to the feature table."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, count
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..core.status import Proposal, Status
 from ..models.bundle import Odds
@@ -15,7 +17,7 @@ from ..pipeline.mend.polygons import is_likely
 from ..pipeline.mend.reliability import calibrated
 from ..tiling.grid import Block
 from ..tiling.schema import FeatureFrame
-from ..tiling.stores import VectorStore, join
+from ..tiling.stores import VectorStore
 from .review import CANDIDATE, MISPLACED, RESHAPED
 from .table import Table, to_table
 
@@ -55,44 +57,53 @@ class StoredMap:
         features = self.features.read(block)
         return self._table(with_junctions(features[features.is_owner], self.features), block)
 
-    def routine_moves(self, block: Block) -> pd.DataFrame:
-        """Return how a block's misplaced labels would move with their neighbours alone.
-
-        Returns:
-            By `kind` and `id`: the `status`, `dx` and `dy` that each would have.
-        """
-        features, halo = self.features.read(block), self.labels.grid.block_size // 2
-        misplaced = features[features.is_misplaced].set_index(["kind", "id"])
-        moved = move(self.labels.around(block, halo), self.offsets).set_index(["kind", "id"])
-        routine = moved.loc[misplaced.index].assign(status=misplaced.status)
-        return mark_moved(routine, self.moved_over_m)[["status", "dx", "dy"]]
-
     def _table(self, features: FeatureFrame, block: Block) -> Table:
-        features = calibrated(mark_moved(features, self.moved_over_m), self.odds)
-        frame = join([features, _shown_proposals(self.proposals.read(block), features)])
-        is_misplaced = (frame.status == Status.MOVED) & frame.is_misplaced
-        is_settled = frame.status.isin([Status.KEPT, Status.MOVED])
-        return to_table(
-            frame.drop(columns="width_m").assign(  # the table's width is the model's, not the tags'
-                question=frame.status.mask(is_settled, "").mask(is_misplaced, MISPLACED),
-                confidence=frame.chance.fillna(frame.confidence),
-                change_confidence=frame.change_chance,
-            )
-        )
+        mended = calibrated(mark_moved(pd.DataFrame(features), self.moved_over_m), self.odds)
+        is_misplaced = (mended.status == Status.MOVED) & mended.is_misplaced
+        is_settled = mended.status.isin([Status.KEPT, Status.MOVED])
+        questions = mended.status.mask(is_settled, "").mask(is_misplaced, MISPLACED)
+        table = _to_table(mended, question=questions)
+        if len(proposals := self.proposals.read(block)):
+            return pd.concat([table, _proposed(pd.DataFrame(proposals), table)], ignore_index=True)
+        return table
 
 
-def _shown_proposals(proposals: FeatureFrame, features: FeatureFrame) -> FeatureFrame:
-    """Return the likely outlines, and the candidates under ids that no feature has."""
-    if not len(proposals):
-        return proposals
+@lru_cache(1024)
+def routine_moves(stored: StoredMap, block: Block) -> pd.DataFrame:
+    """Return how a block's misplaced labels would move with their neighbours alone.
+
+    Returns:
+        By `kind` and `id`: the `status`, `dx` and `dy` that each would have. Do not change it.
+    """
+    features = stored.features.read(block)
+    misplaced = features[features.is_misplaced]
+    labels = stored.labels.around(block, stored.labels.grid.block_size // 2)
+    moved = move(labels[labels.kind.isin(misplaced.kind)], stored.offsets)
+    routine = moved.merge(misplaced[["kind", "id", "status"]]).set_index(["kind", "id"])
+    return mark_moved(routine, stored.moved_over_m)[["status", "dx", "dy"]]
+
+
+def _proposed(proposals: pd.DataFrame, mended: Table) -> Table:
+    """Return the likely outlines, and the candidates under ids that no mended feature has."""
     proposals = proposals[(proposals.proposal == Proposal.CANDIDATE) | is_likely(proposals)]
     is_candidate = (proposals.proposal == Proposal.CANDIDATE).to_numpy()
-    taken = {*zip(features.kind.to_numpy(), features.id.to_numpy())}
+    taken = {*zip(mended.kind, mended.id)}
     ids = [
         _unused_id(kind, name, taken) if needs_own_id else name
         for kind, name, needs_own_id in zip(proposals.kind, proposals.id, is_candidate)
     ]
-    return proposals.assign(id=ids, status=np.where(is_candidate, CANDIDATE, RESHAPED), heights="")
+    statuses = np.where(is_candidate, CANDIDATE, RESHAPED)
+    return _to_table(proposals, id=ids, status=statuses, question=statuses, heights="")
+
+
+def _to_table(stored: pd.DataFrame, **columns: ArrayLike) -> Table:
+    """Return a store's frame as a table, with some further columns."""
+    return to_table(
+        dict(stored.items())
+        | {"confidence": stored.chance.fillna(stored.confidence)}
+        | {"change_confidence": stored.change_chance, "width_m": np.nan}  # not the tags' width
+        | columns
+    )
 
 
 def _unused_id(kind: str, name: str, taken: set[tuple[str, str]]) -> str:

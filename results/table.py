@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import shapely
+from numpy.typing import ArrayLike
 
 from ..core.files import write_bytes
 from ..tiling.grid import Block
@@ -85,21 +86,24 @@ class Row(NamedTuple):
         return self.kind, self.question, self.id
 
 
+DEFAULTS = Row._field_defaults
 DTYPES = {
-    name: {str: "str", float: "float64", bool: "bool"}.get(type(default), "object")
-    for name, default in Row._field_defaults.items()
+    name: type(default) if isinstance(default, float | bool) else object
+    for name, default in DEFAULTS.items()
 }
-"""By column, its pandas type."""
+"""By column, its type. Text is held as objects, as pandas selects rows of those at one stroke."""
 
 
-def to_table(columns: Mapping[str, Any] | pd.DataFrame) -> Table:
+def to_table(columns: Mapping[str, ArrayLike] | pd.DataFrame) -> Table:
     """Return those of some columns that `Row` has, with its defaults for the others."""
-    index = pd.RangeIndex(len(columns["geometry"]))
-    values = {
-        name: np.asarray(columns[name]) if name in columns else default
-        for name, default in Row._field_defaults.items()
-    }
-    return pd.DataFrame({name: pd.Series(values[name], index, DTYPES[name]) for name in values})
+    parts = []
+    for dtype in object, float, bool:
+        members = [name for name in DTYPES if DTYPES[name] is dtype]
+        values = np.empty((len(members), len(np.asarray(columns["geometry"]))), dtype)
+        for column, name in zip(values, members):
+            column[:] = np.asarray(columns[name]) if name in columns else DEFAULTS[name]
+        parts.append(pd.DataFrame(values.T, columns=members, dtype=dtype))
+    return pd.concat(parts, axis=1)
 
 
 def rows(table: Table) -> list[Row]:
@@ -119,9 +123,11 @@ def table_path(folder: Path, block: Block) -> Path:
 
 def write_table(path: Path, table: Table) -> None:
     """Write a table as Parquet, atomically."""
-    encoded = table.assign(geometry=pd.Series(shapely.to_wkb(table.geometry), table.index, object))
-    types = {"str": pa.string(), "float64": pa.float64(), "bool": pa.bool_(), "object": pa.binary()}
-    arrays = {name: pa.array(encoded[name], types[dtype]) for name, dtype in DTYPES.items()}
+    types = {object: pa.string(), float: pa.float64(), bool: pa.bool_()}
+    arrays = {
+        name: pa.array(table[name], types[DTYPES[name]]) for name in DTYPES if name != "geometry"
+    }
+    arrays["geometry"] = pa.array(shapely.to_wkb(table.geometry.to_numpy()), pa.binary())
     pq.write_table(pa.table(arrays), buffer := io.BytesIO())
     write_bytes(path, buffer.getvalue())
 
@@ -129,5 +135,6 @@ def write_table(path: Path, table: Table) -> None:
 def read_table(path: Path, where: pc.Expression | None = None) -> Table:
     """Return the table in a file, or only its rows that meet a condition."""
     stored = pq.ParquetFile(path).read(use_threads=False)
-    table = (stored if where is None else stored.filter(where)).to_pandas(use_threads=False)
-    return table.assign(geometry=shapely.from_wkb(table.geometry.to_numpy()))
+    stored = stored if where is None else stored.filter(where)
+    columns = {name: stored[name].to_numpy() for name in stored.column_names}
+    return to_table(columns | {"geometry": shapely.from_wkb(columns["geometry"])})

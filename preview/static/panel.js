@@ -46,7 +46,7 @@ function describe() {
   $("report").hidden = !counts;
   for (const element of document.querySelectorAll(".mending")) element.hidden = !mends;
   for (const element of document.querySelectorAll(".moving")) element.hidden = !mends || trusts_map;
-  for (const element of document.querySelectorAll(".comparing")) element.hidden = photos.before === photos.after;
+  for (const element of document.querySelectorAll(".two-photos")) element.hidden = photos.before === photos.after;
   $("trusted").hidden = !mends || !trusts_map;
   describeClasses(classes);
   const rows = counts ? classes.map(({ layer }) => legendCounts(counts[layer], changes[layer])) : [];

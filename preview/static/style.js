@@ -2,10 +2,11 @@
 
 import { address } from "./dom.js";
 
-// The legend's entries, from the bottom of the map up. All but `routine` are a `status` in the tiles, or name one.
+// The legend's entries, from the bottom of the map up. All but `routine` and `dropped` are a `status` in the tiles, or name one.
 const LOOKS = {
   kept: { colour: "#ffffff", weight: 0.6 },
   routine: { colour: "#f0e442", weight: 0.7 },
+  dropped: { colour: "#7d8792", source: "dropped" },
   misplaced: { colour: "#f0e442", status: "moved" },
   candidate: { colour: "#56b4e9", source: "candidates", dashes: [1, 1] },
   added: { colour: "#56b4e9", fill: 0.15 },
@@ -15,7 +16,6 @@ const LOOKS = {
 // The fill of each `change` between two photos. It lies under the feature's outline.
 export const DIFFERENCES = { new: "#0072b2", gone: "#d55e00", unsure: "#c5ced8" };
 export const LABELS_COLOUR = "#ff8ad1";
-const DROPPED_COLOUR = "#7d8792";
 export const VECTORS = ["given", "map", "reshapes", "candidates", "dropped"];
 export const NOTHING = { type: "FeatureCollection", features: [] };
 
@@ -54,10 +54,10 @@ function drawing(name, source, colour, { dashes, fill = 0, weight = 1, filter = 
 function entry(name, least) {
   const { colour, status = name, source = "map", fill = 0, ...stroke } = LOOKS[name];
   const routine = is("routine", true);
-  const members = { routine, kept: ["any", is("status", name), routine] }[name] ?? ["all", is("status", status), ["!", routine]];
+  const members = { routine, dropped: true, kept: ["any", is("status", name), routine] }[name] ?? ["all", is("status", status), ["!", routine]];
   const sure = !["added", "candidate"].includes(name) || [">=", ["coalesce", ["get", "confidence"], 1], least];
-  const isConfirmed = ["all", ["has", "review"], ["!", routine], ["!", is("status", "kept")]];
-  return drawing(name, source, colour, { ...stroke, filter: ["all", members, sure], fill: ["case", isConfirmed, 0.55, fill] });
+  const isDecided = !["kept", "routine"].includes(name) && ["has", "review"];
+  return drawing(name, source, colour, { ...stroke, filter: ["all", members, sure], fill: ["case", isDecided, 0.55, fill] });
 }
 
 // Every layer of one side, each with the name of the switch that shows it. `photo` is its imagery.
@@ -73,7 +73,6 @@ export function layers(side, photo, least) {
   };
   if (side === "after") {
     for (const name of Object.keys(DIFFERENCES)) groups[name] = drawing(name, "map", DIFFERENCES[name], { fill: 0.4, weight: 2, filter: is("change", name) });
-    groups.dropped = drawing("dropped", "dropped", DROPPED_COLOUR, { fill: 0.3 });
     for (const name of Object.keys(LOOKS)) groups[name] = entry(name, least);
   }
   return Object.entries(groups).flatMap(([name, group]) => group.map((layer) => [name, layer]));

@@ -5,8 +5,7 @@ between requests, so do not change them.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,21 +40,20 @@ class Stored(NamedTuple):
     modified_ns: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Reviewed:
-    """A block with a review. It stays the same key of a cache until a decision is made near it."""
+class Reviewed(NamedTuple):
+    """A block with its review's file. As a cache's key, it changes with the decisions near it."""
 
     stored: Stored
-    takes_reshapes: bool = False
+    review: Path
     decisions: tuple[bytes, ...] = ()
-    review: Review | None = field(default=None, compare=False)
+    takes_reshapes: bool = False
 
 
 def label_blocks(view: View, window: Window) -> list[Reviewed]:
     """Return the blocks of the labels that reach a window."""
-    store = view.labels.store
-    blocks = _blocks_near(view.grid, window.box())
-    return [Reviewed(Stored(store, block, _modified_ns(block, store))) for block in blocks]
+    store, blocks = view.labels.store, _blocks_near(view.grid, window.box())
+    stored = (Stored(store, block, _modified_ns(block, store)) for block in blocks)
+    return [Reviewed(one, view.folder.review) for one in stored]
 
 
 def map_blocks(view: View, window: Window) -> list[Reviewed]:
@@ -136,8 +134,7 @@ def clipped(shapes: np.ndarray, bounds: tuple[float, ...]) -> np.ndarray:
 
 def current_review(view: View) -> Review:
     """Return the review as it is on disk."""
-    path = view.folder.review
-    return _read_review(path, view.crs, stamp(path) if path.exists() else "")
+    return _review_at(view.folder.review, view.crs)
 
 
 @lru_cache(48)
@@ -155,22 +152,15 @@ def read_stored(stored: Stored) -> Table:
 @lru_cache(48)
 def read_reviewed(key: Reviewed) -> Table:
     """Return a block's table as `apply_review` leaves it."""
-    table, source = read_stored(key.stored), key.stored.source
-    if not (key.review and isinstance(source, StoredMap) and (key.decisions or key.takes_reshapes)):
+    table, (source, block, _) = read_stored(key.stored), key.stored
+    if not (isinstance(source, StoredMap) and (key.decisions or key.takes_reshapes)):
         return table
-    reviewed = apply_review(
-        table,
-        key.review,
-        takes_reshapes=key.takes_reshapes,
-        is_moved=source.is_moved,
-        routine_moves=partial(_routine_moves, source, key.stored),
-    )
-    return _with_bounds(reviewed)
+    review = _review_at(key.review, source.features.grid.crs)
+    return _with_bounds(apply_review(table, review, source, block, key.takes_reshapes))
 
 
-@lru_cache(48)
-def _routine_moves(source: StoredMap, stored: Stored) -> pd.DataFrame:
-    return source.routine_moves(stored.block)
+def _review_at(path: Path, crs: str) -> Review:
+    return _read_review(path, crs, stamp(path) if path.exists() else "")
 
 
 @lru_cache(1)
@@ -183,7 +173,8 @@ def _reviewed_blocks(view: View, box: Box) -> list[Reviewed]:
     grid, review, keys = view.grid, current_review(view), []
     for stored in filter(None, (newest(view, block) for block in _blocks_near(grid, box))):
         ground = grid.polygon(grid.box(stored.block).pad(grid.pixels(OVERHANG_M)))
-        keys.append(Reviewed(stored, view.takes_reshapes, review.lines_near(ground), review))
+        decisions = review.lines_near(ground)
+        keys.append(Reviewed(stored, view.folder.review, decisions, view.takes_reshapes))
     return keys
 
 
@@ -215,7 +206,8 @@ def _once(table: Table) -> Table:
 
 
 def _with_bounds(table: Table) -> Table:
-    return table.assign(**dict(zip(BOUNDS, shapely.bounds(table.geometry.to_numpy()).T)))
+    bounds = pd.DataFrame(shapely.bounds(table.geometry.to_numpy()), table.index, BOUNDS)
+    return pd.concat([table.drop(columns=BOUNDS, errors="ignore"), bounds], axis=1)
 
 
 NOTHING = _with_bounds(to_table({"geometry": []}))

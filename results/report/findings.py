@@ -84,7 +84,7 @@ def describe_changes(metrics: Metrics) -> list[str]:
 
 
 def describe_comparison(metrics: Metrics) -> list[str]:
-    """Return a sentence for each class that was compared in two photos."""
+    """Return a sentence for each class on what changed between two photos."""
     sentences = []
     for layer, amounts in metrics.comparison.changes.items() if metrics.comparison else ():
         if parts := [

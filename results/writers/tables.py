@@ -36,9 +36,9 @@ def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     require_closed(path := folder / "map.gpkg")
     with built(path) as draft:
         for feature_class in finished.view.classes:
-            stream = _class_stream(finished, feature_class, crs, is_gdal=True)
+            reader = _class_reader(finished, feature_class, crs, is_gdal=True)
             about = {"dataset_metadata": finished.view.labels.notes, "dataset_options": GEOPACKAGE}
-            _write(stream, draft, feature_class.layer, crs, **about)
+            _write(reader, draft, feature_class.layer, crs, **about)
         pyogrio.write_arrow(layer_styles(finished.view.classes, "geom"), draft, "layer_styles")
     return [path]
 
@@ -63,10 +63,10 @@ def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     paths = []
     for feature_class in finished.view.classes:
         path = folder / f"{feature_class.layer}.parquet"
-        stream = _class_stream(finished, feature_class, crs, is_gdal=False)
-        schema = stream.schema.with_metadata(finished.view.labels.notes | {"geo": json.dumps(geo)})
+        reader = _class_reader(finished, feature_class, crs, is_gdal=False)
+        schema = reader.schema.with_metadata(finished.view.labels.notes | {"geo": json.dumps(geo)})
         with atomic(path) as file, pq.ParquetWriter(file, schema) as writer:
-            for batch in stream:
+            for batch in reader:
                 writer.write_batch(batch)
         paths.append(path)
     return paths
@@ -96,12 +96,12 @@ def pmtiles(finished: FinishedMap, folder: Path, columns: Collection[str]) -> li
     description = "; ".join(f"{name}: {text}" for name, text in finished.view.labels.notes.items())
     with built(path) as draft:
         options = ZOOMS | {"DESCRIPTION": description}
-        stream = _stream(tables(), schema, view.crs, WGS84)
-        _write(stream, draft, "map", WGS84, dataset_options=options)
+        reader = _reader(tables(), schema, view.crs, WGS84)
+        _write(reader, draft, "map", WGS84, dataset_options=options)
     return [path]
 
 
-def _class_stream(
+def _class_reader(
     finished: FinishedMap, feature_class: FeatureClass, crs: str, is_gdal: bool
 ) -> pa.RecordBatchReader:
     """Return a class's features as Arrow. They are read twice: for the schema, and for the rows."""
@@ -109,16 +109,16 @@ def _class_stream(
     declared = view.labels.column_types.get(feature_class.name, ())
     without = *UNUSED_COLUMNS[feature_class.geometry], *lacking_columns(view)
     columns = Columns(finished.tables(feature_class), without, declared, is_gdal)
-    return _stream(finished.tables(feature_class), columns, view.crs, crs)
+    return _reader(finished.tables(feature_class), columns, view.crs, crs)
 
 
-def _stream(
+def _reader(
     tables: Iterator[Table], columns: Columns, grid_crs: str, crs: str
 ) -> pa.RecordBatchReader:
     batches = (columns.batch(one, geometries(one, grid_crs, crs)) for one in filter(len, tables))
     return pa.RecordBatchReader.from_batches(columns.schema, batches)
 
 
-def _write(stream: pa.RecordBatchReader, path: Path, layer: str, crs: str, **options: Any) -> None:
+def _write(reader: pa.RecordBatchReader, path: Path, layer: str, crs: str, **options: Any) -> None:
     geometry = {"geometry_name": "geometry", "geometry_type": "Unknown"}
-    pyogrio.write_arrow(stream, path, layer, crs=CRS(crs).to_wkt(), **geometry, **options)
+    pyogrio.write_arrow(reader, path, layer, crs=CRS(crs).to_wkt(), **geometry, **options)
