@@ -13,6 +13,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from mapmend.core.files import write_bytes
+from mapmend.core.memory import collect_seldom
 
 import forks
 from services import Services
@@ -23,6 +24,7 @@ os.environ["HF_ENDPOINT"] = "http://127.0.0.1:9"  # no test may reach a model hu
 for service in "STAC", "TOKEN", "OVERPASS", "GEOFABRIK", "NOMINATIM":  # nor any other service
     os.environ[f"MAPMEND_{service}_URL"] = "http://127.0.0.1:9"
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
+collect_seldom()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -38,7 +38,8 @@ def test_the_real_case_is_planned_as_the_same_ground_elsewhere(data):
     assert boxed.area.geom_type == "Polygon" and boxed.area.area == pytest.approx(320 * 221, 0.01)
 
 
-def test_a_generated_town_is_mended_exported_and_shown_whole(tmp_path, scheduler):
+@pytest.mark.slow
+def test_a_generated_town_is_mended_exported_and_shown_whole(tmp_path):
     with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     photo, labels, out = tmp_path / "fiji.tif", tmp_path / "fiji.gpkg", tmp_path / "out"
@@ -51,7 +52,7 @@ def test_a_generated_town_is_mended_exported_and_shown_whole(tmp_path, scheduler
     given = given.set_geometry(given.translate(*move)).set_crs(FIJI, allow_override=True)
     given.to_file(labels)
     model = {"init": tmp_path / "run/model", "steps": 0, "move": False, "block_size": 512}
-    run(Job(imagery=photo, labels=labels, scheduler=scheduler, **model), out)
+    run(Job(imagery=photo, labels=labels, **model), out)
     commands.export(out, options=ExportOptions(["gpkg"], FIJI))
 
     for layer in "buildings", "roads":

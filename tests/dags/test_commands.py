@@ -128,7 +128,7 @@ def test_one_bundle_gives_one_map_at_any_block_size(town, finished, tmp_path):
 def test_labels_outside_the_training_area_never_reach_the_model(job, village, finished, tmp_path):
     labels = gpd.read_file(village.damaged)
     west, south, east, north = labels.total_bounds
-    area = (west - 1, south - 1, west + 0.7 * (east - west), north + 1)
+    area = (west - 1, south - 1, west + 0.63 * (east - west), north + 1)
     outside = ~labels.intersects(shapely.box(*area).buffer(1e-6))
     others = labels.set_geometry(labels.geometry.where(~outside, labels.translate(1e-4)))
     others.drop(labels.index[outside][::3]).to_file(tmp_path / "fewer.gpkg")

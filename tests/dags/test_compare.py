@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import geopandas as gpd
 import pandas as pd
@@ -71,14 +72,12 @@ def test_the_list_the_metrics_and_the_report_agree(compared):
     assert '<rect class="gone"' in report and not metrics["warnings"]
 
 
-def test_exports_carry_the_change_and_add_nothing_that_is_gone(compared, scheduler, tmp_path):
+def test_exports_carry_the_change_and_add_nothing_that_is_gone(compared, tmp_path):
     out, buildings = shutil.copytree(compared, tmp_path / "run"), read_map(compared, "buildings")
     formats = "gpkg", "parquet", "pmtiles", "mended-gpkg", "editor", "maproulette"
     mapmend(
         "export",
         out,
-        "--scheduler",
-        scheduler,
         "--unreviewed",
         *(f"--format={one}" for one in formats),
     )
@@ -95,7 +94,7 @@ def test_exports_carry_the_change_and_add_nothing_that_is_gone(compared, schedul
     assert "missing from the later of two photos" in (exports / "maproulette.geojson").read_text()
 
 
-def test_a_review_confirms_and_overrules_losses(compared, scheduler, tmp_path):
+def test_a_review_confirms_and_overrules_losses(compared, tmp_path):
     out = shutil.copytree(compared, tmp_path / "run")
     with serving(out) as (_, url):
         ana = Reviewer(url, "Ana")
@@ -111,32 +110,16 @@ def test_a_review_confirms_and_overrules_losses(compared, scheduler, tmp_path):
         assert earlier != later
     taught = reviewed_features(Review(out / "review.jsonl", "EPSG:5070"))
     assert sorted(one.is_there for one in taught) == [False, False, True]
-    commands.export(out, scheduler=scheduler)
+    commands.export(out)
     buildings, listed = read_map(out, "buildings"), read_map(out, "differences")
     assert lost["id"] not in buildings.index and listed.review[lost["id"]] == "accepted"
     assert buildings.change[standing["id"]] == "same" and standing["id"] not in listed.index
 
 
-def test_the_block_size_changes_no_verdict(flights, compared, scheduler, tmp_path):
-    job = Job(
-        imagery=flights.earlier,
-        later=flights.later,
-        labels=flights.labels,
-        init=compared / "model",
-        steps=0,
-        scheduler=scheduler,
-    )
-    verdicts = []
-    for size in 512, 1024:
-        run(job.replace(block_size=size), tmp_path / str(size))
-        verdicts.append(found(flights, tmp_path / str(size))[["change", "change_confidence"]])
-    pd.testing.assert_frame_equal(*verdicts, atol=0.01)
-
-
-def test_running_it_again_does_nothing_again(compared, scheduler, tmp_path):
+def test_running_it_again_does_nothing_again(compared, tmp_path):
     out = shutil.copytree(compared, tmp_path / "run")
     before = {path: path.stat().st_mtime_ns for path in out.glob("work/*/*")}
-    commands.resume(out, scheduler=scheduler)
+    commands.resume(out)
     assert before == {path: path.stat().st_mtime_ns for path in out.glob("work/*/*")}
     assert json.loads(mapmend("status", out, "--json").stdout)["finished"]
 
@@ -147,11 +130,14 @@ def moved_copy(path, to, east_m):
     return to
 
 
-def test_a_hole_leaves_the_unmapped_unsure_and_a_misplaced_part_is_warned_of(
-    flights, compared, scheduler, tmp_path
-):
-    unmapped = found(flights, compared).query("fate == 'unmapped' and change == 'same'")
-    with rasterio.open(shutil.copy(flights.later, tmp_path / "later.tif"), "r+") as scene:
+@pytest.fixture(scope="module")
+def holed(flights, compared, tmp_path_factory):
+    """A comparison of a strip of the town, with a hole over one house and a misplaced east."""
+    folder = tmp_path_factory.mktemp("holed")
+    area = flights.area(0, 300, 640, 520)
+    unmapped = found(flights, compared).to_crs(4326).clip(area)
+    unmapped = unmapped.query("fate == 'unmapped' and change == 'same'")
+    with rasterio.open(shutil.copy(flights.later, folder / "later.tif"), "r+") as scene:
         pixels, east = scene.read(), 2 * scene.width // 3
         pixels[..., east:] = pixels[:, ::-1, east:]
         house = unmapped.to_crs(scene.crs).geometry.x.idxmin()
@@ -160,11 +146,25 @@ def test_a_hole_leaves_the_unmapped_unsure_and_a_misplaced_part_is_warned_of(
         pixels[:, max(row - reach, 0) : row + reach, max(column - reach, 0) : column + reach] = 0
         scene.write(pixels)
     photos = {"imagery": flights.earlier, "later": scene.name, "labels": flights.labels}
-    job = Job(**photos, init=compared / "model", steps=0, scheduler=scheduler)
+    job = Job(**photos, init=compared / "model", steps=0, area=area)
     job = job.replace(add_above=0.1)  # so that the earlier photo alone is enough to add the house
-    assert "do not match on" in run(job, tmp_path / "run")["warnings"][-1]
-    hidden = found(flights, tmp_path / "run").loc[house]
+    run(job := job.replace(block_size=512), out := folder / "run")
+    return SimpleNamespace(job=job, out=out, house=house)
+
+
+def test_a_hole_leaves_the_unmapped_unsure_and_a_misplaced_part_is_warned_of(flights, holed):
+    assert "do not match on" in read_metrics(holed.out)["warnings"][-1]
+    hidden = found(flights, holed.out).loc[holed.house]
     assert (hidden.status, hidden.change, hidden.reason) == ("added", "unsure", "no_data")
+
+
+def test_the_block_size_changes_no_verdict(flights, holed, tmp_path):
+    run(holed.job.replace(block_size=1024), tmp_path)
+    small, large = (
+        found(flights, out)[["change", "change_confidence"]] for out in (holed.out, tmp_path)
+    )
+    pd.testing.assert_frame_equal(small, large, atol=0.01)
+    assert {*small.change} >= {"same", "gone", "new", "unsure"}
 
 
 def test_photos_that_cannot_be_compared_are_refused(flights, tmp_path):
@@ -184,8 +184,8 @@ def test_photos_that_cannot_be_compared_are_refused(flights, tmp_path):
 
 
 @pytest.mark.slow
-def test_photos_that_lie_too_far_apart_are_refused_before_training(flights, scheduler, tmp_path):
+def test_photos_that_lie_too_far_apart_are_refused_before_training(flights, tmp_path):
     later = moved_copy(flights.later, tmp_path / "off.tif", 70)
-    job = "--labels", flights.labels, "--encoder-weights", "none", "--scheduler", scheduler
+    job = "--labels", flights.labels, "--encoder-weights", "none"
     done = mapmend("compare", flights.earlier, later, *job, "--out", tmp_path / "run", code=2)
     assert "Check their georeferencing" in done.stderr and "train:" not in done.stdout

@@ -1,39 +1,20 @@
 """One job is broken in every way in turn, and must end as its stages do when run alone."""
 
-import json
 import os
 import re
 import resource
 import signal
 from collections import Counter
 
-import pytest
-
-from mapmend.dags import InputError, Job, commands, status
+from mapmend.dags import status
 
 from support import mapmend, same_map, start, stop
 
 
-@pytest.fixture
-def unbroken(brief, scheduler, tmp_path_factory):
-    """The same job, with each stage run alone."""
-    commands.plan(Job.load(brief, scheduler=scheduler), out := tmp_path_factory.mktemp("unbroken"))
-    for early in commands.train, commands.mend, commands.export:
-        with pytest.raises(InputError, match="first"):
-            early(out)
-    commands.tile(out)
-    for _ in range(3):  # one more than there are rounds
-        assert not status(out)["finished"]
-        commands.train(out)
-        commands.mend(out)
-    commands.export(out)
-    state = json.loads(mapmend("status", out, "--json").stdout)
-    assert state["finished"] and all(row["done"] == row["total"] for row in state["stages"])
-    return out
-
-
-def test_a_job_survives_a_full_disk_signals_and_a_dead_worker(brief, unbroken, tmp_path):
-    command = "run", "--config", brief, "--out", tmp_path
+def test_a_job_survives_a_full_disk_signals_and_a_dead_worker(
+    hamlet_file, staged_job, staged, tmp_path
+):
+    command = "run", "--config", hamlet_file, "--steps", staged_job.steps, "--out", tmp_path
     results = {}
 
     def note_results():
@@ -69,7 +50,7 @@ def test_a_job_survives_a_full_disk_signals_and_a_dead_worker(brief, unbroken, t
     assert stop(process, lambda: None)[0] == 0
     note_results()
 
-    assert same_map(tmp_path, unbroken) and not [*tmp_path.rglob("*.partial")]
+    assert same_map(tmp_path, staged) and not [*tmp_path.rglob("*.partial")]
     log = (tmp_path / "run.log").read_text()
     assert max(Counter(re.findall(r"DEBUG (.*): finished", log)).values()) == 1
     assert "Training resumes at step" in log and "Traceback" in log

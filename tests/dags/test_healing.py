@@ -24,14 +24,14 @@ from support import ROOT, read_metrics, same_map
 
 
 @pytest.fixture(scope="module")
-def job(job_file, scheduler):
-    return Job.load(job_file, scheduler=scheduler)
+def job(job_file):
+    return Job.load(job_file)
 
 
 @pytest.fixture(scope="module")
-def unmoved(job, finished, tmp_path_factory):
-    folder = shutil.copytree(finished, tmp_path_factory.mktemp("unmoved") / "run")
-    run(job.replace(move=False), folder)
+def unmoved(staged_job, staged, tmp_path_factory):
+    folder = shutil.copytree(staged, tmp_path_factory.mktemp("unmoved") / "run")
+    run(staged_job.replace(move=False), folder)
     return folder
 
 
@@ -52,23 +52,31 @@ def names(path):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_seeded_damage_is_healed_or_named(job, copy, finished, unmoved, seed):
-    rerun, unbroken = (job, finished) if seed % 2 else (job.replace(move=False), unmoved)
-    damaged = damage(copy, seed)
-    ending = outcome(partial(run, rerun), copy, unbroken, damaged)
+def test_seeded_damage_is_healed_or_named(staged_job, staged_copy, staged, unmoved, seed):
+    rerun, unbroken = (
+        (staged_job, staged) if seed % 2 else (staged_job.replace(move=False), unmoved)
+    )
+    damaged = damage(staged_copy, seed)
+    ending = outcome(partial(run, rerun), staged_copy, unbroken, damaged)
     assert ending == "healed" or (ending == "named" and "-model-" in str(damaged)), damaged
 
 
-def test_export_writes_every_stages_lost_file_as_it_was(copy, finished, scheduler):
-    files = (path for path in sorted(copy.glob("work/*/**/*.*")) if path.suffix != ".json")
-    lost = {path.relative_to(copy).parts[1]: path for path in files if "-model-" not in str(path)}
-    for path in *lost.values(), *copy.glob("work/*/summary.json"), copy / "mapmend.json":
+def test_export_writes_every_stages_lost_file_as_it_was(staged_copy, staged, scheduler):
+    files = (path for path in sorted(staged_copy.glob("work/*/**/*.*")) if path.suffix != ".json")
+    lost = {
+        path.relative_to(staged_copy).parts[1]: path for path in files if "-model-" not in str(path)
+    }
+    for path in (
+        *lost.values(),
+        *staged_copy.glob("work/*/summary.json"),
+        staged_copy / "mapmend.json",
+    ):
         path.unlink()
-    commands.export(copy, scheduler=scheduler)
-    assert len(lost) == 17 and same_map(copy, finished) and status(copy)["finished"]
+    commands.export(staged_copy, scheduler=scheduler)
+    assert len(lost) == 17 and same_map(staged_copy, staged) and status(staged_copy)["finished"]
     for path in lost.values():
-        assert path.read_bytes() == (finished / path.relative_to(copy)).read_bytes(), path
-    assert read_metrics(copy)["rounds"][-1] == read_metrics(finished)["rounds"][-1]
+        assert path.read_bytes() == (staged / path.relative_to(staged_copy)).read_bytes(), path
+    assert read_metrics(staged_copy)["rounds"][-1] == read_metrics(staged)["rounds"][-1]
 
 
 def test_cut_json_stops_neither_status_nor_the_preview_nor_a_run(job, copy, finished):
@@ -115,11 +123,11 @@ def test_train_and_evaluate_name_the_file(copy, finished):
 
 
 def test_a_streamed_job_makes_again_the_pixels_that_a_lost_block_needs(
-    town, finished, scheduler, tmp_path, monkeypatch
+    town, finished, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("mapmend.dags.planning.plan.WAVE_BLOCKS", 1)
     monkeypatch.setattr("mapmend.dags.reporting.estimate._must_stream", lambda *_: True)
-    titles, job = [], {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
+    titles, job = [], {"imagery": town.photo, "block_size": 512}
     predict(finished / "model", out := tmp_path / "out", **job)
     unbroken = shutil.copytree(out, tmp_path / "unbroken")
     predict(finished / "model", out, progress=lambda title, *_: titles.append(title), **job)
@@ -163,11 +171,11 @@ def test_every_lost_or_cut_file_of_version_1_is_noticed(stored):
                 path.write_bytes(data)
 
 
-def test_a_folder_of_version_1_heals_or_names_the_file(stored, scheduler):
+def test_a_folder_of_version_1_heals_or_names_the_file(stored):
     unbroken = shutil.copytree(stored, stored.with_name("unbroken"))
     largest(stored, "work/2-model-*/*").unlink()
     largest(stored, "work/2-seen-*/*.npy").unlink()
-    commands.export(stored, scheduler=scheduler)
+    commands.export(stored)
     assert same_map(stored, unbroken)
     labels = gpd.read_parquet(path := largest(stored, "work/labels-*/*/*.parquet"))
     labels[1:].to_parquet(path)

@@ -15,24 +15,24 @@ from support import read_map, read_metrics
 
 
 @pytest.fixture
-def mended(town, finished, scheduler, tmp_path):
-    """A function that mends some labels against the town's photo, dated 2020."""
+def mended(hamlet, finished, tmp_path):
+    """A function that mends some labels against the hamlet's photo, dated 2020."""
 
     def mended(labels, **settings):
         labels.to_file(path := tmp_path / "labels.gpkg")
-        photo = shutil.copy(town.photo, tmp_path / "flight_2020.tif")
+        photo = shutil.copy(hamlet.photo, tmp_path / "flight_2020.tif")
         model = {"init": finished / "model", "steps": 0, "block_size": 512}
-        job = Job(imagery=photo, labels=path, scheduler=scheduler, **model, **settings)
+        job = Job(imagery=photo, labels=path, **model, **settings)
         run(job, tmp_path / "run")
         return read_map(tmp_path / "run", "buildings"), read_metrics(tmp_path / "run")
 
     return mended
 
 
-def test_far_newer_and_attached_buildings_come_to_no_harm(town, mended, tmp_path):
-    truth = gpd.read_file(town.truth).to_crs(CRS)
+def test_far_newer_and_attached_buildings_come_to_no_harm(hamlet, mended, tmp_path):
+    truth = gpd.read_file(hamlet.truth).to_crs(CRS)
     west, lot = np.arange(-600, 1200, 12), truth.union_all().buffer(14)
-    lots = gpd.GeoSeries(shapely.points(CORNER + np.mgrid[60:600:20, 60:600:20].reshape(2, -1).T))
+    lots = gpd.GeoSeries(shapely.points(CORNER + np.mgrid[60:300:20, 60:300:20].reshape(2, -1).T))
     extra = {f"row{x}": shapely.box(x, -30, x + 12, -20) for x in west}
     extra["far"] = shapely.box(10_000, 0, 10_012, 12)
     extra["new"] = shapely.box(
@@ -53,8 +53,8 @@ def test_far_newer_and_attached_buildings_come_to_no_harm(town, mended, tmp_path
     assert row.area.sum() - row.union_all().area < 1 and np.ptp(row.dx_m) < 0.02
 
 
-def test_a_map_with_half_of_its_buildings_far_off_is_said_not_to_fit(town, finished, mended):
-    labels = gpd.read_file(town.truth).to_crs(CRS)
+def test_a_map_with_half_of_its_buildings_far_off_is_said_not_to_fit(hamlet, finished, mended):
+    labels = gpd.read_file(hamlet.truth).to_crs(CRS)
     astray = labels.index[labels.building.notna()][::2]
     labels.loc[astray, "geometry"] = labels.geometry[astray].translate(30, 0)
     [warning] = mended(labels)[1]["warnings"]

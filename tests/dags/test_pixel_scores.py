@@ -40,19 +40,17 @@ def test_a_truth_without_polygons_has_no_pixels_to_score(town, finished):
         evaluate(finished, finished / "roads.geojson", pixels=True)
 
 
-def test_pixels_and_vectors_are_scored_on_the_same_ground(town, finished, scheduler, tmp_path):
+def test_pixels_and_vectors_are_scored_on_the_same_ground(town, finished, tmp_path):
     west, south, east, north = gpd.read_file(town.truth).total_bounds
     half = f"{west},{south},{(west + east) / 2},{north}"
-    predict(finished / "model", tmp_path, imagery=town.photo, area=half, scheduler=scheduler)
+    predict(finished / "model", tmp_path, imagery=town.photo, area=half)
     scores = evaluate(tmp_path, town.truth, pixels=True)["buildings"]
     assert scores["pixel_iou"] == pytest.approx(scores["area_iou"], abs=0.1)
 
 
-def test_dropped_pixels_are_read_again_and_lost_imagery_is_refused(
-    town, finished, scheduler, tmp_path
-):
+def test_dropped_pixels_are_read_again_and_lost_imagery_is_refused(town, finished, tmp_path):
     photo, out = shutil.copy(town.photo, tmp_path / "photo.tif"), tmp_path / "out"
-    predict(finished / "model", out, imagery=photo, scheduler=scheduler)
+    predict(finished / "model", out, imagery=photo)
     scores = evaluate(out, town.truth, pixels=True)["buildings"]
     assert scores["pixel_iou"] == pytest.approx(scores["area_iou"], abs=0.1)
     photo.unlink()

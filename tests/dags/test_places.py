@@ -38,9 +38,9 @@ def moved(town, folder, crs, north):
     return folder / "abroad.tif", folder / town.damaged.name, folder / town.truth.name
 
 
-def test_one_job_mends_places_on_two_continents(town, brief, scheduler, tmp_path):
-    photos, labels, truths = zip(*(moved(town, tmp_path, *place) for place in (NEPAL, KENYA)))
-    job = Job.load(brief, imagery=photos, labels=labels, rounds=1, scheduler=scheduler)
+def test_one_job_mends_places_on_two_continents(village, brief, tmp_path):
+    photos, labels, truths = zip(*(moved(village, tmp_path, *place) for place in (NEPAL, KENYA)))
+    job = Job.load(brief, imagery=photos, labels=labels, rounds=1)
     run(job, out := tmp_path / "run")
     mended = gpd.read_file(out / "buildings.geojson")
     for truth in truths:
@@ -51,16 +51,16 @@ def test_one_job_mends_places_on_two_continents(town, brief, scheduler, tmp_path
         assert ours == pytest.approx(houses.to_crs(houses.estimate_utm_crs()).area.median(), 0.1)
 
 
-def test_one_places_shift_is_not_given_to_another(town, finished, scheduler, tmp_path):
-    photo, _, far_off = moved(town, tmp_path, CRS, 50_000)
+def test_one_places_shift_is_not_given_to_another(hamlet, finished, tmp_path):
+    photo, _, far_off = moved(hamlet, tmp_path, CRS, 50_000)
     labels = gpd.read_file(far_off).to_crs(CRS)
     labels.set_geometry(labels.translate(13, 0)).to_crs(4326).to_file(far_off)
-    job = {"imagery": [town.photo, photo], "labels": [town.truth, far_off], "scheduler": scheduler}
+    job = {"imagery": [hamlet.photo, photo], "labels": [hamlet.truth, far_off]}
     run(Job(init=finished / "model", steps=0, **job), out := tmp_path / "run")
     places = shapely.points([labels.total_bounds[:2] - [0, north] for north in (50_000, 0)])
     xy = shapely.get_coordinates(project(places, CRS, Plan.read(RunFolder(out)).grid.crs))
     assert np.hypot(*Run.open(RunFolder(out)).edges.shift.at(xy).T) == pytest.approx([0, 13], abs=1)
-    given = gpd.read_file(town.truth).dropna(subset="building").to_crs(CRS)
+    given = gpd.read_file(hamlet.truth).dropna(subset="building").to_crs(CRS)
     mended = gpd.read_file(out / "buildings.geojson").query("status != 'added'").to_crs(CRS)
     for north in 0, 50_000:
         true = shapely.STRtree(given.translate(0, north).centroid)
@@ -77,31 +77,31 @@ def test_a_stored_plan_keeps_its_grid(town, tmp_path, monkeypatch):
 
 
 def test_predict_warns_of_unlike_imagery_with_a_command_that_adapts_the_model(
-    town, finished, scheduler, tmp_path
+    town, finished, tmp_path
 ):
     with rasterio.open(town.photo) as photo:
         hazy = gaussian_filter(photo.read().astype(float), (0, 3, 3)) * 0.6 + 60
         with rasterio.open(path := tmp_path / "a hazy day.tif", "w", **photo.profile) as copy:
             copy.write(hazy.astype(np.uint8))
-    model, where = finished / "model", {"scheduler": scheduler, "block_size": 512}
+    model, where = finished / "model", {"block_size": 512}
     assert not predict(model, tmp_path / "home", imagery=town.photo, **where)["warnings"]
     [warning] = predict(model, tmp_path / "hazy", imagery=path, nodata=0, **where)["warnings"]
     assert warning.startswith("This imagery is unlike the model's own")
     command = shlex.split(warning.partition(": mapmend ")[2])
     assert "--nodata" in command
     command[command.index("LABELS")] = town.truth
-    mapmend(*command, "--steps", 40, "--block-size", 512, "--scheduler", scheduler)
+    mapmend(*command, "--steps", 40, "--rounds", 1, "--block-size", 512)
     before, after = (evaluate(tmp_path / name, town.truth) for name in ("hazy", "hazy-adapted"))
     assert after["buildings"]["f1"] > before["buildings"]["f1"] + 0.05
 
 
 def test_a_turned_view_maps_the_same_ground_and_a_stored_run_keeps_it(
-    town, finished, scheduler, tmp_path, monkeypatch
+    town, finished, tmp_path, monkeypatch
 ):
     turned, out = View(quarter_turns=1, is_mirrored=True), tmp_path / "turned"
     with monkeypatch.context() as patch:
         patch.setattr("mapmend.dags.planning.orientation.choose_view", lambda *_: turned)
-        metrics = predict(finished / "model", out, imagery=town.photo, scheduler=scheduler)
+        metrics = predict(finished / "model", out, imagery=town.photo)
     [warning] = metrics["warnings"]
     assert warning.startswith("This imagery is unlike the model's own")
     assert evaluate(out, town.truth)["buildings"]["f1"] > 0.7

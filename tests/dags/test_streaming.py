@@ -48,8 +48,8 @@ def test_the_map_is_good_and_whole_and_only_the_sample_keeps_pixels(streamed, fi
         assert {path.name.split(".")[0] for path in streamed.rglob(f"*.{raster}.npy")} == sample
 
 
-def test_a_sample_changes_only_which_detections_are_sure_enough(brief, scheduler, tmp_path):
-    job, maps = Job.load(brief, steps=0, scheduler=scheduler), []
+def test_a_sample_changes_only_which_detections_are_sure_enough(brief, village, tmp_path):
+    job, maps = Job.load(brief, imagery=village.photo, labels=village.damaged, steps=0), []
     for folder, size in ("plain", None), ("streamed", 1), ("streamed", 4):
         run(job.replace(sample_blocks=size), out := tmp_path / folder)
         added = read_map(out, "buildings").query("status == 'added'")
@@ -72,11 +72,9 @@ def test_the_preview_reads_the_photo_from_its_source(streamed, finished):
     assert pictures[0].std() > 10 and abs(pictures[0] - pictures[1]).mean() < 2
 
 
-def test_running_it_again_reads_no_imagery_and_another_choice_trains_nothing(
-    streamed, scheduler, tmp_path
-):
+def test_running_it_again_reads_no_imagery_and_another_choice_trains_nothing(streamed, tmp_path):
     out, titles = shutil.copytree(streamed, tmp_path / "run"), set()
-    job = Run.open(RunFolder(out), scheduler=scheduler).plan.job
+    job = Run.open(RunFolder(out)).plan.job
     run(job, out, progress=lambda title, *_: titles.add(title))
     assert not titles
     run(job.replace(move=False), out, progress=lambda title, *_: titles.add(title))
@@ -85,19 +83,19 @@ def test_running_it_again_reads_no_imagery_and_another_choice_trains_nothing(
     assert not read_metrics(out)["moves_applied"]
 
 
-def test_each_command_alone_takes_a_job_that_does_not_mend_through(brief, scheduler, tmp_path):
-    commands.plan(Job.load(brief, sample_blocks=1, rounds=0, scheduler=scheduler), tmp_path)
-    commands.tile(tmp_path, workers=7)
+def test_each_command_alone_takes_a_job_that_does_not_mend_through(brief, tmp_path):
+    commands.plan(Job.load(brief, sample_blocks=1, rounds=0, steps=4), tmp_path)
+    commands.tile(tmp_path, workers=1)
     assert not Run.open(RunFolder(tmp_path)).plan.job.workers
     for command in commands.train, commands.mend, commands.export:
         command(tmp_path)
     assert status(tmp_path)["finished"] and len(read_map(tmp_path, "buildings")) > 250
 
 
-def test_a_comparison_streams_too(flights, compared, scheduler, tmp_path):
+def test_a_comparison_streams_too(flights, compared, tmp_path):
     photos = {"imagery": flights.earlier, "later": flights.later, "labels": flights.labels}
     model = {"init": compared / "model", "steps": 0, "block_size": 512, "sample_blocks": 1}
-    run(Job(**photos, **model, scheduler=scheduler), tmp_path)
+    run(Job(**photos, **model, area=flights.area(210, 160, 470, 420)), tmp_path)
     ours, plain = (
         read_map(one, "buildings").query("status != 'added'") for one in (tmp_path, compared)
     )

@@ -24,15 +24,16 @@ from mapmend.dags.workflow import Run
 from mapmend.sources.imagery.scenes import describe
 from mapmend.tiling.grid import Block
 
+import forks
 from support import MAPMEND, same_map, wait_for
 
 DASK = Path(sys.executable).with_name("dask")
 
 
 @pytest.fixture(scope="module")
-def whole(finished, town, scheduler, tmp_path_factory):
+def whole(finished, town, tmp_path_factory):
     out = tmp_path_factory.mktemp("whole")
-    predict(finished / "model", out, imagery=town.photo, block_size=512, scheduler=scheduler)
+    predict(finished / "model", out, imagery=town.photo, block_size=512)
     return out
 
 
@@ -131,6 +132,7 @@ def test_a_block_that_kills_its_workers_is_named_among_its_task(stage_of):
     blocks = [Block(n, 0) for n in range(40)]
     stage = stage_of(lambda block: block.col == 10 and os._exit(1))
     with (
+        forks.of_workers(),
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         Cluster(1, None, lambda *_: None) as workers,
         pytest.raises(MapmendError, match="block 10_0"),

@@ -18,8 +18,8 @@ def processes(folder):
     }
 
 
-def test_the_driver_and_the_workers_write_the_same_bytes(job_file, finished, scheduler, tmp_path):
-    job = Job.load(job_file, init=finished / "model", steps=0)
+def test_the_driver_and_the_workers_write_the_same_bytes(hamlet_file, scheduler, tmp_path):
+    job = Job.load(hamlet_file, steps=0)
     run(job, here := tmp_path / "here")
     run(job.replace(scheduler=scheduler), there := tmp_path / "there")
     assert processes(here) == {os.getpid()} and os.getpid() not in processes(there)

@@ -23,6 +23,20 @@ from mapmend.models.training.sampler import Sampler
 Sampler.batch = lambda *seed: 1 / 0
 main()
 """
+IN_TURN = """
+import json, sys
+from mapmend.cli.main import cli
+from mapmend.core.memory import collect_seldom
+collect_seldom()
+for arguments in json.loads(sys.argv[1]):
+    cli.main(arguments, standalone_mode=False)
+"""
+
+
+def in_turn(ranks, *commands):
+    """Run several commands on the same ranks, as starting them takes longer than a command."""
+    words = json.dumps([[*map(str, command)] for command in commands])
+    return under_mpi("-n", ranks, sys.executable, "-Pc", IN_TURN, words)
 
 
 def under_mpi(*arguments, code=0, before=()):
@@ -52,11 +66,11 @@ def folder(tiled, tmp_path):
 
 
 def test_ranks_mend_a_map_through_a_kill_a_signal_and_a_change_in_number(
-    brief, scheduler, town, tmp_path
+    hamlet_file, hamlet, tmp_path
 ):
-    job = "--config", brief, "--steps", 40, "--scheduler", scheduler
+    job = "--config", hamlet_file, "--steps", 30
     command = "run", *job, "--out", tmp_path, "--ranks"
-    process = start((*command, 3), until="Round 1: train")
+    process = start((*command, 2), until="Round 1: train")
     victim = [p for p in process.children(recursive=True) if "-Pc" in p.cmdline()][-1]
     code, errors = stop(process, victim.kill)
     assert code == 1 and errors.startswith("mapmend: A rank was killed")
@@ -64,16 +78,16 @@ def test_ranks_mend_a_map_through_a_kill_a_signal_and_a_change_in_number(
     process = start((*command, 3), until="Round 1: train")
     assert stop(process, lambda: os.killpg(process.pid, signal.SIGINT))[0] == 130
     done = {row["stage"]: row["done"] for row in status(tmp_path)["stages"]}["Round 1: train"]
-    assert 0 < done < 40
+    assert 0 < done < 30
 
     process = start((*command, 2), until="Round 2: train")
     assert stop(process, process.kill)[0] == -signal.SIGKILL
     mapmend(*command, 2, "--strategy", "sync")
     first, second = (one["training"] for one in read_metrics(tmp_path)["rounds"])
     assert (first["strategy"], second["strategy"], second["distance"]) == ("adpsgd", "sync", 0)
-    assert sum(rank["steps"] for rank in first["ranks"]) == 40 - done and first["distance"] < 0.01
+    assert sum(rank["steps"] for rank in first["ranks"]) == 30 - done and first["distance"] < 0.01
     assert all(r["exchanges"] and r["bytes"] and r["waiting_seconds"] > 0 for r in first["ranks"])
-    assert evaluate(tmp_path, town.truth)["buildings"]["f1"] > 0.85
+    assert evaluate(tmp_path, hamlet.truth)["buildings"]["f1"] > 0.85
 
 
 def test_a_rank_that_raises_ends_the_job_and_separate_jobs_go_on(folder):
@@ -83,22 +97,26 @@ def test_a_rank_that_raises_ends_the_job_and_separate_jobs_go_on(folder):
     )
     assert "Rank 1 on" in failed.stderr and "ZeroDivisionError" in failed.stderr
     assert " rank 1 " in (folder / "run.log").read_text()
-    assert under_mpi("-n", 3, *train).stdout.count("Device:") == 1
+    said = in_turn(3, train[1:], train[1:]).stdout
+    assert said.count("Device:") == said.count("Round 1 is trained already") == 1
     assert [rank["steps"] for rank in training(folder)["ranks"]] == [7, 7, 7]
-    assert under_mpi("-n", 2, *train).stdout.count("Round 1 is trained already") == 1
     with pytest.raises(MapmendError, match="21 training step"):  # it predicts with their model
         commands.mend(folder)
 
 
-@pytest.mark.parametrize("strategy", ["sync", "adpsgd"])
-def test_a_cyclegan_trains_on_two_ranks(job_file, folder, strategy):
-    commands.plan(Job.load(job_file, steps=80, rounds=1, workers=1, model="cyclegan"), folder)
-    mapmend("train", folder, "--ranks", 2, "--strategy", strategy)
-    summary = training(folder)
-    assert sum(rank["steps"] for rank in summary["ranks"]) == 80
-    assert all(rank["exchanges"] for rank in summary["ranks"])
-    assert summary["distance"] <= {"sync": 0, "adpsgd": 0.01}[strategy]
-    assert Image.open(folder / "sheet-1.png").size == (980, 392)
+def test_a_cyclegan_trains_on_two_ranks(hamlet_file, cyclegan, tmp_path):
+    job = Job.load(hamlet_file, init=cyclegan / "model", steps=12, rounds=1)
+    commands.plan(job, tmp_path / "sync")
+    commands.tile(tmp_path / "sync")
+    shutil.copytree(tmp_path / "sync", tmp_path / "adpsgd")
+    distances = {"sync": 0, "adpsgd": 0.01}
+    in_turn(2, *(("train", tmp_path / name, "--strategy", name) for name in distances))
+    for name, distance in distances.items():
+        summary = training(tmp_path / name)
+        assert sum(rank["steps"] for rank in summary["ranks"]) == 12
+        assert all(rank["exchanges"] for rank in summary["ranks"])
+        assert summary["strategy"] == name and summary["distance"] <= distance
+        assert Image.open(tmp_path / name / "sheet-1.png").size == (980, 392)
 
 
 def test_only_train_runs_under_a_launcher(job_file, tmp_path, monkeypatch):

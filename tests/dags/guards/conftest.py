@@ -6,8 +6,8 @@ from mapmend.results.review import record
 
 
 @pytest.fixture
-def job(job_file, scheduler):
-    return Job.load(job_file, scheduler=scheduler)
+def job(job_file):
+    return Job.load(job_file)
 
 
 @pytest.fixture

@@ -55,9 +55,8 @@ def test_more_rounds_and_other_thresholds_are_the_same_job(job, copy, reject):
     commands.plan(job.replace(learn_from=copy), copy)
 
 
-def test_replace_is_needed_once(job_file, finished, copy, fewer, scheduler):
-    model = "--init", finished / "model", "--steps", 0
-    job = "--config", job_file, "--labels", fewer, *model, "--scheduler", scheduler, "--out", copy
+def test_replace_is_needed_once(hamlet_file, copy):
+    job = "--config", hamlet_file, "--steps", 0, "--out", copy
     mapmend("plan", *job, "--replace")
     mapmend("run", *job)
     assert read_metrics(copy)["rounds"][0]["training"]["steps"] == 0
@@ -76,8 +75,8 @@ def test_a_map_that_took_no_training_is_guarded_from_a_plan_and_once_it_is_revie
         run(job, out)
 
 
-def test_a_reviewed_prediction_is_guarded_too(finished, flights, scheduler, tmp_path):
-    where = {"scheduler": scheduler, "block_size": 512}
+def test_a_reviewed_prediction_is_guarded_too(finished, flights, tmp_path):
+    where = {"block_size": 512}
     predict(finished / "model", tmp_path, imagery=flights.earlier, **where)
     record(tmp_path / "review.jsonl", {"moves": True})
     with pytest.raises(InputError, match=r"`imagery`.*`--replace`"):

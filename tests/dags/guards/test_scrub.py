@@ -24,25 +24,29 @@ def zero_the_middle(path):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_seeded_work_file_is_healed(job, copy, finished, seed):
-    damaged = garble_any(copy, seed)
-    assert outcome(partial(run, job), copy, finished, damaged) == "healed", damaged
+def test_a_seeded_work_file_is_healed(staged_job, staged_copy, staged, seed):
+    damaged = garble_any(staged_copy, seed)
+    assert outcome(partial(run, staged_job), staged_copy, staged, damaged) == "healed", damaged
 
 
-def test_a_file_of_every_kind_at_once_is_written_as_it_was(copy, finished, scheduler):
+def test_a_file_of_every_kind_at_once_is_written_as_it_was(staged_copy, staged):
     rng = random.Random(0)
-    damaged = [rng.choice(files) for files in by_kind(copy / "work")]
+    damaged = [rng.choice(files) for files in by_kind(staged_copy / "work")]
     damaged = [path for path in damaged if "1-model-" not in str(path)]  # it has no second copy
     for path in damaged:
         garble(path, rng)
-    commands.export(copy, scheduler=scheduler)
-    assert len(damaged) > 50 and same_map(copy, finished) and not [*copy.rglob("*.damaged")]
+    commands.export(staged_copy)
+    assert (
+        len(damaged) > 50
+        and same_map(staged_copy, staged)
+        and not [*staged_copy.rglob("*.damaged")]
+    )
     for path in damaged:
         if path.suffix == ".json":
             assert read_json(path)
         else:
-            assert path.read_bytes() == (finished / path.relative_to(copy)).read_bytes(), path
-    assert read_metrics(copy)["rounds"][-1] == read_metrics(finished)["rounds"][-1]
+            assert path.read_bytes() == (staged / path.relative_to(staged_copy)).read_bytes(), path
+    assert read_metrics(staged_copy)["rounds"][-1] == read_metrics(staged)["rounds"][-1]
 
 
 def test_either_copy_of_the_model_restores_the_other(copy, finished, town, tmp_path):

@@ -105,16 +105,16 @@ def test_a_job_never_overwrites_its_own_input_or_a_trained_model(job, finished, 
 
 
 def test_a_model_from_elsewhere_mends_new_labels_only_once_they_are_tiled(
-    job, town, finished, tmp_path
+    hamlet_file, hamlet, tmp_path
 ):
-    job = job.replace(init=finished / "model", steps=0, workers=1)
+    job = Job.load(hamlet_file, steps=0)
     commands.plan(job, tmp_path)
     commands.tile(tmp_path)
     commands.train(tmp_path)
-    commands.plan(job.replace(labels=town.truth), tmp_path)
+    commands.plan(job.replace(labels=hamlet.truth), tmp_path)
     commands.mend(tmp_path)
     commands.export(tmp_path)
-    labels = gpd.read_file(town.truth)
+    labels = gpd.read_file(hamlet.truth)
     assert {*read_map(tmp_path, "buildings").index} >= {*labels.id[labels.building.notna()]}
     refused(job.replace(resolution=0.5), tmp_path / "other", "was trained at 1.0 m")
 

@@ -104,14 +104,15 @@ def test_turned_windows_are_turned_back_whatever_the_block_size(predicted, tmp_p
         assert not image.any() or np.median(abs(seen - image.astype(int))[image > 0]) <= 1
 
 
-def test_training_crops_of_distant_places_have_north_up(tmp_path, scheduler):
+@pytest.mark.slow
+def test_training_crops_of_distant_places_have_north_up(tmp_path):
     x, y = np.mgrid[60:180:20, -180:-60:20].reshape(2, -1)
     scenes, labels = [], []
     for n, place in enumerate([SEATTLE, BOSTON]):
         scenes.append(scene(tmp_path / f"{n}.tif", place))
         labels.append(tmp_path / f"buildings_{n}.gpkg")
         gpd.GeoSeries(shapely.box(x, y, x + 10, y + 10), crs=crs_at(place)).to_file(labels[-1])
-    job = Job(imagery=scenes, labels=labels, steps=1, block_size=512, scheduler=scheduler)
+    job = Job(imagery=scenes, labels=labels, steps=1, block_size=512)
     commands.plan(job, tmp_path / "run")
     commands.tile(tmp_path / "run")
     prepare = Round(Run.open(RunFolder(tmp_path / "run"))).prepare

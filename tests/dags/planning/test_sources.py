@@ -24,6 +24,11 @@ SMALL = {"encoder_weights": "none", "widths": (16, 16), "block_size": 512, "work
 
 @pytest.fixture
 def served(server, town, tmp_path):
+    return offer(server, town, tmp_path)
+
+
+def offer(server, town, tmp_path):
+    """Have the services know a town's photo, its name and its damaged map."""
     rasterio.shutil.copy(town.photo, tmp_path / "ne_scene.tif", driver="COG", blocksize=256)
     server.add_scene(tmp_path / "ne_scene.tif")
     server.add_place("Elm, KS", describe(town.photo).footprint)
@@ -36,15 +41,16 @@ def holds_a_secret(folder):
 
 
 def test_a_place_name_gives_the_map_of_the_local_files_whatever_fails(
-    served, town, finished, tmp_path, cache_folder
+    server, hamlet, finished, tmp_path, cache_folder
 ):
+    served = offer(server, hamlet, tmp_path)
     out, bundle = tmp_path / "remote", ("--init", finished / "model", "--steps", 0)
     command = "run", "--area", "Elm, KS", "--imagery", "naip", "--labels", "osm", *bundle
     served.failing, served.faults, served.token_uses = 0.2, (500, 504, "drop", "cut"), 4
     printed = mapmend(*command, "--out", out).stdout
     assert "Elm, KS, United States (relation/1" in printed and "ne_scene" in printed
     local = Job(
-        imagery=town.photo, labels=town.damaged, init=finished / "model", steps=0, workers=1
+        imagery=hamlet.photo, labels=hamlet.damaged, init=finished / "model", steps=0, workers=1
     )
     run(local, tmp_path / "local")
     assert all(scores["f1"] > 0.98 for scores in evaluate(out, tmp_path / "local").values())
@@ -129,8 +135,13 @@ def test_a_streamed_job_from_the_outline_can_be_given_again(served, tmp_path, mo
     assert tiled["sample"] and json.loads((out / "plan.json").read_text()) == tiled
 
 
-def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(server, town, finished, tmp_path):
-    server.files = {"/a.tif": town.photo.read_bytes(), "/b.geojson": town.damaged.read_bytes()}
+def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(
+    server, village, finished, tmp_path
+):
+    server.files = {
+        "/a.tif": village.photo.read_bytes(),
+        "/b.geojson": village.damaged.read_bytes(),
+    }
     imagery, labels = (f"{server.url}{name}?sig={SECRET}" for name in server.files)
     job = Job(imagery=imagery, labels=labels, init=finished / "model", steps=0, **SMALL)
     commands.plan(job, tmp_path)

@@ -28,9 +28,10 @@ def test_a_fair_model_on_a_badly_damaged_map_is_not_accused(finished):
     assert "Warning" not in (finished / "report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rounds", [0, 2])
-def test_two_steps_fail_before_anything_is_traced(job_file, scheduler, tmp_path, rounds):
-    job = Job.load(job_file, scheduler=scheduler, steps=2, rounds=rounds)
+def test_two_steps_fail_before_anything_is_traced(job_file, tmp_path, rounds):
+    job = Job.load(job_file, steps=2, rounds=rounds)
     with pytest.raises(MapmendError, match=r"learned nothing of buildings and roads.*`--steps`"):
         run(job, tmp_path)
     [line] = mapmend("export" if rounds == 0 else "resume", tmp_path, code=1).stderr.splitlines()
@@ -41,10 +42,8 @@ def test_two_steps_fail_before_anything_is_traced(job_file, scheduler, tmp_path,
 
 
 @pytest.mark.parametrize("rounds", [0, 1])
-def test_a_class_that_an_init_model_cannot_see_is_left_alone(
-    job_file, scheduler, blind, tmp_path, rounds
-):
-    job = Job.load(job_file, scheduler=scheduler, init=blind, steps=0, rounds=rounds)
+def test_a_class_that_an_init_model_cannot_see_is_left_alone(hamlet_file, blind, tmp_path, rounds):
+    job = Job.load(hamlet_file, init=blind, steps=0, rounds=rounds)
     metrics = run(job, out := tmp_path / "out")
     assert metrics["learned_nothing"] == ["building"] and "`--init`" in metrics["warnings"][0]
     assert metrics["map"]["roads"]["added"]
@@ -53,7 +52,7 @@ def test_a_class_that_an_init_model_cannot_see_is_left_alone(
 
 
 def test_a_lasting_worker_forgets_the_model_of_a_folder_that_was_deleted(
-    town, finished, scheduler, blind, tmp_path, monkeypatch
+    hamlet, finished, scheduler, blind, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(
         "mapmend.dags.planning.planner.first_weights_key", same := lambda job: "same"
@@ -62,7 +61,7 @@ def test_a_lasting_worker_forgets_the_model_of_a_folder_that_was_deleted(
     found, folders = [], set()
     for bundle in finished / "model", blind:  # as when training gives other weights under one key
         metrics = predict(
-            bundle, tmp_path / "out", imagery=town.photo, scheduler=scheduler, block_size=512
+            bundle, tmp_path / "out", imagery=hamlet.photo, scheduler=scheduler, block_size=512
         )
         found.append(bool(metrics["map"]["buildings"]))
         folders |= {*tmp_path.glob("out/work/1-model-*")}

@@ -8,14 +8,15 @@ from safetensors.torch import load_file, save_file
 from mapmend.dags import InputError, Job, MapmendError, evaluate, run
 
 
-def test_a_cyclegan_mends_a_map_unless_it_has_collapsed(job_file, scheduler, town, tmp_path):
-    job = Job.load(job_file, scheduler=scheduler, model="cyclegan", rounds=1, steps=70)
-    run(job, sound := tmp_path / "sound")
-    before, after = (evaluate(one, town.truth)["buildings"]["f1"] for one in (town.damaged, sound))
-    assert after > before + 0.1 and (sound / "sheet-1.png").exists()
+def test_a_cyclegan_mends_a_map_unless_it_has_collapsed(hamlet_file, cyclegan, hamlet, tmp_path):
+    job = Job.load(hamlet_file, model="cyclegan", rounds=1)
+    before, after = (
+        evaluate(one, hamlet.truth)["buildings"]["f1"] for one in (hamlet.damaged, cyclegan)
+    )
+    assert after > before + 0.1 and (cyclegan / "sheet-1.png").exists()
 
     weights = load_file(
-        path := shutil.copytree(sound / "model", tmp_path / "collapsed") / "model.safetensors"
+        path := shutil.copytree(cyclegan / "model", tmp_path / "collapsed") / "model.safetensors"
     )
     weights["unet.segmentation_head.0.bias"] -= 100
     save_file(weights, path)
@@ -27,4 +28,4 @@ def test_a_cyclegan_mends_a_map_unless_it_has_collapsed(job_file, scheduler, tow
     with pytest.raises(InputError, match="holds a cyclegan"):
         run(job.replace(init=path.parent, model="unet"), tmp_path / "other")
     with pytest.raises(InputError, match="Only a CycleGAN"):
-        run(job.replace(model=None, paired=False), tmp_path / "other")
+        run(job.replace(model=None, init=None, paired=False), tmp_path / "other")

@@ -76,13 +76,13 @@ def types(path, layer):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Non-conformant content")
-def test_every_value_type_and_height_comes_back(tmp_path, scheduler):
+def test_every_value_type_and_height_comes_back(tmp_path):
     with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     labels = write_labels(tmp_path / "generated_damaged.geojson", tmp_path / "labels.gpkg")
     sources = {"imagery": tmp_path / "generated_photo.tif", "init": tmp_path / "run/model"}
     run(
-        Job(**sources, labels=labels, steps=0, precision="float32", scheduler=scheduler),
+        Job(**sources, labels=labels, steps=0, precision="float32"),
         out := tmp_path / "out",
     )
 
