@@ -33,8 +33,9 @@ DOT_UNITS = 16
 """A tile thins them again, in squares of so many of its `mvt.EXTENT` units."""
 SORTS = ["kind", "status", "question", "change", "is_left_out"]
 """The columns that decide which layers have a feature, and how it is drawn."""
+TEXTS = "id", "status", "review", "change"
 FIELDS = {
-    **dict.fromkeys(["class", "id", "status", "review", "change"], "String"),
+    **dict.fromkeys(["class", *TEXTS], "String"),
     "confidence": "Number",
     "routine": "Boolean",
 }
@@ -72,11 +73,11 @@ def within(view: View, layer: str, window: Window) -> Table:
 
 def _properties(table: Table, layer: str) -> pd.DataFrame:
     """Return those of `FIELDS` that a table has, with nulls for empty text."""
-    texts = {name: table[name] for name in ("id", "status", "review", "change") if name in table}
-    columns = {"class": table.kind} | {name: one.mask(one == "") for name, one in texts.items()}
+    texts = {"class": table.kind} | {name: table[name] for name in TEXTS if name in table}
+    columns = {name: np.where(one.to_numpy() == "", None, one) for name, one in texts.items()}
     if layer != GIVEN:
         columns |= {"confidence": table.confidence.round(3), "routine": is_routine(table)}
-    return pd.DataFrame(columns)
+    return pd.DataFrame({name: np.asarray(one) for name, one in columns.items()}, dtype=object)
 
 
 def _overview_within(view: View, layer: str, window: Window) -> Table:

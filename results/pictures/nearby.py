@@ -7,6 +7,7 @@ between requests, so do not change them.
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ...tiling.stores import VectorStore
 from ..decisions import apply_review
 from ..review import Review
 from ..stored import StoredMap
-from ..table import Table, to_table
+from ..table import Table, names, to_table
 from ..view import View
 from .window import Window
 
@@ -30,6 +31,8 @@ OVERHANG_M = 100
 """An added polygon lies in one block's file, and may reach this far into the next block."""
 BOUNDS = ["west", "south", "east", "north"]
 """The columns that hold each feature's bounds."""
+READING = Lock()
+"""After a decision, a page asks for many tiles of one block at once. Only the first redoes it."""
 
 
 class Stored(NamedTuple):
@@ -71,20 +74,19 @@ def newest(view: View, block: Block) -> Stored | None:
 
 def labels_within(view: View, window: Window) -> Table:
     """Return each label near a window, once."""
-    return _once(near([*map(read_reviewed, label_blocks(view, window))], bounds_of(window)))
+    return _within(tuple(label_blocks(view, window)), bounds_of(window))
 
 
 def map_within(view: View, window: Window) -> Table:
     """Return each row of the reviewed map near a window, once. Use `select` for a layer."""
     bounds = bounds_of(window)
-    table = near([*map(read_reviewed, map_blocks(view, window))], bounds)
+    table = _within(tuple(map_blocks(view, window)), bounds)
     copies = table.geometry.to_numpy()[~table.is_owner.to_numpy()]
     if len(copies := copies[shapely.get_dimensions(copies) == 2]):
         # Only the block that owns a polygon has its new outline, so that block is read as well.
         wider = shapely.total_bounds([shapely.box(*bounds), *copies])
-        blocks = _reviewed_blocks(view, _box(view.grid, wider))
-        table = near([*map(read_reviewed, blocks)], wider)
-    return _once(table)
+        return _within(tuple(_reviewed_blocks(view, _box(view.grid, wider))), tuple(wider))
+    return table
 
 
 def bounds_of(window: Window) -> tuple[float, ...]:
@@ -149,9 +151,14 @@ def read_stored(stored: Stored) -> Table:
     return NOTHING
 
 
-@lru_cache(48)
 def read_reviewed(key: Reviewed) -> Table:
     """Return a block's table as `apply_review` leaves it."""
+    with READING:
+        return _read_reviewed(key)
+
+
+@lru_cache(48)
+def _read_reviewed(key: Reviewed) -> Table:
     table, (source, block, _) = read_stored(key.stored), key.stored
     if not (isinstance(source, StoredMap) and (key.decisions or key.takes_reshapes)):
         return table
@@ -197,12 +204,15 @@ def _modified_ns(block: Block, *stores: VectorStore) -> tuple[int, ...]:
     return tuple(times)
 
 
-def _once(table: Table) -> Table:
-    """Return a table with one row for each feature: that of its owner, if that is among them."""
-    if table.is_owner.all():
+@lru_cache(16)
+def _within(blocks: tuple[Reviewed, ...], bounds: tuple[float, ...]) -> Table:
+    """Return a row for each feature near some bounds: its owner's, if that is among the blocks."""
+    table = near([*map(read_reviewed, blocks)], bounds)
+    if (is_owner := table.is_owner.to_numpy()).all():
         return table
-    table = table.sort_values("is_owner", ascending=False, kind="stable")
-    return table.drop_duplicates(["kind", "id", "question"])
+    every = names(table)
+    chosen = {every[row]: row for row in np.argsort(is_owner, kind="stable")}  # owners come last
+    return table.take(sorted(chosen.values()))
 
 
 def _with_bounds(table: Table) -> Table:
