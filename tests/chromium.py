@@ -14,11 +14,16 @@ IDLE = "window.maps && Object.values(maps).every(map => map.loaded() && !map.isM
 
 
 @contextmanager
-def tab(width=1100, height=700):
-    """Yield a page, the errors that it has logged, and the URLs that it has requested."""
+def tab(width=1100, height=700, scale=0.5):
+    """Yield a page, the errors that it has logged, and the URLs that it has requested.
+
+    `scale` is the screen's pixels to one of CSS. Drawing fewer halves the cost of software WebGL.
+    """
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=PATH, args=FLAGS)
-        page = browser.new_page(viewport={"width": width, "height": height})
+        page = browser.new_page(
+            viewport={"width": width, "height": height}, device_scale_factor=scale
+        )
         errors, requested = [], []
         page.set_default_timeout(90_000)
         page.on("console", lambda note: note.type == "error" and errors.append(note.text))

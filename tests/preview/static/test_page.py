@@ -48,7 +48,7 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
     buildings = gpd.read_file(folder / "buildings.geojson")
     spots = buildings[buildings.status == "moved"].representative_point()
     spot = min(spots, key=spots.union_all().centroid.distance)
-    with serving(folder) as (_, url), chromium.tab() as (page, errors, requested):
+    with serving(folder) as (_, url), chromium.tab(scale=1) as (page, errors, requested):
         page.goto(f"{url}#17/{spot.y}/{spot.x}")
         settle(page)
         expect(page.locator("h1")).to_have_text("<b>run")
