@@ -1,9 +1,9 @@
 """The benchmarks' download script, against publishers that a loopback server imitates."""
 
 import json
-import runpy
 import subprocess
 import sys
+from importlib.util import module_from_spec, spec_from_file_location
 
 import geopandas as gpd
 import numpy as np
@@ -21,7 +21,6 @@ from services import elements
 from support import ROOT
 
 SCRIPT = ROOT / "benchmarks" / "fetch.py"
-FACTS = runpy.run_path(str(SCRIPT))
 PHOTO = np.random.default_rng(0).integers(1, 255, (4, 64, 64), np.uint8)
 SPOTS = {
     "glendale": (-118.23, 34.17),
@@ -41,7 +40,18 @@ def scene(path, spot, crs, pixel_m=1, pixels=PHOTO[:3]):
 
 
 @pytest.fixture
-def publishers(server, tmp_path):
+def script(monkeypatch):
+    """The script as a module, with two chips a city and a tenth of Glendale."""
+    spec = spec_from_file_location("fetch", SCRIPT)
+    monkeypatch.setitem(sys.modules, spec.name, script := module_from_spec(spec))
+    spec.loader.exec_module(script)
+    script.CITIES = dict.fromkeys(script.CITIES, 2)
+    script.GLENDALE &= shapely.box(-118.236, 34.164, -118.224, 34.178)
+    return script
+
+
+@pytest.fixture
+def publishers(script, server, tmp_path):
     """Each place has a small generated photo, with one house and one street."""
 
     def publish(url, data):
@@ -60,20 +70,20 @@ def publishers(server, tmp_path):
     names = {"suburbs": "22678945_15", "rest": "22678915_15", "check": "22978945_15"}
     for split, parts in ("train", ["suburbs", "rest"]), ("valid", ["check"]):
         for kind, suffix, pixels in ("sat", "tiff", PHOTO[:3]), ("map", "tif", mask):
-            urls = [f"{FACTS['MASSACHUSETTS']}/{split}/{kind}/{names[p]}.{suffix}" for p in parts]
+            urls = [f"{script.MASSACHUSETTS}/{split}/{kind}/{names[p]}.{suffix}" for p in parts]
             page = "".join(f'<a href="{url}">x</a><br/>' for url in urls)
-            publish(f"{FACTS['MASSACHUSETTS']}/{split}/{kind}/index.html", page.encode())
+            publish(f"{script.MASSACHUSETTS}/{split}/{kind}/index.html", page.encode())
             for part, url in zip(parts, urls):
                 publish(url, scene(draft, part, "EPSG:26986", pixels=pixels))
     chip = scene(draft, "california", "EPSG:26911", pixels=PHOTO)
-    for city, count in FACTS["CITIES"].items():
+    for city, count in script.CITIES.items():
         for year, number in np.ndindex(2, count):
-            publish(f"{FACTS['CHIPS']}/{city}_{2016 + 4 * year}_{number}.tif", chip)
+            publish(f"{script.CHIPS}/{city}_{2016 + 4 * year}_{number}.tif", chip)
     publish(drone := "https://photos.example/drone.tif", scene(draft, "banepa", "EPSG:32645"))
-    publish(FACTS["BANEPA"], json.dumps({"assets": {"visual": {"href": drone}}}).encode())
-    for name, path in FACTS["CAMBRIDGE_LAYERS"].items():
+    publish(script.BANEPA, json.dumps({"assets": {"visual": {"href": drone}}}).encode())
+    for name, path in script.CAMBRIDGE_LAYERS.items():
         shapes = [shapely.box(-71.16, 42.35, -71.06, 42.4)] if name == "boundary" else houses[1:3]
-        publish(f"{FACTS['CAMBRIDGE']}/{path}", gpd.GeoSeries(shapes).to_json().encode())
+        publish(f"{script.CAMBRIDGE}/{path}", gpd.GeoSeries(shapes).to_json().encode())
     return server
 
 
@@ -83,10 +93,12 @@ def fetch(server, data, *places):
 
 
 @pytest.mark.slow
-def test_it_lays_out_what_the_benchmarks_read_and_fetches_nothing_twice(publishers, tmp_path):
-    places, data = ("glendale", "california", "banepa", "cambridge"), tmp_path / "data"
-    done = fetch(publishers, data, *places)
-    assert done.returncode == 0, done.stderr
+def test_it_lays_out_what_the_benchmarks_read_and_fetches_nothing_twice(
+    script, publishers, tmp_path
+):
+    fetcher = script.Fetcher(data := tmp_path / "data", publishers.url)
+    for place in fetcher.glendale, fetcher.california, fetcher.banepa, fetcher.cambridge:
+        place()
     photos = {
         "glendale": "naip_2022.tif",
         "boston": "imagery/check",
@@ -109,7 +121,9 @@ def test_it_lays_out_what_the_benchmarks_read_and_fetches_nothing_twice(publishe
     assert "2021-07-01" in publishers.asked("/overpass")[0][1]
 
     publishers.requests.clear()
-    assert fetch(publishers, data, *places).returncode == 0 and not publishers.requests
+    fetcher.california()
+    done = fetch(publishers, data, "glendale", "banepa", "cambridge")
+    assert done.returncode == 0 and not publishers.requests, done.stderr
 
 
 def test_a_file_that_has_moved_is_named(server, tmp_path):

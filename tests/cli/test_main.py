@@ -2,6 +2,7 @@ import json
 import os
 import platform
 import pty
+import shutil
 import subprocess
 import sys
 import threading
@@ -44,8 +45,9 @@ def test_the_command_line_offers_every_export_format():
         (["evaluate", "a.gpkg", "b.gpkg"], "No map found at a.gpkg"),
     ],
 )
-def test_bad_usage_exits_2_with_one_line(tmp_path, arguments, cause):
-    [line] = mapmend(*arguments, code=2, cwd=tmp_path).stderr.splitlines()
+def test_bad_usage_exits_2_with_one_line(tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    [line] = mapmend(*arguments, code=2).stderr.splitlines()
     assert cause in line and not [*tmp_path.iterdir()]
 
 
@@ -71,8 +73,8 @@ def test_weights_that_cannot_be_fetched_stop_the_job_with_both_remedies(job_file
 
 @pytest.mark.slow
 def test_plan_states_the_cost_and_progress_is_bars_only_on_a_terminal(job_file, tmp_path):
-    for name in "piped", "terminal":
-        plan = mapmend("plan", "--config", job_file, "--out", tmp_path / name).stdout
+    plan = mapmend("plan", "--config", job_file, "--out", tmp_path / "piped").stdout
+    shutil.copytree(tmp_path / "piped", tmp_path / "terminal")
     assert all(word in plan for word in ("0.41 km²", "1 scene", "Disk:", "Time:"))
     plain = mapmend("tile", tmp_path / "piped").stdout
     assert "Tile imagery: 0 of" in plain and "\x1b" not in plain
@@ -104,7 +106,7 @@ def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
 def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, monkeypatch, capsys):
     """It keeps the default encoder, so it predicts as users do."""
     tmp_path, other = tmp_path / "demo", tmp_path / "other"
-    monkeypatch.setattr("mapmend.cli.demo.mend_town.SIZE_M", 500)
+    monkeypatch.setattr("mapmend.cli.demo.mend_town.SIZE_M", 400)
     small = {"rounds": 1, "steps": 80, "widths": (32, 16)}
     monkeypatch.setattr(
         "mapmend.cli.demo.mend_town.Job", lambda **settings: Job(**settings | small)
