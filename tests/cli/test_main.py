@@ -106,8 +106,8 @@ def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
 def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, monkeypatch, capsys):
     """It keeps the default encoder, so it predicts as users do."""
     tmp_path, other = tmp_path / "demo", tmp_path / "other"
-    monkeypatch.setattr("mapmend.cli.demo.mend_town.SIZE_M", 400)
-    small = {"rounds": 1, "steps": 80, "widths": (32, 16)}
+    monkeypatch.setattr("mapmend.cli.demo.mend_town.SIZE_M", 500)
+    small = {"rounds": 1, "steps": 50, "widths": (32, 16)}
     monkeypatch.setattr(
         "mapmend.cli.demo.mend_town.Job", lambda **settings: Job(**settings | small)
     )

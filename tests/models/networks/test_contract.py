@@ -61,15 +61,15 @@ def test_labels_without_weight_teach_nothing(bundle, sampler):
 def test_an_interrupted_training_ends_with_the_same_weights(bundle, sampler, tmp_path):
     def weights(name, on_step):
         network = factory.create(bundle, "none", 0)
-        train(network, sampler, CPU, 5, (0,), tmp_path / name, on_step)
+        train(network, sampler, CPU, 3, (0,), tmp_path / name, on_step)
         return serialise(network.state_dict())
 
     with pytest.raises(KeyboardInterrupt):
-        weights("broken", lambda step: step == 3 and signal.raise_signal(signal.SIGINT))
-    assert steps_done(tmp_path / "broken") == 3 and steps_done(tmp_path / "whole") == 0
+        weights("broken", lambda step: step == 2 and signal.raise_signal(signal.SIGINT))
+    assert steps_done(tmp_path / "broken") == 2 and steps_done(tmp_path / "whole") == 0
     steps = []
     assert weights("broken", steps.append) == weights("whole", lambda _: None)
-    assert steps == [3, 4, 5]
+    assert steps == [2, 3]
 
 
 def test_a_saved_model_predicts_the_same_wherever_a_window_falls(bundle, tmp_path):
