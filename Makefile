@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := __init__.py cli core dags models pipeline preview results sources tiling
+# Files go to the processes in the order that tests/conftest.py gives them.
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo check test quick-test test-programs test-lowest lint install
 
@@ -12,10 +14,10 @@ check: install
 	$(MAKE) --jobs 2 --output-sync --no-print-directory lint quick-test
 
 test: install
-	$(BIN)/pytest -m 'not programs' --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m 'not programs' $(PARALLEL)
 
 quick-test: install
-	$(BIN)/pytest -m 'not slow' --quiet --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -m 'not slow' --quiet $(PARALLEL)
 
 # The exports in QGIS, JOSM and GDAL's tools, and jobs on Slurm.
 # On Debian: python3-qgis, josm, gdal-bin and slurm-wlm.
@@ -30,7 +32,7 @@ test-lowest: install
 	echo 'torchvision>=0.21' | $(BIN)/uv pip compile --quiet --resolution lowest-direct --extra mpi \
 		--output-file .venv/lowest/pins.txt pyproject.toml -
 	$(BIN)/uv pip install --python .venv/lowest --constraint .venv/lowest/pins.txt --editable '.[dev]'
-	.venv/lowest/bin/pytest -m 'not programs' --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv/lowest/bin/pytest -m 'not programs' $(PARALLEL)
 
 # The folders import each other as parts of `mapmend`, so mypy must see the checkout by that name.
 lint: install

@@ -28,9 +28,13 @@ collect_seldom()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+FIRST = "tests/dags/test_compare.py", "tests/models/", "tests/pipeline/"
+"""One process builds `finished` and `compared`, while the others run tests that need neither."""
+
 
 def pytest_collection_modifyitems(items):
-    """A test that needs a finished job, a cluster or other hosts is left out of `make check`."""
+    """Order the files, and leave out of `make check` what needs a job, a cluster or other hosts."""
+    items.sort(key=lambda item: [*map(item.nodeid.startswith, FIRST)], reverse=True)
     for item in items:
         if {"finished", "scheduler", "hosts"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)
