@@ -104,8 +104,10 @@ class RasterStore:
         elements = (self.grid.to_pixels(xy) // self.cell).astype(int)
         blocks, within = np.divmod(elements, self.grid.block_size // self.cell)
         out = np.zeros((len(xy), self.bands), self.dtype)
-        for address, points in pd.DataFrame(blocks).groupby([0, 1]).indices.items():
-            block = Block(*address)
+        order = np.lexsort(blocks.T)
+        starts = np.flatnonzero(np.diff(blocks[order], axis=0).any(1)) + 1
+        for points in np.split(order, starts) if len(xy) else ():
+            block = Block(*blocks[points[0]].tolist())
             if self.path(block).exists():
                 out[points] = self._open(block)[:, within[points, 1], within[points, 0]].T
         return out

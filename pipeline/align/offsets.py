@@ -192,10 +192,10 @@ def smooth(
     def blur(values: np.ndarray, sigma_m: float) -> np.ndarray:
         kernel = np.exp(-0.5 * (distances / sigma_m) ** 2) * (abs(distances) <= 3 * sigma_m)
         kernel = (kernel / kernel.sum(1, keepdims=True)).astype(np.float32)
-        return kernel @ values.astype(np.float32) @ kernel.T
+        return kernel @ values @ kernel.T
 
     def nodes(volume: np.ndarray) -> np.ndarray:
-        areas, scores = np.split(volume, [2 * len(classes)])
+        areas, scores = np.split(volume.astype(np.float32), [2 * len(classes)])
         labelled, predicted = blur(areas[::2], MISSING_SIGMA_M), blur(areas[1::2], MISSING_SIGMA_M)
         missing = ((predicted - labelled) / (predicted + 1e-3)).clip(0, 1)
         local, wide = (
@@ -238,8 +238,8 @@ def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
     best, best_score = offsets.copy(), score(offsets) + 1e-3  # no evidence, no jump
     for reach, *direction in product(JUMP_CELLS, (-1, 0, 1), (-1, 0, 1)):
         candidates = np.roll(offsets, reach * np.array(direction), (0, 1))
-        better = score(candidates) > best_score
-        best[better], best_score[better] = candidates[better], score(candidates)[better]
+        better = (candidate_score := score(candidates)) > best_score
+        best[better], best_score[better] = candidates[better], candidate_score[better]
     return best
 
 
