@@ -17,7 +17,7 @@ from distributed import LocalCluster
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, run
-from mapmend.dags.planning.plan import Plan
+from mapmend.dags.jobs.plan import Plan
 from mapmend.models.training.validation import OUTLINE_RATIO
 
 from answers import Answers
@@ -52,10 +52,10 @@ def _patched_run(job: Job, folder: Path, patches: dict[str, Any]) -> Path:
 
 def _variant(bench: Bench, name: str, changes: dict[str, Any]) -> None:
     place = bench.data / "boston"
-    for first in [*bench.out.glob("loop-*/work/1-model-*/summary.json")][:1]:  # the same in all
+    for first in [*bench.out.glob("loop-*/models/*/round-1/summary.json")][:1]:  # the same in all
         if not (folder := bench.out / f"loop-{name}").exists():
             with RunFolder(folder).claim():
-                shutil.copytree(first.parent, folder / "work" / first.parent.name)
+                shutil.copytree(first.parent, folder / first.parent.relative_to(first.parents[3]))
     never_settled = {"mend.tally.SETTLED_SHARE": -1}
     folder = _run(bench, f"loop-{name}", changes | never_settled, rounds=ROUNDS, steps=STEPS)
     figures = scores(folder, place, third(bench)[1])
@@ -93,7 +93,9 @@ def no_doubting(bench: Bench) -> None:
 def aged_no_doubting(bench: Bench) -> None:
     """The second round of `changes.py glendale` again, trained on all that the first doubted."""
     if not (folder := bench.out / "glendale-no-doubting").exists():
-        later = shutil.ignore_patterns("[2-9]-*-*", "metrics.json", "model")
+        later = shutil.ignore_patterns(
+            "[2-9]-*-*", "round-[2-9]", "outcome-[2-9].json", "metrics.json", "model"
+        )
         shutil.copytree(bench.out / "glendale-changes", folder, ignore=later)
     patches = {"dags.stages.prepare.disputed": lambda *_: np.False_}
     patches |= {"pipeline.targets.Status": SimpleNamespace(UNSEEN=None)}

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 
 from mapmend.dags import evaluate
-from mapmend.dags.executor.keys import SUMMARY
+from mapmend.dags.executor.stage import SUMMARY
 from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.topology import clusters
 from mapmend.sources.imagery.scenes import describe

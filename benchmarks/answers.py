@@ -102,8 +102,8 @@ class Answers:
             ours = outlines[true.index]
             return (true.intersection(ours).area / true.union(ours).area).median()
 
-        rows = gpd.read_file(self.folder / "changes.geojson")
-        listed = rows.id[(rows["class"] == "building") & rows.routine.ne(True)].astype(str)
+        rows = gpd.read_file(self.folder / "changes.geojson").reindex(columns=["id", "class"])
+        listed = rows.id[rows["class"] == "building"].astype(str)
         is_shown = is_called | self.true.index.isin(listed)
         return {
             "added": _rates(self.added.hit, self.is_found),

@@ -12,7 +12,8 @@ from unittest.mock import patch
 from mapmend.core.folder import RunFolder
 from mapmend.core.memory import keep_freed_memory
 from mapmend.dags import commands
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.stages.train import crop_sampler
+from mapmend.dags.workflow import Run
 from mapmend.models.crops import BATCH, BatchShape
 from mapmend.models.training.augmentation import Augmentation
 from mapmend.models.training.feed import SHAPES
@@ -45,7 +46,8 @@ def _linked(sample: Sample, folder: Path) -> Sample:
 def crops(bench: Bench) -> None:
     """What one core cuts for a GPU, at three batch shapes, and what it augments for itself."""
     keep_freed_memory()  # as training does
-    own = Round(Run.open(RunFolder(bench.tiled_glendale("feeding")))).prepare.sampler("weight")
+    first = Run.open(RunFolder(bench.tiled_glendale("feeding"))).round(1)
+    own = crop_sampler(first.targets, first.plan.recipe, "weight")
     with TemporaryDirectory(dir=bench.out) as links:
         many = [_linked(s, Path(links, str(n))) for n in range(COPIES) for s in own.samples]
         for samples in own.samples, many:
@@ -72,7 +74,7 @@ def shapes(bench: Bench) -> None:
         shape = BatchShape(*map(int, name.split("x")))
         with patch("mapmend.models.training.loop.choose_shape", return_value=shape):
             commands.train(folder)
-        [model] = folder.glob("work/1-model-*")
+        [model] = folder.glob("models/*/round-1")
         seen, _ = bench.mapmend(f"{folder.name}-check", "predict", model, *check, "--workers", 1)
         show(name, scores(seen, place, place / "check.geojson"))
 

@@ -68,7 +68,7 @@ class Bench:
         folder, _ = self.mapmend(name, "plan", *job, "--rounds", 0)
         for stage in "tile", "train":
             self.stage(stage, folder)
-        [model] = folder.glob("work/1-model-*")
+        [model] = folder.glob("models/*/round-1")
         return model
 
 

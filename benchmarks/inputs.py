@@ -39,7 +39,7 @@ from mapmend.tiling import grid, schema, stores
 from mapmend.sources.labels import partition
 area, started = shapely.box(1e6, 1e6, 3e6, 3e6), time.monotonic()
 blocks = stores.VectorStore(Path(sys.argv[2]), grid.Grid("EPSG:5070", 1, 2048), schema.LABELS)
-counts = partition.partition([Path(sys.argv[1])], BASE_CLASSES, area, area, blocks).counts
+counts = partition.partition([Path(sys.argv[1])], BASE_CLASSES, area, blocks).counts
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
 print(json.dumps({"seconds": time.monotonic() - started, "peak_mb": peak, **counts}))
 """

@@ -16,7 +16,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags.planning.schedule import PRESETS
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.stages.train import crop_sampler
+from mapmend.dags.workflow import Run
 from mapmend.models.bundle import Bundle
 from mapmend.models.device import Device
 from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
@@ -53,8 +54,9 @@ def real(folder: str, name: str) -> dict[str, float]:
         group = group.node
         if ProcessGroup().rank:
             return {}
-    first = Round(Run.open(RunFolder(folder)))
-    network, sampler = device.place(first.train.first_network()), first.prepare.sampler("weight")
+    first = Run.open(RunFolder(folder)).round(1)
+    network = device.place(first.networks[0].first_network())
+    sampler = crop_sampler(first.targets, first.plan.recipe, "weight")
     distributed = DistributedStrategy(name, group) if name in RULES else None
     network.unet = _ddp(network.unet, group) if name == "ddp" else network.unet
     for steps, strategy in (

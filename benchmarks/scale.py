@@ -28,8 +28,7 @@ from mapmend.dags.executor import tasks
 from mapmend.dags.executor.cluster import Cluster
 from mapmend.dags.executor.stage import Progress, Stage
 from mapmend.dags.planning.planner import make_plan
-from mapmend.dags.planning.scope import Scope
-from mapmend.dags.stages.inputs.labels import TileLabels
+from mapmend.dags.workflow import Run
 from mapmend.tiling.grid import Block
 
 from harness import Bench, imagery, labels, main, show
@@ -132,7 +131,7 @@ def country(bench: Bench) -> None:
 
 
 class Nothing(Stage[Record]):
-    name, version, record_type = "nothing", 1, Record
+    name = action = "nothing"
 
     def task(self, block: Block) -> Record:
         return Record()
@@ -145,10 +144,10 @@ def _core_seconds() -> tuple[float, float]:
     return sum(driver.cpu_times()[:2]), sum(workers)
 
 
-def _timed(stage: Stage, parts: list, workers: int | None, progress: Progress) -> dict[str, float]:
+def _timed(stage: Stage, parts: list, job: Job, progress: Progress) -> dict[str, float]:
     """What some blocks cost, on a cluster that has started and has the stage."""
     stage.folder.parent.mkdir(parents=True)
-    with Cluster(workers, None, progress) as cluster, cluster.sharing(stage):
+    with Cluster(progress, job) as cluster, cluster.sharing(stage):
         started, before = time.monotonic(), _core_seconds()
         cluster.finish_blocks(stage, parts, stage.title)
         driver, others = np.subtract(_core_seconds(), before).tolist()
@@ -158,7 +157,7 @@ def _timed(stage: Stage, parts: list, workers: int | None, progress: Progress) -
 def blocks(bench: Bench) -> None:
     """A trivial stage, with a task for each block and then as it is run."""
     place, folder = bench.data / "glendale", RunFolder(bench.out / "blocks")
-    plan = make_plan(Job(imagery=place / "naip_2022.tif", labels=place / "osm_roads.gpkg"), {})
+    plan = make_plan(Job(imagery=place / "naip_2022.tif", labels=place / "osm_roads.gpkg"))
 
     def measure(title: str, count: int) -> None:
         megabytes = {}
@@ -170,7 +169,7 @@ def blocks(bench: Bench) -> None:
 
         many = [Block(*divmod(number, 300)) for number in range(count)]
         shutil.rmtree(folder.root, ignore_errors=True)
-        cost = _timed(Nothing(Scope(folder, plan), "nothing"), many, None, note)
+        cost = _timed(Nothing(Run(folder, plan).labels.scope), many, plan.job, note)
         memory = {"mb_by_tenth": [*megabytes.values()][1:]}
         show(f"{count} blocks, {title}", {"a_second": count / cost["seconds"]} | cost | memory)
 
@@ -209,15 +208,18 @@ def _strewn(bench: Bench, count: int) -> Job:
 def shuffled(bench: Bench) -> None:
     """Tiling labels with as many cores as workers. `--options N` takes another number of them."""
     job = _strewn(bench, int(bench.options[0]) if bench.options else LABELS)
-    plan = make_plan(job, {TileLabels.name: TileLabels.version})
+    plan = make_plan(job)
     cores, seconds = sorted(os.sched_getaffinity(0)), []
 
     def measure(workers: int) -> None:
         began: dict[str, float] = {}
         shutil.rmtree(root := bench.out / "shuffled", ignore_errors=True)
-        stage = TileLabels(Scope(RunFolder(root), plan))
+        stage = Run(RunFolder(root), plan).labels
         cost = _timed(
-            stage, [None], workers, lambda title, *_: began.setdefault(title, time.time())
+            stage,
+            [None],
+            job.replace(workers=workers),
+            lambda title, *_: began.setdefault(title, time.time()),
         )
         steps = np.diff([*began.values(), time.time()]).round(1).tolist()
         files = [len(stage.store.paths(block)) for block in stage.owner_blocks]

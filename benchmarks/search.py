@@ -9,8 +9,8 @@ from scipy.stats import spearmanr
 from mapmend.core.folder import RunFolder
 from mapmend.dags.commands import silent
 from mapmend.dags.executor.cluster import Cluster
-from mapmend.dags.stages.search import Search
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.search import Search
+from mapmend.dags.workflow import Run
 from mapmend.models.designs import Design, Widths, at_random
 
 from harness import Bench, imagery, labels, main, show
@@ -31,19 +31,19 @@ def glendale(bench: Bench) -> None:
     bench.stage("search", out, "--proxy", proxy, "--steps", STEPS, "--trials", TRIALS)
     bench.stage("tile", out)
     folders = RunFolder(out), RunFolder(RunFolder(out).proxy)
-    whole, small = (Search(Round(Run.open(folder)).prepare, STEPS) for folder in folders)
+    whole, small = (Search.before(Run.open(folder).round(1), STEPS) for folder in folders)
 
     def best(scores: dict[Design, float]) -> dict[str, object]:
         design = max(scores, key=scores.__getitem__)
         figures = {"widths": design.name, "agreement": scores[design], "cost": small.cost(design)}
         return {"trials": len(scores)} | figures
 
-    with Cluster(None, None, silent) as cluster:
+    with Cluster(silent, small.job) as cluster:
         found = small.explore(TRIALS, 1, cluster)
         drawn = [*islice(at_random(lambda design: small.cost(design) <= 1, 0), len(found))]
         show("spline", best(found))
         show("random", best(small.scores(drawn, cluster)))
-        [own] = small.scores([Widths(small.plan.bundle.widths)], cluster).values()
+        [own] = small.scores([Widths(small.recipe.bundle.widths)], cluster).values()
         show("the default network", {"agreement": own})
         ranked = sorted(found, key=found.__getitem__, reverse=True)
         some = [ranked[round(n * (len(ranked) - 1) / (RETRIED - 1))] for n in range(RETRIED)]

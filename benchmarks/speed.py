@@ -21,8 +21,9 @@ import torch
 from dask.system import cpu_count
 
 from mapmend.core.folder import RunFolder
-from mapmend.dags.planning.plan import Plan
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.jobs.plan import Plan
+from mapmend.dags.stages.train import crop_sampler
+from mapmend.dags.workflow import Run
 from mapmend.models.device import Device
 from mapmend.models.networks.unet import segmentation_loss
 from mapmend.models.training.loop import train
@@ -65,7 +66,7 @@ def predict(bench: Bench) -> None:
     folder = runs["auto"][0]
     records = [json.loads(path.read_text()) for path in folder.glob("work/*/[0-9-]*.json")]
     busy, network = (sum(r.get(key, 0) for r in records) for key in ("seconds", "network_seconds"))
-    km2 = Plan.read(RunFolder(folder)).area.area / 1e6
+    km2 = Plan.read(RunFolder(folder)).site.area.area / 1e6
     corner = gpd.read_file(place / "suburbs.geojson").to_crs(5070).representative_point()
     corner.buffer(20).to_file(spot := bench.out / "spot.geojson")
     _, start = bench.mapmend("speed-start", "predict", model, *imagery([scenes]), "--area", spot)
@@ -93,11 +94,11 @@ def training(bench: Bench) -> None:
     job = *imagery([place / "imagery" / "suburbs"]), *labels(place, "osm_"), "--rounds", 0
     folder = RunFolder(bench.mapmend("speed-training", "plan", *job)[0])
     bench.stage("tile", folder.root)
-    first, device = Round(Run.open(folder)), Device.choose("cpu")
-    sampler, state = first.prepare.sampler("weight"), bench.out / "state"
+    first, device = Run.open(folder).round(1), Device.choose("cpu")
+    sampler, state = crop_sampler(first.targets, first.plan.recipe, "weight"), bench.out / "state"
 
     def plain() -> float:
-        network = first.train.first_network().unet
+        network = first.networks[0].first_network().unet
         optimiser, started = torch.optim.AdamW(network.parameters()), time.monotonic()
         for step in range(STEPS):
             image, target, weight = (torch.from_numpy(a).float() for a in sampler.batch(step))
@@ -108,7 +109,7 @@ def training(bench: Bench) -> None:
 
     def ours() -> float:
         state.unlink(missing_ok=True)
-        network = first.train.first_network()
+        network = first.networks[0].first_network()
         return train(network, sampler, device, STEPS, (0,), state, lambda _: None).seconds
 
     rates = pd.DataFrame(
@@ -125,7 +126,7 @@ def busy(bench: Bench) -> None:
     def step(threads: int) -> float:
         with patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):
             bench.stage("train", folder)
-        [model] = folder.glob("work/1-model-*")
+        [model] = folder.glob("models/*/round-1")
         seconds = json.loads((model / "summary.json").read_text())["seconds"]
         shutil.rmtree(model)
         return seconds / STEPS

@@ -14,7 +14,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from mapmend.dags.executor.mpi import mpiexec
-from mapmend.dags.planning.job import StrategyName
+from mapmend.dags.jobs.job import StrategyName
 from mapmend.dags.planning.schedule import PRESETS
 
 from harness import Bench, main, scores, show
@@ -72,7 +72,7 @@ def _scored(bench: Bench, name: str, steps: int) -> None:
     options = ("--strategy", strategy, "--ranks", ranks or 4, "--node-size", 2)
     place, folder = bench.data / "glendale", _tiled(bench, f"{strategy}{ranks}", steps)
     cost = bench.stage("train", folder, *(() if name == "one-rank" else options))
-    [summary] = folder.glob("work/1-model-*/summary.json")
+    [summary] = folder.glob("models/*/round-1/summary.json")
     check = "--imagery", place / "naip_2022.tif", "--area", place / "check.geojson"
     seen, _ = bench.mapmend(
         f"{folder.name}-check", "predict", summary.parent, *check, "--workers", 1

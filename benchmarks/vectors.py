@@ -13,7 +13,7 @@ from scipy.stats import mannwhitneyu
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import evaluate
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.workflow import Run
 from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
 from mapmend.pipeline.vectorise import centrelines, footprints
 from mapmend.pipeline.vectorise.detections import vectorise
@@ -32,16 +32,20 @@ def _area(path: Path, crs: str) -> shapely.Geometry:
 
 
 def _compare(bench: Bench, name: str, truths: list[Path]) -> None:
-    first = Round(Run.open(RunFolder(bench.out / name)))
-    plan, bundle, check = first.run.plan, first.train.bundle, truths[0].with_name("check.geojson")
-    area = _area(check, plan.grid.crs).buffer(100)
+    first = Run.open(RunFolder(bench.out / name)).round(1)
+    grid, bundle, check = (
+        first.plan.site.grid,
+        first.networks[0].bundle,
+        truths[0].with_name("check.geojson"),
+    )
+    area = _area(check, grid.crs).buffer(100)
     ours = {name: (module, getattr(module, name)) for name, (module, _) in PLAIN.items()}
     for title, steps in ("traced; the plain skeleton", PLAIN), ("fitted; the graph", ours):
         for step, (module, function) in steps.items():
             setattr(module, step, function)
-        pixels = first.run.imagery.store, first.mapping.predict.store
-        found = join([vectorise(*pixels, b, bundle, area) for b in plan.grid.blocks(area)])
-        found[["geometry"]].set_crs(plan.grid.crs).to_file(path := bench.out / "vectors.geojson")
+        pixels = first.trial.photos[0].pixels, first.trial.detections.probabilities.pixels
+        found = join([vectorise(*pixels, b, bundle, area) for b in grid.blocks(area)])
+        found[["geometry"]].set_crs(grid.crs).to_file(path := bench.out / "vectors.geojson")
         corners = found[found.kind == "building"].exterior.count_coordinates() - 1
         show(f"{name}: {title}", {"median_corners": corners.median()})
         for truth in truths:

@@ -211,7 +211,7 @@ def status(folder: Path, as_json: bool) -> None:
     from ..dags import status
 
     state = status(folder)
-    lines = ["{stage:24}{done:>8,} of {total:,}".format(**row) for row in state["stages"]]
+    lines = ["{stage:36}{done:>8,} of {total:,}".format(**row) for row in state["stages"]]
     lines.append(f"Finished: {state['stopped']}." if state["finished"] else "Not finished.")
     if state["stale_exports"]:
         lines.append(

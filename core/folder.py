@@ -13,7 +13,9 @@ from .lock import HeldError, holding, is_held
 from .nfs import refresh
 from .secrets import redact
 
-FORMAT = 1
+FORMAT = 2
+DIGEST = "[0-9a-f]" * len(key())
+"""Matches a digest in a glob."""
 REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:+(?=/|$|[a-z0-9]+:/)|/vsi[a-z0-9_]+(?=/)", re.IGNORECASE)
 """How a URL begins, also once `Path` has made one slash of its two, or one of GDAL's paths."""
 log = logging.getLogger("mapmend")
@@ -45,6 +47,7 @@ class RunFolder:
         self.exports = self.root / "exports"
         self.best_job = self.root / "search.toml"
         self.proxy = self.root / "proxy"
+        self.models = self.root / "models"
         self.work = self.root / "work"
 
     def layer(self, name: str) -> Path:
@@ -60,10 +63,15 @@ class RunFolder:
         return self.root / f"sheet-{round_number}.png"
 
     @property
+    def jobs_models(self) -> list[Path]:
+        """The folder in `models/` of each job that has one. Any other there is the user's."""
+        return sorted(self.models.glob(f"{DIGEST}/"))
+
+    @property
     def has_tiles(self) -> bool:
         """Whether a job has begun here, which shows even if its marker and plan are lost."""
-        digest = "[0-9a-f]" * len(key())
-        return any(any(self.work.glob(f"{name}-{digest}*/")) for name in ("imagery", "labels"))
+        tiles = [self.work.glob(f"{name}-{DIGEST}*/") for name in ("imagery", "labels")]
+        return any(map(any, [*tiles, *(job.glob("round-*/") for job in self.jobs_models)]))
 
     @property
     def is_claimed(self) -> bool:

@@ -11,8 +11,7 @@ from .files import read_json, sealed, write_json
 class JsonModel(BaseModel, frozen=True, populate_by_name=True):
     """An immutable value that is stored as JSON.
 
-    A field that was renamed keeps its stored name as its alias. A field that is added needs a
-    default, because files that earlier releases wrote lack it.
+    A field that is added needs a default, or a migration, because stored files lack it.
     """
 
     @classmethod

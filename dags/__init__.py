@@ -2,7 +2,7 @@
 
 from ..core.errors import InputError, MapmendError
 from .commands import evaluate, predict, run
-from .planning.job import Job
+from .jobs.job import Job
 from .reporting.status import status
 
 __all__ = ["InputError", "Job", "MapmendError", "evaluate", "predict", "run", "status"]

@@ -19,12 +19,12 @@ def audit(result: Result) -> None:
 
     One block owns each label, in the tiles and in the map, so blocks are compared one at a time.
     """
-    labels, given = result.run.labels, Counter[str]()
+    labels, given = result.last.labels, Counter[str]()
     for block in result.export.blocks:
         given.update(kind for kind, _ in _audit_block(result, block).elements())
-    if not (result.run.plan.job.rounds and (summary := labels.summary)):
+    if not (result.mapping.mended and (summary := labels.summary)):
         return
-    for feature_class in result.run.plan.bundle.feature_classes:
+    for feature_class in result.run.plan.classes:
         tiled, read = given[feature_class.name], summary.counts.get(feature_class.name, 0)
         if tiled != read:
             raise _refusal(labels.folder, f"has {tiled:,} of the {read:,} {feature_class.layer}")
@@ -32,23 +32,22 @@ def audit(result: Result) -> None:
 
 def _audit_block(result: Result, block: Block) -> Names:
     """Check a block's exported table, and return the given features in it."""
-    mends, mapping = bool(result.run.plan.job.rounds), result.mapping
-    folder = result.export.folder
+    mapping, folder = result.mapping, result.export.folder
     features = select(read_table(table_path(folder, block)), MAP)
-    if len(features) != (mapping.mend if mends else mapping.vectorise).record(block).features:
+    if len(features) != mapping.features.record(block).features:
         raise _refusal(result.export.record_path(block), "stands for a table that lacks features")
     features = features[features.status != Status.ADDED]
     exported = Names(zip(features.kind.to_numpy(), features.id.to_numpy()))
-    if not mends:
+    if not mapping.mended:
         return exported
-    labels = result.run.labels.store.read(block)
+    labels = result.last.labels.store.read(block)
     given = Names(zip(labels.kind[labels.is_owner], labels.id[labels.is_owner]))
     if wrong := next(iter((given - exported) + (exported - given)), None):
         fault = f"gives the {' '.join(wrong)} {exported[wrong]} time(s), and not {given[wrong]}"
-        stale = [mapping.mend.folder, folder]
+        stale = [mapping.mended.folder, folder]
         if not given[wrong]:
-            stale.append(result.run.labels.folder)
-        raise _refusal(mapping.mend.folder, fault, stale)
+            stale.append(result.last.labels.folder)
+        raise _refusal(mapping.mended.folder, fault, stale)
     return exported
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from dask.system import cpu_count
 
 from ..core.errors import DamagedFileError, InputError
-from ..core.files import read_whole_json
+from ..core.files import key
 from ..core.folder import RunFolder, logging_to
 from ..pipeline.metrics import Metrics
 from ..results.apply.applying import ApplyOptions, apply_edits
@@ -21,10 +21,12 @@ from ..results.apply.geopackage import GeoPackage
 from ..results.apply.ledger import Ledger
 from ..results.writers.formats import ExportOptions
 from ..sources.services.web import Services
-from . import driver, healing
+from . import driver
 from .audit import audit
 from .executor.base import Executor
 from .executor.cluster import Cluster
+from .executor.code import code_digest, require_code
+from .executor.graph import unfinished
 from .executor.local import InProcess
 from .executor.mpi import launched_ranks, world
 from .executor.stage import Progress
@@ -32,16 +34,21 @@ from .guards.outputs import Edition, Outputs, require_whole_bundle
 from .guards.replacing import refuse_overwriting, refuse_replacing
 from .guards.review import back_up_review, require_whole_review
 from .guards.scrub import scrub
-from .planning.job import Job
-from .planning.plan import Plan
+from .jobs.job import Job
+from .migration.folders import migrate, readable, trial_migration
+from .migration.plans import stored_plan
 from .planning.planner import make_plan
 from .publish import publish
 from .rank import train_as_rank
+from .recovery import earlier_plan, recover
 from .reporting.estimate import describe_plan, require_room, room_in
 from .scoring.maps import evaluate as evaluate
-from .stages.search import Search, write_job
+from .search import Search, write_job
+from .stages.detection.network import Network
+from .stages.train import Train
+from .tidy import drop_outdated_work
 from .view import finished_map
-from .workflow import Result, Round, Run, read_plan, stage_versions
+from .workflow import Result, Run
 
 PREDICT_SETTINGS = {
     *("imagery", "area", "year", "block_size", "device", "precision", "workers", "scheduler"),
@@ -95,24 +102,24 @@ def predict(
 
 def plan(job: Job, out: str | Path, replace: bool = False) -> None:
     """Check a job, record it in the folder `out`, and log what it will take."""
-    planned = _checked(job, out, has_labels=True, replace=replace, only_plans=True)
-    with planned.folder.claim():
-        _record(planned)
+    checked = _checked(job, out, has_labels=True, replace=replace, only_plans=True)
+    with _claiming(checked.folder):
+        _record(_with_published_map(checked))
 
 
 def resume(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     """Do what is left of the job in `out`."""
-    _complete(Run.open(RunFolder(out), **settings), progress)
+    _complete(Run(RunFolder(out), Run.open(readable(out), **settings).plan), progress)
 
 
 def tile(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     """Put the imagery and labels of the job in `out` onto the grid."""
-    with _planned(out, **settings) as run, _executor(run, progress) as executor:
+    with planned(out, **settings) as run, _executor(run, progress) as executor:
         if (ready := _ready(run)) is not run:
             ready.plan.amend(ready.folder)
             _describe(ready)
-        driver.tile(ready, executor)
-        log.info("The tiles are ready. Next: `mapmend train`.")
+        is_over = driver.tile(ready, executor).current_round().stop_reason
+        log.info("The tiles are ready. Next: `mapmend %s`.", "export" if is_over else "train")
 
 
 def train(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
@@ -121,29 +128,37 @@ def train(out: str | Path, progress: Progress = silent, **settings: Any) -> None
     Under `mpiexec` or `srun`, the first rank holds the lock and speaks for all.
     """
     if launched_ranks() == 1:
-        with _planned(out, **settings) as run:
-            if _is_trainable(run):
-                run.rounds()[-1].train.finish(progress)
+        with planned(out, **settings) as run:
+            for network in _due_networks(run):
+                network.finish(progress)
         return
     folder, settings = RunFolder(out), settings | {"ranks": 1}
     with world() as group, ExitStack() as stack:
-        is_due = group.rank == 0 and _is_trainable(stack.enter_context(_planned(out, **settings)))
-        if group.gather(is_due)[0]:
-            if group.rank:
-                stack.enter_context(logging_to(folder.log, group.rank))
-            train_as_rank(folder, settings, progress)
+        require_code(group.gather(code_digest())[0], "This rank")
+        stems = []
+        if group.rank == 0:
+            for network in _due_networks(stack.enter_context(planned(out, **settings))):
+                if isinstance(network, Train):
+                    stems.append(network.stem)
+                else:
+                    network.finish(progress)
+        if (stems := group.gather(stems)[0]) and group.rank:
+            stack.enter_context(logging_to(folder.log, group.rank))
+        for stem in stems:
+            train_as_rank(folder, settings, stem, progress)
 
 
 def mend(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     """Predict with the newest model of the job in `out`, and mend the map."""
-    with _tiled(out, **settings) as run, _executor(run, progress) as executor:
-        last = driver.heal(run, executor).rounds()[-1]
-        trained = last if last.train.is_finished else last.previous
-        if not trained:
+    with planned(out, **settings) as run, _executor(run, progress) as executor:
+        current = run.current_round()
+        recipe = run.plan.recipe
+        only_copies = recipe.is_surveyed and not recipe.steps and run.folder.has_tiles
+        if not (trained := current if current.is_trained or only_copies else current.previous):
+            _require_tiles(run)
             raise InputError(f"There is no model yet. Run `mapmend train {out}` first.")
-        driver.mend(trained, executor)
-        if trained.stop_reason:
-            log.info("Mending has stopped: %s. Next: `mapmend export`.", trained.stop_reason)
+        if reason := driver.finish_round(run, trained.number, executor).stop_reason:
+            log.info("Mending has stopped: %s. Next: `mapmend export`.", reason)
         else:
             log.info("Round %d is mended. Next: `mapmend train`.", trained.number)
 
@@ -156,10 +171,9 @@ def export(
 ) -> None:
     """Publish the last finished round's map as reviewed, and write the formats of `options`."""
     options = options or ExportOptions()
-    with _tiled(out, **settings) as run, _executor(run, progress) as executor:
+    with planned(out, **settings) as run, _executor(run, progress) as executor:
         options.check(mends=bool(run.plan.job.rounds))
-        finished = _last_finished(run, executor)
-        _export(finished, executor, options)
+        _export(run, _last_finished(run), executor, options)
 
 
 def apply(
@@ -171,17 +185,16 @@ def apply(
 ) -> None:
     """Make the accepted edits of the run in `out` in the GeoPackage `target`."""
     database = GeoPackage(Path(target).expanduser())
-    with _tiled(out, **settings) as run, _executor(run, progress) as executor:
+    with planned(out, **settings) as run, _executor(run, progress) as executor:
         if not run.plan.job.rounds:
             raise InputError(
                 "This job mended no labels, so it has no edits. Use `mapmend run` with `--labels` "
                 "and at least one round."
             )
         require_whole_review(run.folder)
-        driver.export(result := Result(_last_finished(run, executor)), executor)
-        audit(result)
+        audit(result := driver.export(run, _last_finished(run), executor))
         back_up_review(run.folder, result.review.size)
-        ledger = Ledger(run.folder.applied, run.labels.key.lineage)
+        ledger = Ledger(run.folder.applied, key(run.plan.site.key, run.plan.labels.identity))
         apply_edits(finished_map(result), database, ledger, options or ApplyOptions())
 
 
@@ -205,7 +218,7 @@ def search(
         proxy: A small area to try them on, in place of the training area.
         settings: Where the work runs.
     """
-    with _planned(out, **settings) as run, ExitStack() as stack:
+    with planned(out, **settings) as run, ExitStack() as stack:
         job, testbed = run.plan.job, run
         if job.init:
             raise InputError("The bundle of `--init` fixes the network. Plan the job without it.")
@@ -213,13 +226,33 @@ def search(
             testbed = _checked(
                 job.replace(area=proxy), run.folder.proxy, has_labels=True, replace=True
             )
-            stack.enter_context(testbed.folder.claim())
+            stack.enter_context(_claiming(testbed.folder))
             testbed.plan.write(testbed.folder)
         testbed = _ready(testbed)
-        log.info("Device:  %s", Round(testbed).train.check())
-        executor = stack.enter_context(Cluster(job.workers, job.scheduler, progress))
-        executor.finish(targets := Round(driver.tile(testbed, executor)).prepare)
-        write_job(run.folder, job, Search(targets, steps).best(trials, max_cost, executor))
+        log.info("Device:  %s", testbed.round(1).networks[0].device())
+        executor = stack.enter_context(Cluster(progress, job))
+        testbed = driver.tile(testbed, executor)
+        executor.make(lambda: testbed.round(1).training_data)
+        best = Search.before(testbed.round(1), steps).best(trials, max_cost, executor)
+        write_job(run.folder, job, best)
+
+
+@contextmanager
+def planned(out: str | Path, **settings: Any) -> Iterator[Run]:
+    """Lock a folder, and yield the run that it records, with its models restored if need be."""
+    stored_plan(folder := RunFolder(out))  # refuses one without a job, before the lock makes it one
+    with _claiming(folder):
+        scrub(folder)
+        recover(run := Run.open(folder, **settings))
+        yield run
+
+
+@contextmanager
+def _claiming(folder: RunFolder) -> Iterator[None]:
+    """Hold a folder's lock, and bring the folder to the present format."""
+    with folder.claim():
+        migrate(folder)
+        yield
 
 
 def _checked(
@@ -235,34 +268,43 @@ def _checked(
             "`mapmend draw`, or use `mapmend predict`."
         )
     folder.check()
-    earlier = Plan.read(folder) if folder.root.is_dir() and read_whole_json(folder.plan) else None
-    earlier = earlier and earlier.replace(label_history=Run(folder, earlier).labels.history())
+    present = trial_migration(folder)
+    earlier = earlier_plan(present)
     if earlier and earlier.job.has_labels != has_labels:
         other = "predict" if has_labels else "run"
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
     if job.init:
         require_whole_bundle(Path(job.init))
-    plan = make_plan(job, stage_versions(), earlier, room=room_in(folder))
+    plan = make_plan(job, earlier, room=room_in(folder))
     refuse_overwriting(plan, folder)
-    run = driver.surveyed(Run(folder, plan))
     if not replace:
-        refuse_replacing(run, earlier, only_plans)
+        refuse_replacing(plan, present, earlier, only_plans)
+    return Run(folder, plan)
+
+
+def _with_published_map(run: Run) -> Run:
+    """Return a run under the code that its folder records, if its map is published under that."""
+    if earlier := earlier_plan(run.folder):
+        kept = Run(run.folder, run.plan.replace(code=earlier.code))
+        if Result(kept, kept.current_round()).is_published:
+            return kept
     return run
 
 
 def _ready(run: Run) -> Run:
     """Return the run with its scenes found. Refuse it if it does not fit on the disk."""
     require_room(run)
-    if run.plan.scenes:
+    if run.plan.site.scenes:
         return run
     log.info("Searching for the scenes.")
     room = room_in(run.folder)
-    plan = make_plan(run.plan.job, stage_versions(), run.plan, find_all_scenes=True, room=room)
+    plan = make_plan(run.plan.job, run.plan, find_all_scenes=True, room=room)
     return _ready(Run(run.folder, plan))
 
 
 def _record(run: Run) -> None:
     """Write a run's plan, and log what it will take."""
+    drop_outdated_work(run.folder, run.plan)
     run.plan.write(run.folder)
     _describe(run)
 
@@ -275,96 +317,79 @@ def _describe(run: Run) -> None:
 def _complete(run: Run, progress: Progress) -> dict[str, Any]:
     """Take a planned run through all that is left of it, and return its metrics as JSON values."""
     require_whole_review(run.folder)
-    if run.folder.work.exists():
-        with run.folder.claim():
-            scrub(run.folder)
     run = _ready(run)
-    device = Round(run).train.check()
     with _executor(run, progress) as executor:
         executor.check()
-        with run.folder.claim(), executor:  # workers end before the lock is let go
+        # A new folder is not made for a job that is refused. An old one may hold the network.
+        device = None if run.folder.work.exists() else run.round(1).networks[0].device()
+        with _claiming(run.folder), executor:  # workers end before the lock is let go
+            scrub(run.folder)
+            recover(run)
+            device = device or run.round(1).networks[0].device()
             _record(run)
             log.info("Device:  %s", device)
             run = driver.tile(run, executor)
-            while not (current := run.rounds()[-1]).stop_reason:
-                current.train.finish(progress)
-                driver.mend(current, executor)
-                driver.heal(run, executor)  # later rounds may be there already
-            return _export(current, executor, ExportOptions()).to_json()
+            while not (current := run.current_round()).stop_reason:
+                driver.finish_round(run, current.number, executor)
+            return _export(run, current.number, executor, ExportOptions()).to_json()
 
 
-def _export(last: Round, executor: Executor, options: ExportOptions) -> Metrics:
+def _export(run: Run, number: int, executor: Executor, options: ExportOptions) -> Metrics:
     """Publish a round's map as reviewed, and once more if a decision is made meanwhile."""
     for _ in range(2):
-        driver.export(result := Result(last), executor)
-        metrics = publish(result, options)
-        if (edition := Edition.of(Result(last))) == Edition.of(result):
+        metrics = publish(result := driver.export(run, number, executor), options)
+        if (edition := Edition.of(Result(run, result.last))) == Edition.of(result):
             break
         log.info("The review has gone on during the export.")
     else:
         log.warning("Warning: The map lacks the latest decisions. Run `mapmend export` again.")
-    if stale := Outputs(last.run.folder).stale_exports(edition):
+    if stale := Outputs(run.folder).stale_exports(edition):
         log.warning("Stale until `export --format` renews them: %s.", ", ".join(stale))
     return metrics
 
 
-def _last_finished(run: Run, executor: Executor) -> Round:
-    """Heal a run, and return the last of its rounds that has a map."""
-    last = driver.heal(run, executor).rounds()[-1]
-    if finished := last if last.stop_reason else last.previous:
-        return finished
-    command = f"mapmend {'mend' if last.train.is_finished else 'train'} {run.folder.root}"
+def _last_finished(run: Run) -> int:
+    """Return the number of a run's last round that has a map."""
+    current = run.current_round()
+    if finished := current if current.stop_reason else current.previous:
+        return finished.number
+    if not current.is_trained:
+        _require_tiles(run)
+    command = f"mapmend {'mend' if current.is_trained else 'train'} {run.folder.root}"
     raise InputError(f"There is no map yet. Run `{command}` first.")
 
 
-def _is_trainable(run: Run) -> bool:
-    """Return whether a round is waiting to be trained, and log the device or why none is."""
-    if path := healing.first_damage(run):
-        command = f"mapmend tile {run.folder.root}"
-        raise DamagedFileError(f"{path} is missing or damaged. Run `{command}` first.")
-    _require_tiles(run)
-    current = run.rounds()[-1]
+def _due_networks(run: Run) -> list[Network]:
+    """Return the networks that wait to be trained, and log the device or why none does."""
+    current = run.current_round()
     if current.stop_reason:
         log.info("Nothing is left to train: %s.", current.stop_reason)
-        return False
-    if current.train.is_finished:
+        return []
+    if current.is_trained:
         log.info("Round %d is trained already. Next: `mapmend mend`.", current.number)
-        return False
-    if current.prepare.pending():
-        command = f"mapmend {'mend' if current.previous else 'tile'} {run.folder.root}"
-        raise InputError(f"The training data is not ready. Run `{command}` first.")
-    log.info("Device:  %s", Round(run).train.check())
-    return True
-
-
-@contextmanager
-def _planned(out: str | Path, **settings: Any) -> Iterator[Run]:
-    """Lock a folder, and yield the run that it records."""
-    folder = RunFolder(out)
-    read_plan(folder)  # refuses a folder without a job, before the lock would make it one
-    with folder.claim():
-        scrub(folder)
-        yield Run.open(folder, **settings)
-
-
-@contextmanager
-def _tiled(out: str | Path, **settings: Any) -> Iterator[Run]:
-    """As `_planned`, for a command that needs the tiles, and heals them once the rounds began."""
-    with _planned(out, **settings) as run:
-        if not any(run.folder.work.glob("1-*")) and not run.folder.metrics.exists():
-            _require_tiles(run)
-        yield run
+        return []
+    _require_tiles(run)
+    networks = [network for network in current.networks if not network.summary]
+    for network in networks:
+        network.check()
+    log.info("Device:  %s", networks[0].device())
+    return networks
 
 
 def _require_tiles(run: Run) -> None:
-    if not run.is_tiled:
-        raise InputError(f"The job is not tiled yet. Run `mapmend tile {run.folder.root}` first.")
+    """Refuse to go on unless all that the next round's training needs is there."""
+    command, current = f"mapmend tile {run.folder.root}", run.current_round()
+    needed = unfinished([current.shift, *current.training_data], lambda stage: stage.is_finished)
+    for path in filter(None, (stage.damaged_file for stage in needed)):
+        raise DamagedFileError(f"{path} is missing or damaged. Run `{command}` first.")
+    if needed or not run.plan.recipe.is_surveyed:
+        raise InputError(f"The job is not tiled yet. Run `{command}` first.")
 
 
 def _executor(run: Run, progress: Progress) -> Executor:
     """Return Dask's workers, unless the job has one worker or is too small to pay for more."""
-    plan, job = run.plan, run.plan.job
-    is_small = plan.ground.area / plan.grid.resolution**2 <= SMALL_PIXELS
+    site, job = run.plan.site, run.plan.job
+    is_small = site.ground.area / site.grid.resolution**2 <= SMALL_PIXELS
     if not job.scheduler and (job.workers or (1 if is_small else cpu_count())) == 1:
-        return InProcess(progress)
-    return Cluster(job.workers, job.scheduler, progress)
+        return InProcess(progress, job)
+    return Cluster(progress, job)

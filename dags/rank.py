@@ -13,31 +13,36 @@ from ..core.folder import RunFolder, logging_to
 from ..core.memory import collect_seldom
 from .executor.mpi import FAILURE, STEP, world
 from .executor.stage import Progress
+from .stages.train import Train
 from .workflow import Run
 
 log = logging.getLogger("mapmend")
 
 
-def train_as_rank(folder: RunFolder, settings: dict[str, Any], progress: Progress) -> None:
-    """Train a folder's next round together with all other ranks.
+def train_as_rank(
+    folder: RunFolder, settings: dict[str, Any], stem: str, progress: Progress
+) -> None:
+    """Train a network of a folder's next round together with all other ranks.
 
     Args:
         folder: The run folder. Its next round is prepared, and someone holds its lock.
         settings: Those of the job's settings that replace the recorded ones, such as `strategy`.
+        stem: The network's.
         progress: Told of each step, on the first rank.
     """
     from ..models.distributed.distributed_strategy import DistributedStrategy
     from ..models.distributed.group import ProcessGroup
 
     run = Run.open(folder, **settings)
-    job, current = run.plan.job, run.rounds()[-1]
+    job, networks = run.plan.job, run.current_round().networks
+    [network] = (one for one in networks if isinstance(one, Train) and one.stem == stem)
     group = ProcessGroup(node_size=job.node_size, rings=job.allreduce == "rings")
-    log.debug("Rank %d of %d trains round %d.", group.rank, group.size, current.number)
-    current.train.finish(progress, DistributedStrategy(job.strategy, group))
+    log.debug("Rank %d of %d trains %s.", group.rank, group.size, stem)
+    network.finish(progress, DistributedStrategy(job.strategy, group))
 
 
 def main() -> None:
-    """Run as a rank that `mpi.launch` started, with the folder and the settings as arguments."""
+    """Run as a rank that `mpi.launch` started, with the first arguments of `train_as_rank`."""
 
     def stop_when_input_closes() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -53,7 +58,7 @@ def main() -> None:
         with world() as group, logging_to(folder.log, group.rank):
             if group.rank == 0:
                 threading.Thread(target=stop_when_input_closes, daemon=True).start()
-            train_as_rank(folder, settings, print_step)
+            train_as_rank(folder, settings, sys.argv[3], print_step)
     except InputError as error:
         print(f"{FAILURE}{error}", flush=True)
         sys.exit(2)

@@ -1,9 +1,10 @@
 """A model on disk: a folder of safetensors and JSON. Reading its description needs no torch."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, model_validator
 from safetensors import SafetensorError, safe_open
@@ -20,10 +21,6 @@ MOST_OUTPUTS = 8
 """A pixel's targets are packed into one byte."""
 MASK_THRESHOLD, OUTLINE_THRESHOLD = 0.5, 0.6
 """For a class that had too few labels on the validation cells to set its own."""
-VERSION_1_FIELDS = {
-    *("format", "architecture", "paired", "encoder", "widths", "bands", "resolution", "classes"),
-    *("mean", "deviation", "thresholds", "odds"),
-}
 Family = Literal["unet", "cyclegan"]
 Odds = dict[str, tuple[float, ...]]
 """By class, the weights that turn a detection's mean probability and size into its odds."""
@@ -32,8 +29,7 @@ Odds = dict[str, tuple[float, ...]]
 class Bundle(BaseModel, frozen=True):
     """The description of a network, as `model.json` holds it.
 
-    A new field needs a default that means what bundles without it do. It then changes no stored
-    run's keys: see `fingerprint`.
+    A new field needs a default that means what bundles without it do.
     """
 
     format: int = FORMAT
@@ -52,7 +48,7 @@ class Bundle(BaseModel, frozen=True):
     north: float | None = None
     """Where north points in the images that it knows, in degrees anticlockwise from up.
 
-    A model that is trained from scratch has 0. Bundles of earlier releases record none.
+    A model that is trained from scratch has 0. None means that it is not recorded.
     """
     classes: tuple[str, ...]
     """The names of the classes that it was trained on."""
@@ -67,7 +63,7 @@ class Bundle(BaseModel, frozen=True):
     """By output, the probability above which a pixel belongs to it."""
     odds: Odds = {}
     decisiveness: dict[str, float] = {}
-    """By class, that on the validation cells. A bundle of version 1 has none."""
+    """By class name, the model's decisiveness on the validation cells, from 0 to 1."""
 
     @model_validator(mode="after")
     def _known(self) -> "Bundle":
@@ -112,14 +108,7 @@ class Bundle(BaseModel, frozen=True):
     def write(self, folder: Path, weights: bytes) -> None:
         """Write a bundle folder from this description and a safetensors file's bytes."""
         write_bytes(folder / WEIGHTS, weights)
-        write_json(folder / DESCRIPTION, self.fingerprint())
-
-    def fingerprint(self) -> dict[str, Any]:
-        """Return the description for a work key: later fields count only if not at their default.
-
-        Otherwise a new field would rename, and so train again, the models of every stored run.
-        """
-        return self.model_dump(include=VERSION_1_FIELDS) | self.model_dump(exclude_defaults=True)
+        write_json(folder / DESCRIPTION, self.model_dump(mode="json"))
 
     @property
     def feature_classes(self) -> list[FeatureClass]:
@@ -147,6 +136,11 @@ class Bundle(BaseModel, frozen=True):
     def outline_threshold(self, feature_class: FeatureClass) -> float:
         """Return the probability above which a pixel parts two polygons of a class."""
         return self.thresholds.get(feature_class.outputs[1], OUTLINE_THRESHOLD)
+
+
+def weights_digest(folder: Path) -> str:
+    """Return the SHA-256 of a bundle's file of weights."""
+    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()
 
 
 def copy_bundle(source: Path, target: Path, **changes: Odds | float | None) -> None:

@@ -26,13 +26,6 @@ class Tally(Record, frozen=True, extra="allow"):
         return self.__pydantic_extra__
 
 
-class RoundSummary(Tally, frozen=True):
-    """A finished round's tally."""
-
-    settled: bool
-    """Whether so little changed that no further round is needed."""
-
-
 class Overlap(JsonModel, frozen=True):
     """Validation pixels that both the model and the labels mark, and that either does."""
 
@@ -51,7 +44,7 @@ class ConfidenceFit(JsonModel, frozen=True):
 
 
 class RoundMetrics(JsonModel, frozen=True, extra="allow"):
-    """One round's training and, if the job mends, the fields of its `RoundSummary`."""
+    """One round's training and, if the job mends, its `Tally` and whether the map had settled."""
 
     __pydantic_extra__: dict[str, StatusCounts] = Field(init=False)
 
@@ -196,6 +189,8 @@ class Metrics(JsonModel, frozen=True):
 
     version: str
     result: str
+    models: str
+    """The name of the folder in `models/` that holds the networks of `rounds`."""
     job: dict[str, Any]
     """The settings, by the keys of a job file, without folders, hosts and addresses."""
     attribution: str | None
@@ -218,7 +213,7 @@ class Metrics(JsonModel, frozen=True):
     moves_applied: bool
     routine_moves: RoutineMoves | None = None
     changes: dict[str, ClassChanges] = Field(default_factory=dict)
-    """By layer. Empty for a job that does not mend, and for a run of version 1."""
+    """By layer. Empty for a job that does not mend."""
     comparison: Comparison | None = None
     """Only if the job compared two photos. `scenes` are then the earlier one's."""
     precision: dict[str, Precision] = Field(default_factory=dict)

@@ -36,7 +36,7 @@ def make_targets(
     bundle: Bundle,
     image: RasterStore,
     block: Block,
-    train_area: shapely.Geometry,
+    teaching: shapely.Geometry,
     mapped: Mapping[str, shapely.Geometry] = {},
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a block's target and weight, each boolean (outputs, rows, columns).
@@ -46,13 +46,13 @@ def make_targets(
         bundle: Gives the outputs. Only its trained classes get any weight.
         image: A pixel without imagery has no weight.
         block: The block to rasterise.
-        train_area: In the grid's CRS. A pixel outside it has no weight.
+        teaching: The ground that may be learnt from. A pixel outside it has no weight.
         mapped: By class name, the only ground with weight, if its labels cover just a part.
     """
     grid, box = image.grid, image.grid.box(block)
     target = draw(without_parts(labels), bundle.feature_classes, grid, box)
     weight = np.zeros_like(target)
-    usable = (image.read(box)[0] > 0) & burn([train_area], grid, box)
+    usable = (image.read(box)[0] > 0) & burn([teaching], grid, box)
     for feature_class in bundle.trained_classes:
         planes = bundle.planes(feature_class)
         members = with_street_widths(labels[labels.kind == feature_class.name])

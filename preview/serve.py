@@ -1,4 +1,4 @@
-"""Serving a run folder, finished or not. Takes no lock."""
+"""Serving a run folder, finished or not. It locks the folder only to migrate it."""
 
 import time
 from collections.abc import Callable
@@ -10,10 +10,11 @@ from typing import TypeVar
 from ..core.folder import RunFolder
 from ..core.memory import release_memory
 from ..dags.guards.review import require_whole_review
-from ..dags.planning.plan import Plan
+from ..dags.migration.folders import readable
+from ..dags.migration.plans import stored_plan
 from ..dags.reporting.status import job_progress
 from ..dags.view import make_view
-from ..dags.workflow import Result, Run, read_plan
+from ..dags.workflow import Result, Run
 from ..results.view import View
 
 FRESH_S, PROGRESS_FRESH_S = 2, 0.5
@@ -33,20 +34,21 @@ def serve(out: str | Path, host: str, port: int, ready: Callable[[str], None]) -
     from .server import app
     from .server.routes import Routes
 
-    folder = RunFolder(out)
-    read_plan(folder)
+    folder, opening = RunFolder(out), Lock()
+    stored_plan(folder)
     require_whole_review(folder)
 
     @lru_cache(1)
-    def plan_saved_at(_mtime_ns: int) -> Plan:
-        return Plan.read(folder)
+    def run_planned_at(_mtime_ns: int) -> Run:
+        return Run.open(readable(out))
 
     def current_run() -> Run:
-        return Run(folder, plan_saved_at(folder.plan.stat().st_mtime_ns))
+        with opening:
+            return run_planned_at(folder.plan.stat().st_mtime_ns)
 
     def read_view() -> View:
         release_memory()
-        return make_view(Result(current_run().rounds()[-1]))
+        return make_view(Result(run := current_run(), run.current_round()))
 
     current_progress = _reused(lambda: job_progress(current_run()), PROGRESS_FRESH_S)
     routes = Routes(_reused(read_view, FRESH_S), current_progress)

@@ -66,7 +66,7 @@ class Mended:
             for path in paths
             if not is_osm(path)
         }
-        partition(paths, classes, AREA, AREA, labels, layers, id_column)
+        partition(paths, classes, AREA, labels, layers, id_column)
         given = labels.read(BLOCK).query("is_owner")
         offsets = OffsetField(folder, GRID, CommonShift(shift=SHIFT), classes)
         is_kept = given.id.isin(kept)

@@ -106,7 +106,7 @@ def test_it_lays_out_what_the_benchmarks_read_and_fetches_nothing_twice(
         "banepa": "drone.tif",
     }
     for place, photo in photos.items():
-        [ground] = make_plan(Job(imagery=data / place / photo, labels="osm"), {}).scenes[:1]
+        [ground] = make_plan(Job(imagery=data / place / photo, labels="osm")).site.scenes[:1]
         for layer, tag in ("buildings", "building"), ("roads", "highway"):
             labels = gpd.read_file(data / place / f"osm_{layer}.gpkg")
             assert labels.intersects(ground.footprint).sum() == 1 and labels[tag].notna().all()

@@ -7,6 +7,7 @@ import tomllib
 import zipfile
 from collections import Counter, defaultdict
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import pytest
 
@@ -24,7 +25,9 @@ BANNED = {
     "models": DASK | GEO,
     "core": DASK | GEO | {"torch"},
 }
-SUBFOLDERS = {"dags": ["reporting", "stages", "executor", "planning"]}
+SUBFOLDERS = {
+    "dags": ["reporting", "planning", "migration", "graphs", "stages", "executor", "jobs"]
+}
 """Of these, too, each imports only those after it."""
 SOURCES = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
 
@@ -57,7 +60,7 @@ def sibling_imports():
 
 def test_no_imports_run_in_a_circle():
     graph = sibling_imports()
-    assert ("mapmend", "dags", "stages") in graph["mapmend", "dags", "workflow"]
+    assert ("mapmend", "dags", "stages") in graph["mapmend", "dags", "graphs"]
     TopologicalSorter(graph).prepare()
 
 
@@ -74,6 +77,12 @@ def test_imports_run_down_and_never_up():
 def test_each_layer_keeps_to_its_libraries(layer):
     names = {module[0] for path in (ROOT / layer).rglob("*.py") for module in imported(path)}
     assert names and not names & {"pickle", *BANNED.get(layer, ())}
+
+
+def test_only_the_migration_names_an_older_format():
+    older = re.compile(r"version[ _]1|25aeef1|d2578c0|earlier mapmend", re.IGNORECASE)
+    naming = {path.relative_to(ROOT).parent for path in SOURCES if older.search(path.read_text())}
+    assert naming == {Path("dags/migration")}
 
 
 def test_importing_the_package_loads_nothing_else():

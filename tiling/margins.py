@@ -18,9 +18,7 @@ MOST_CELLS = 8192
 """A side of the largest raster on which a margin is drawn."""
 
 
-def with_margin(
-    area: shapely.Geometry, distance: float, exact: bool = False, **style: Any
-) -> shapely.Geometry:
+def with_margin(area: shapely.Geometry, distance: float, **style: Any) -> shapely.Geometry:
     """Return a plain area's buffer, or a jagged one's cover by cells, which holds that buffer.
 
     The cover reaches up to about twice the distance, or more if the area is 4,000 times as wide.
@@ -28,10 +26,9 @@ def with_margin(
     Args:
         area: Polygons.
         distance: In their units.
-        exact: Whether to buffer even a jagged area, as a plan of version 1 did.
         **style: For `shapely.buffer`.
     """
-    if exact or not _is_jagged(area, distance):
+    if not _is_jagged(area, distance):
         return area.buffer(distance, **style)
     west, south, east, north = area.bounds
     cell = max(distance / 2, max(east - west, north - south) / MOST_CELLS)

@@ -14,13 +14,11 @@ class Column(NamedTuple):
     Attributes:
         name: In code.
         dtype: Its pandas type.
-        stored_as: Its name on disk, if that differs.
-        default: For frames that lack it, as those of earlier releases do. None if it is required.
+        default: The value in frames that lack it. None if it is required.
     """
 
     name: str
     dtype: str
-    stored_as: str | None = None
     default: object = None
 
 
@@ -36,22 +34,15 @@ class Schema:
         return gpd.GeoDataFrame(series, geometry=[])
 
     def to_stored(self, frame: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-        """Return these columns alone, under their names on disk. A missing one is a `KeyError`."""
-        names = {column.name: column.stored_as or column.name for column in self.columns}
-        return self._completed(frame)[[*names, "geometry"]].rename(columns=names)
+        """Return these columns alone, with defaults where a frame lacks a column or a value.
 
-    def from_stored(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return a stored frame with its columns under their names in code."""
-        names = {column.stored_as: column.name for column in self.columns if column.stored_as}
-        return self._completed(frame.rename(columns=names))
-
-    def _completed(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return a frame with defaults in place of the columns, and the values, that it lacks."""
-        for name, dtype, _, default in self.columns:
+        A missing column without a default is a `KeyError`.
+        """
+        for name, dtype, default in self.columns:
             if default is not None:
                 values = frame[name] if name in frame else pd.Series(default, frame.index)
                 frame = frame.assign(**{name: values.fillna(default).astype(dtype)})
-        return frame
+        return frame[[*(column.name for column in self.columns), "geometry"]]
 
 
 LABELS = Schema(
@@ -61,8 +52,8 @@ LABELS = Schema(
         Column("tags", "str"),  # the user's columns, as JSON
         Column("visible", "bool"),  # shows from above, and so is trained on and judged
         Column("width_m", "float64"),  # of a line's surface, by its tags; 0 where it has none
-        Column("in_train_area", "bool", stored_as="inside"),
-        Column("is_owner", "bool", stored_as="home"),  # of all blocks' copies, the one in the map
+        Column("teaches", "bool", default=True),  # may be learnt from; a `Region` sets it
+        Column("is_owner", "bool"),  # of all blocks' copies, the one in the map
         Column("heights", "str", default=""),  # of its vertices; see `heights.py`
         Column("since", "str", default=""),  # the earliest day it may date from, as YYYY-MM-DD
     )
@@ -74,7 +65,7 @@ FEATURES = Schema(
         *LABELS.columns,
         Column("status", "str"),  # a `Status`; `moved` is told from `kept` on export
         Column("confidence", "float64"),  # the mean probability over it; NaN if it is not judged
-        Column("predicted_width_m", "float64", stored_as="seen_width_m"),  # NaN for a polygon
+        Column("predicted_width_m", "float64"),  # NaN for a polygon
         Column("dx", "float64"),  # its offset in metres along the grid's axes; NaN if it is added
         Column("dy", "float64"),
         Column("max_offset_m", "float64", default=0.0),  # the longest move of any of its vertices

@@ -77,6 +77,11 @@ class RasterStore:
         for path in self.paths(block):
             path.unlink(missing_ok=True)
 
+    def drop_all(self) -> None:
+        """Delete every block's file and overviews."""
+        for path in self.folder.glob(f"*.{self.name}*.npy"):
+            path.unlink()
+
     def read(self, box: Box) -> np.ndarray:
         """Return (bands, rows, columns) of the elements in a box; 0 where none are stored.
 
@@ -147,7 +152,7 @@ class VectorStore:
 
     def read(self, block: Block) -> gpd.GeoDataFrame:
         """Return the features of all of a block's parts, copies included."""
-        frames = [self.schema.from_stored(gpd.read_parquet(path)) for path in self.paths(block)]
+        frames = [gpd.read_parquet(path) for path in self.paths(block)]
         return join(frames or [self.schema.empty()])
 
     def paths(self, block: Block) -> list[Path]:

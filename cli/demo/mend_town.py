@@ -7,8 +7,8 @@ from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...dags.commands import evaluate, run
 from ...dags.executor.stage import Progress
-from ...dags.planning.job import Job
-from ...dags.planning.plan import Plan
+from ...dags.jobs.job import Job
+from ...dags.migration.plans import stored_plan
 from .town import Town
 
 SIZE_M = 1000
@@ -19,7 +19,7 @@ def demo(out: Path, progress: Progress) -> None:
     """Generate a town in the run folder `out`, mend its map, and log the scores of both."""
     folder = RunFolder(out)
     town = Town(folder.root / "town")
-    if folder.plan.exists() and Path(Plan.read(folder).job.imagery[0]).name != town.photo.name:
+    if folder.plan.exists() and Path(stored_plan(folder).job.imagery[0]).name != town.photo.name:
         raise InputError(f"{folder.root} holds another job's results. Name another folder.")
     with folder.claim():
         log.info("This town is generated: its photo and its labels show no real place.")

@@ -8,8 +8,11 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.files import read_whole_json, write_bytes, write_json
 from ...core.folder import RunFolder
+from ...dags.commands import planned
 from ...dags.executor import mpi
-from ...dags.workflow import Run, read_plan
+from ...dags.migration.plans import stored_plan
+from ...dags.stages.train import Train
+from ...dags.workflow import Run
 from . import slurm
 from .script import Script
 
@@ -58,7 +61,7 @@ def submit(
         dry_run: Whether only to write the scripts.
     """
     folder = RunFolder(out)
-    read_plan(folder)  # refuses a folder without a job, before the lock would make it one
+    stored_plan(folder)
     scripts = folder.root / "slurm"
     if "\\" in str(scripts):
         raise InputError(f"Slurm drops the backslash from {folder.root}. Rename the folder.")
@@ -68,19 +71,21 @@ def submit(
             f"Jobs for {folder.root} are still in the queue. Wait for them, or run "
             f"`scancel {' '.join(left)}`."
         )
-    with folder.claim():  # let go before the first job can start
-        run = Run.open(folder, **({"scheduler": scheduler} if scheduler else {}))
+    settings = {"scheduler": scheduler} if scheduler else {}
+    with planned(out, **settings) as run:  # the lock is let go before the first job can start
         paths = {scripts / f"{script.name}.sh": script for script in chain(run, resources)}
         for path, script in paths.items():
             write_bytes(path, os.fsencode(script.text(folder.work, scripts)))
-        if not run.plan.job.scheduler and (run.plan.streams or any(s.gpus for s in paths.values())):
+        if not run.plan.job.scheduler and (
+            run.plan.streaming or any(s.gpus for s in paths.values())
+        ):
             log.info("All but training runs on one node's CPUs. For more, give `--scheduler`.")
         if dry_run:
             log.info("Wrote %s to %s.", ", ".join(path.name for path in paths), scripts)
             return
-        first = run.rounds()[0].train
-        if run.plan.steps and not first.is_finished:
-            first.first_network()  # fetches the encoder, as compute nodes may be offline
+        for network in run.round(1).networks:
+            if isinstance(network, Train) and not network.summary:
+                network.first_network()  # fetches the encoder, as compute nodes may be offline
     jobs = _queue(paths, record)
     for job, script in zip(jobs, paths.values()):
         log.info("%-10s job %s", script.name, job)
@@ -90,7 +95,7 @@ def submit(
 def chain(run: Run, resources: Resources) -> list[Script]:
     """Return the jobs that finish a run, in order, with as many rounds as it may take.
 
-    `tile` always comes first, as it also makes again the files that a folder has lost.
+    `tile` always comes first, as it also makes again the lost files that training needs.
     """
     job, root = run.plan.job, str(run.folder.root)
     cpus = resources.cpus or job.workers or CPUS
@@ -101,12 +106,12 @@ def chain(run: Run, resources: Resources) -> list[Script]:
     def on_dask(name: str, command: str, *options: str) -> Script:
         return Script(name, [command, root, dask, *options], cpus, options=resources.sbatch)
 
-    scripts, current = [on_dask("tile", "tile", *device)], run.rounds()[-1]
+    scripts, current = [on_dask("tile", "tile", *device)], run.current_round()
     if not current.stop_reason:
         training = _training(run, resources, cpus)
-        last = max(job.rounds, 1) if run.plan.steps else 1
+        last = max(job.rounds, 1) if run.plan.recipe.steps else 1
         for number in range(current.number, last + 1):
-            if number > current.number or not current.train.is_finished:
+            if number > current.number or not current.is_trained:
                 scripts.append(replace(training, name=f"train-{number}"))
             scripts.append(on_dask(f"mend-{number}", "mend", *device))
     return [*scripts, on_dask("export", "export", *device)]
@@ -115,7 +120,7 @@ def chain(run: Run, resources: Resources) -> list[Script]:
 def _training(run: Run, resources: Resources, cpus: int) -> Script:
     """Return the job that trains a round: a rank a GPU, or else the job's `ranks` on each node."""
     job, arguments = run.plan.job, ["train", str(run.folder.root), "--ranks=1"]
-    if not run.plan.steps:  # the model is only copied
+    if not run.plan.recipe.steps:  # the model is only copied
         return Script("train", [*arguments, "--device=cpu"], 1, options=resources.sbatch)
     gpus = resources.gpus or int(job.device == "cuda")
     tasks = gpus or job.ranks

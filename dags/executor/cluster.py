@@ -11,7 +11,9 @@ from dask.system import cpu_count
 
 from ...core.errors import InputError, MapmendError, explain
 from ...models.cuda import gpus
+from ..jobs.job import Job
 from .base import Executor, task_name
+from .code import code_digest
 from .stage import Part, Progress, Stage
 from .tasks import Dealer, Task
 
@@ -27,20 +29,20 @@ class Cluster(Executor):
     """Dask workers, started or joined when the first task needs them, and left on exit.
 
     Args:
-        workers: How many to start on this machine. None starts one a core.
-        scheduler: The address of a cluster to join instead.
-        progress: Told of every finished task.
+        progress: As for `Executor`.
+        job: Gives the number of `workers` to start, by default one a core, or the `scheduler` of a
+            cluster to join instead.
     """
 
-    def __init__(self, workers: int | None, scheduler: str | None, progress: Progress) -> None:
-        super().__init__(progress)
-        self.workers, self.scheduler = workers or cpu_count(), scheduler
+    def __init__(self, progress: Progress, job: Job) -> None:
+        super().__init__(progress, job)
+        self.workers, self.scheduler = job.workers or cpu_count(), job.scheduler
         self._client: Client | None = None
         self._names: dict[Stage, str] = {}
 
     @contextmanager
     def sharing(self, *stages: Stage) -> Iterator[None]:
-        """Keep some stages on the workers. Sending one costs seconds if its plan is large."""
+        """Keep some stages on the workers. Sending one costs seconds if it has many scenes."""
         from .worker import shared
 
         with ExitStack() as stack:
@@ -92,7 +94,7 @@ class Cluster(Executor):
         from .worker import perform
 
         client, name, is_remote = self.connect(), self._names[stage], bool(dealer.most_tasks)
-        wants_gpu = stage.uses_gpu and stage.plan.job.device != "cpu" and not self.scheduler
+        wants_gpu = stage.uses_gpu and self.job.device != "cpu" and not self.scheduler
         workers = list(range(gpus())) if wants_gpu else []  # a local worker has its number's GPU
         running, recount = as_completed(loop=client.loop), 0.0
         submitted: dict[Any, Task] = {}
@@ -103,7 +105,13 @@ class Cluster(Executor):
             while dealer and len(submitted) < dealer.in_flight:
                 task = dealer.deal()
                 future = client.submit(
-                    perform, name, task, is_remote, pure=False, workers=workers or None
+                    perform,
+                    code_digest(),
+                    name,
+                    task,
+                    is_remote,
+                    pure=False,
+                    workers=workers or None,
                 )
                 submitted[future.key] = task
                 running.add(future)

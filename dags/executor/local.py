@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from ...core.errors import MapmendError, explain
 from ...core.memory import keep_freed_memory, release_memory
+from ..jobs.job import Job
 from .base import Executor, task_name
 from .stage import Part, Progress, Stage
 
@@ -18,8 +19,8 @@ log = logging.getLogger("mapmend")
 class InProcess(Executor):
     """Does one block after another, on the calling thread."""
 
-    def __init__(self, progress: Progress) -> None:
-        super().__init__(progress)
+    def __init__(self, progress: Progress, job: Job) -> None:
+        super().__init__(progress, job)
         self._copies: dict[Stage, Stage] = {}
 
     @contextmanager

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 from ...core.errors import InputError, MapmendError, explain
 from ...core.folder import RunFolder
 from ...core.secrets import redact
-from ..planning.job import Job
+from ..jobs.job import Job
 
 if TYPE_CHECKING:
     from ...models.distributed.group import ProcessGroup
@@ -90,17 +90,18 @@ def start(ranks: int, program: str, *arguments: str) -> subprocess.Popen[str]:
     )
 
 
-def launch(folder: RunFolder, job: Job, on_step: Callable[[int], None]) -> None:
-    """Train a folder's next round on `job.ranks` new processes, and wait for them.
+def launch(folder: RunFolder, job: Job, network: str, on_step: Callable[[int], None]) -> None:
+    """Train a network of a folder's next round on `job.ranks` new processes, and wait for them.
 
     The ranks stop when their input closes, so none outlives this process.
 
     Args:
         folder: The run folder, whose lock the caller holds.
         job: Gives the number of ranks and the `RANK_SETTINGS`.
+        network: Its `stem`.
         on_step: Told how many steps are done.
     """
-    arguments = str(folder.root), json.dumps(job.model_dump(include=RANK_SETTINGS))
+    arguments = str(folder.root), json.dumps(job.model_dump(include=RANK_SETTINGS)), network
     if os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1":
         log.info("`--ranks` uses this node only. For all nodes, use `srun mapmend train`.")
     process = start(job.ranks, RANK_PROGRAM, *arguments)

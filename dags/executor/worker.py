@@ -16,6 +16,7 @@ from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from ...core.errors import InputError
 from ...core.memory import collect_seldom, keep_freed_memory, release_memory
+from .code import require_code
 from .stage import Stage
 from .tasks import Task
 
@@ -53,7 +54,7 @@ class StagePlugin(WorkerPlugin):
 def shared(client: Client, stage: Stage) -> Iterator[str]:
     """Send a stage to every worker, and yield the name by which its tasks find it there.
 
-    A stage holds the whole plan, which is too large to send with each task.
+    A stage holds its inputs and their scenes, which are too large to send with each task.
     """
     name = f"mapmend-{uuid4().hex}"
     try:
@@ -82,15 +83,18 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def perform(name: str, task: Task, is_remote: bool) -> Outcome:
+def perform(code: str, name: str, task: Task, is_remote: bool) -> Outcome:
     """Run a task's blocks of the stage that is shared as `name`, and write their records.
 
     Args:
+        code: The driver's `code_digest`.
         name: As `shared` gave it.
         task: At least its first block is done.
         is_remote: Whether the blocks are read from a remote host.
     """
     where, plugins = f"{socket.gethostname()} (process {os.getpid()})", get_worker().plugins
+
+    require_code(code, f"The worker on {where}")
 
     def run() -> Outcome:
         stage: Stage = plugins[name].stage  # type: ignore[attr-defined]

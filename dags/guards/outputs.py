@@ -32,7 +32,7 @@ class Edition(JsonModel, frozen=True):
     @classmethod
     def of(cls, result: Result) -> "Edition":
         """Return the edition of a result, with the review as the result has read it."""
-        return cls(result=result.export.key.name, review_bytes=result.review.size)
+        return cls(result=result.export.folder.name, review_bytes=result.review.size)
 
 
 class Output(JsonModel, frozen=True):

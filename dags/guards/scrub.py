@@ -20,12 +20,13 @@ log = logging.getLogger("mapmend")
 
 
 def scrub(folder: RunFolder) -> None:
-    """Set aside each work file that fails its checksum, so that it is healed as a lost one is.
+    """Set aside each stored file that fails its checksum, so that it is healed as a lost one is.
 
-    This reads all of `work/`, so a command does it once, when it has taken the folder's lock.
+    This reads all of `work/` and `models/`, so a command does it once, when it takes the lock.
     """
     with ThreadPoolExecutor() as threads:
-        for stage in sorted(folder.work.glob("*/")):
+        bundles = (bundle for job in folder.jobs_models for bundle in job.glob("*/"))
+        for stage in sorted([*folder.work.glob("*/"), *bundles]):
             records = stage.rglob("*.json")
             while batch := [*islice(records, BATCH)]:
                 for damaged in threads.map(partial(_damaged_files, stage), batch):

@@ -11,7 +11,7 @@ from ...models.networks.families import output_classes
 from ...sources.formats.layer import Layer
 from ...sources.layers.choice import LayerChoice
 from ...sources.layers.own import geometry_of, own_choice, own_layers
-from .job import Job
+from ..jobs.job import Job
 
 
 def own_classes(
@@ -55,7 +55,7 @@ def with_classes(
         raise InputError("A CycleGAN draws only buildings and roads. Leave `--model` out.")
     names = output_classes(bundle.architecture) if job.labels else ()
     if names and earlier and earlier.architecture == bundle.architecture:
-        # A release with a further class would else ask for other labels, and so train again.
+        # A built-in class that was added since would else make it another job.
         names = tuple(one.name for one in earlier.feature_classes if not one.is_own) or names
     return bundle.with_classes([*(CLASSES[name] for name in names), *own])
 

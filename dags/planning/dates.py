@@ -7,8 +7,8 @@ import shapely
 from ...core.errors import InputError
 from ...sources.areas import merge
 from ...sources.imagery.scenes import Scene
+from ..jobs.plan import Plan
 from .imagery import job_scenes, on_ground
-from .plan import Plan
 from .schedule import bounds
 from .sources import Sources
 
@@ -28,7 +28,7 @@ def later_scenes(
         stored: The plan that the run folder holds, if any.
     """
     job, near = sources.job, sources.widened(ground)
-    before = stored.later_scenes if stored else ()
+    before = [scene for scenes in stored.site.photos[1:] for scene in scenes] if stored else ()
     scenes = on_ground(job_scenes(job, job.later, near, sources.cache, before), near, before)
     imaged = merge([scene.footprint for scene in scenes])
     if (imaged & ground).area <= LEAST_OVERLAP * min(imaged.area, ground.area):

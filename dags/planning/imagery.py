@@ -12,7 +12,7 @@ from ...sources.imagery.ground.overlaps import require_order
 from ...sources.imagery.naip import find_naip
 from ...sources.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
 from ...sources.services.web import Cache
-from .job import NAIP_FLIGHT, Job
+from ..jobs.job import NAIP_FLIGHT, Job
 
 
 def job_scenes(
@@ -22,14 +22,11 @@ def job_scenes(
     cache: Cache,
     earlier: Sequence[Scene],
 ) -> list[Scene]:
-    """Return the user's scenes, wherever they lie, and NAIP's of an area.
-
-    The newest comes first, except that those of the earlier plan keep their order among themselves.
-    That order is in the lineages, so a release that dates them otherwise would train again.
+    """Return the user's scenes, wherever they lie, and NAIP's of an area, the newest first.
 
     Args:
         job: The settings.
-        sources: Its `imagery`, or its `later`.
+        sources: One of its `photos`.
         area: In degrees and with its margin, if the job names one.
         cache: Holds the catalogue's replies.
         earlier: The scenes of the plan that the run folder holds, if any.
@@ -41,11 +38,7 @@ def job_scenes(
             raise InputError(f"The imagery `{flight[0]}` needs `--area`: a place, a box or a file.")
         naip = find_naip(area, int(flight[1]) if flight[1] else job.year, job, cache)
         scenes += naip if own else [_as_told(scene, job) for scene in naip]
-    scenes = newest_first(scenes)
-    places = {_identity(scene): place for place, scene in enumerate(earlier)}
-    stored = [scene for scene in scenes if _identity(scene) in places]
-    in_order = iter(sorted(stored, key=lambda scene: places[_identity(scene)]))
-    return [next(in_order) if _identity(scene) in places else scene for scene in scenes]
+    return newest_first(scenes)
 
 
 def on_ground(
@@ -53,8 +46,8 @@ def on_ground(
 ) -> list[Scene]:
     """Return a photo's scenes, those in an area with their covers. Refuse an unknown order.
 
-    The photo of the earlier plan is taken as it was. Its ground is in the lineages, so that other
-    covers would train again.
+    The photo of the earlier plan is taken as it was. Its covers give the default area, and
+    another area would be another job.
 
     Args:
         scenes: All that `job_scenes` found.
@@ -63,17 +56,13 @@ def on_ground(
     """
     shapely.prepare(area)
     near = [scene for scene in scenes if not area or area.intersects(scene.frame)]
-    stored = {_identity(scene): scene.cover for scene in earlier}
-    if stored.keys() == {*map(_identity, near)}:
-        covered = [replace(scene, cover=stored[_identity(scene)]) for scene in near]
+    stored = {scene.identity: scene.cover for scene in earlier}
+    if stored.keys() == {scene.identity for scene in near}:
+        covered = [replace(scene, cover=stored[scene.identity]) for scene in near]
     else:
         require_order(covered := with_covers(near), area)
     by_scene = dict(zip(near, covered))
     return [by_scene.get(scene, scene) for scene in scenes]
-
-
-def _identity(scene: Scene) -> tuple[str, str, str]:
-    return scene.name, scene.stamp, scene.outline
 
 
 def _as_told(scene: Scene, job: Job) -> Scene:
@@ -99,17 +88,15 @@ def _by_colour(scenes: Sequence[Scene]) -> tuple[list[str], list[str]]:
     return false, true
 
 
-def with_bands(
-    bundle: Bundle, job: Job, scenes: Sequence[Scene], later: Sequence[Scene] = ()
-) -> Bundle:
+def with_bands(bundle: Bundle, job: Job, photos: Sequence[Sequence[Scene]]) -> Bundle:
     """Return a new network with the bands that all scenes have, or check a trained one's.
 
-    A `later` photo may be in the other kind of colour, as the network is trained on it too.
+    Further photos may be in the other kind of colour, if the network is trained on them too.
     """
-    lacking = [scene.path for scene in (*scenes, *later) if len(scene.bands) < 4]
-    (false, true), (later_false, later_true) = _by_colour(scenes), _by_colour(later)
-    if job.steps == 0:
-        false, true = false + later_false, true + later_true
+    lacking = [scene.path for scenes in photos for scene in scenes if len(scene.bands) < 4]
+    (false, true), *further = [*map(_by_colour, photos)]
+    for more_false, more_true in further if job.steps == 0 else ():
+        false, true = false + more_false, true + more_true
     if not job.init:
         return bundle.model_copy(update={"bands": 3 if lacking else 4, "false_colour": bool(false)})
     if false and not bundle.false_colour:

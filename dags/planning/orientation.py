@@ -16,9 +16,12 @@ from ...models.turning import turn_between
 from ...pipeline.survey.flights import flights
 from ...sources.imagery.scenes import Scene
 from ...tiling.grid import WGS84, crs_for, north_angles, project, steady_wkt
-from .job import Job
-from .plan import FlightView, Plan, on_grid, scene_stamps
-from .survey import Photo
+from ..jobs.job import Job
+from ..jobs.photo import Photo
+from ..jobs.plan import Plan
+from ..jobs.recipe import FlightView, Recipe
+from ..jobs.site import Site, on_grid
+from ..migration.plans import stored_plan
 
 ALBERS = "EPSG:5070"
 CONUS = shapely.Polygon(
@@ -50,20 +53,22 @@ def choose_crs_and_north(
     north = _recorded_north(Path(job.init)) if job.init else 0
     if north is None:
         north = _albers_north(ground)
-    if not (earlier and _is_same_ground(scenes, area, earlier)):
+    if not (earlier and _is_same_ground(scenes, area, earlier.site)):
         return crs_for(ground, north), north
-    if earlier.bundle.north is None:
-        return earlier.grid.crs, Bundle.read(Path(job.init)).north if job.init else None
-    return earlier.grid.crs, north
+    if earlier.recipe.bundle.north is None:
+        north = Bundle.read(Path(job.init)).north if job.init else None
+    return earlier.site.grid.crs, north
 
 
-def _is_same_ground(scenes: Sequence[Scene], area: shapely.Geometry, earlier: Plan) -> bool:
-    """Return whether a plan has these scenes, or this area in degrees if either has no scenes."""
-    if scenes and earlier.scenes:
-        return scene_stamps(scenes) == scene_stamps(earlier.scenes)
-    if not np.isfinite(project(area, WGS84, earlier.grid.crs).bounds).all():
+def _is_same_ground(scenes: Sequence[Scene], area: shapely.Geometry, site: Site) -> bool:
+    """Return whether a site has these scenes, or this area in degrees if either has no scenes."""
+    if scenes and site.scenes:
+        known = {scene.identity for scene in site.scenes}
+        inside = {scene.identity for scene in scenes if area.intersects(scene.frame)}
+        return {*site.photo_stamps[0]} <= {scene.identity for scene in scenes} and inside <= known
+    if not np.isfinite(project(area, WGS84, site.grid.crs).bounds).all():
         return False
-    return steady_wkt(on_grid(area, earlier.grid), 3) == earlier.area_wkt
+    return steady_wkt(on_grid(area, site.grid), 3) == site.area_wkt
 
 
 def _recorded_north(bundle: Path) -> float | None:
@@ -71,7 +76,7 @@ def _recorded_north(bundle: Path) -> float | None:
     north, folder = Bundle.read(bundle).north, RunFolder(bundle.parent)
     if north is None and bundle == folder.model:
         with suppress(MapmendError, ValueError):  # it was copied to where no plan is
-            return Plan.read(folder).trained_north
+            return stored_plan(folder).trained_north
     return north
 
 
@@ -83,30 +88,28 @@ def _albers_north(ground: shapely.Geometry) -> float:
     return round(float(north_angles(xy, ALBERS)[0]), 1)
 
 
-def with_views(plan: Plan) -> Plan:
-    """Return a plan that uses its `init` model as it is, with the views that suit the imagery.
+def with_views(plan: Plan) -> Recipe:
+    """Return the recipe of a plan that uses its `init` model as it is, with views that suit it.
 
     If nothing records the model's north, the one of which it is surest replaces the guess.
     """
-    init, bundle = Path(str(plan.job.init)), plan.bundle
-    if not (plan.scenes and bundle.decisiveness):
-        return plan
+    init, bundle = Path(str(plan.job.init)), plan.recipe.bundle
+    if not (plan.site.scenes and bundle.decisiveness):
+        return plan.recipe
     engine = load_engine(init, "cpu", plan.job.precision)
     if bundle.north is not None and _recorded_north(init) is None:
         turns = [turn_between(bundle.north, other) for other in ALBERS_NORTHS]
-        turn = choose_turn(engine, bundle, _images(Photo.of(plan), bundle), turns)
+        turn = choose_turn(engine, bundle, _images(plan.photos[0], bundle), turns)
         bundle = bundle.model_copy(update={"north": round(bundle.north + turn, 1)})
-    return plan.replace(bundle=bundle, views=tuple(_flight_views(plan, engine, bundle)))
+    return plan.recipe.replace(bundle=bundle, views=tuple(_flight_views(plan, engine, bundle)))
 
 
 def _flight_views(plan: Plan, engine: Engine, bundle: Bundle) -> Iterator[FlightView]:
     """Yield the view of each flight that the model is surer of in another than the plain one."""
-    for is_later in (False, True) if plan.later_scenes else (False,):
-        photo = Photo.of(plan, is_later)
-        for members in flights(photo.scenes, photo.outlines.geometries):
-            view = choose_view(engine, bundle, _images(photo.part(members), bundle))
-            if view != AS_IT_IS:
-                yield FlightView(is_later=is_later, scenes=tuple(members), view=view)
+    for photo in plan.photos:
+        for flight in map(photo.part, flights(photo.scenes, photo.outlines.geometries)):
+            if (view := choose_view(engine, bundle, _images(flight, bundle))) != AS_IT_IS:
+                yield FlightView(scenes=tuple(scene.stamp for scene in flight.scenes), view=view)
 
 
 def _images(photo: Photo, bundle: Bundle) -> list[np.ndarray]:

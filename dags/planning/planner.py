@@ -1,7 +1,7 @@
 """Making a job's plan. It writes only to the cache."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...core.classes import FeatureClass
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...models.bundle import Bundle
-from ...pipeline.survey.forms import choose_resolution, fitted
+from ...pipeline.survey.forms import choose_resolution
 from ...results.review import Review
 from ...results.reviewed import Reviewed, reviewed_features
 from ...sources.areas import merge, square_km
@@ -25,16 +24,23 @@ from ...sources.labels.reader import read_labels
 from ...sources.layers.choice import Chooser, layers_to_read
 from ...sources.services.web import Cache, is_url
 from ...tiling.grid import Grid, steady_wkt
+from ..executor.code import code_digest
+from ..jobs.job import Job
+from ..jobs.labels import LabelSources
+from ..jobs.plan import Plan
+from ..jobs.recipe import Recipe, first_weights_key
+from ..jobs.site import Site, on_grid
+from ..jobs.stamps import LabelHistory, stamp_labels
+from ..jobs.streaming import Streaming
+from ..jobs.value import digest_of
 from . import schedule
 from .classes import own_classes, with_classes
 from .dates import later_scenes
 from .imagery import job_scenes, on_ground, with_bands
-from .job import Job
-from .labels import LabelHistory, stamp_labels
-from .orientation import choose_crs_and_north, with_views
-from .plan import Plan, first_weights_key, on_grid
+from .orientation import choose_crs_and_north
+from .recipes import with_recipe
 from .sources import Sources
-from .survey import Photo, Sample, mapped_ground, validation_cell_m
+from .survey import LabelSample
 
 OUTLINE_KM2 = 20_000
 """Above this, a first plan asks no catalogue for scenes."""
@@ -42,6 +48,8 @@ FINE_PIXEL_M = 0.7
 """Coarser imagery gets a grid of 1 m, whatever is labelled on it."""
 DRONE_PIXEL_M, DRONE_M2 = 0.25, 100e6
 """For imagery so fine and an area so small, a plan fetches the labels to choose the resolution."""
+OSM_SETTINGS = {"overpass_url", "geofabrik_url", "overpass_km2"}
+"""The settings that decide, with the area, what is downloaded from OpenStreetMap."""
 
 
 class Room(NamedTuple):
@@ -57,137 +65,104 @@ AMPLE = Room()
 
 
 def make_plan(
-    job: Job,
-    versions: dict[str, int],
-    earlier: Plan | None = None,
-    find_all_scenes: bool = False,
-    room: Room = AMPLE,
+    job: Job, earlier: Plan | None = None, find_all_scenes: bool = False, room: Room = AMPLE
 ) -> Plan:
     """Check a job against its inputs, and return it laid on the grid.
 
+    A job that trains as an earlier plan's did takes over that plan's recipe and models. This is
+    why an upgrade, with other presets or classes, trains nothing again.
+
     Args:
         job: The settings.
-        versions: Of the stages that are past version 1.
         earlier: The plan that the run folder holds, if any.
         find_all_scenes: Whether to search for NAIP's scenes even in a very large area.
         room: Decides whether the job streams.
     """
-    job, as_of = job.anchored(), earlier.as_of if earlier else time.time()
+    plan, files = _with_inputs(job.anchored(), earlier, find_all_scenes)
+    sample = cache(partial(_label_sample, plan))
+    plan = _with_resolution(plan, earlier, sample)
+    if _streams(plan, earlier, room):
+        plan = plan.replace(streaming=Streaming.of(plan.job))
+    if earlier and earlier.training_inputs != plan.training_inputs:
+        earlier = None
+    if earlier and earlier.recipe.is_surveyed and earlier.recipe_settings == plan.recipe_settings:
+        kept = "recipe", "streaming", "models"
+        return plan.replace(**{name: getattr(earlier, name) for name in kept})
+    amounts = _count_labels(plan, files)
+    if plan.streaming and plan.labels:  # only the sample counts, which takes the tiled labels
+        amounts = None
+    name = digest_of(plan.training_inputs, plan.recipe_settings)
+    plan = with_recipe(plan, amounts, None if amounts is None else sample())
+    is_same = earlier and (earlier.recipe, earlier.streaming) == (plan.recipe, plan.streaming)
+    return plan.replace(models=earlier.models if earlier and is_same else name)
+
+
+def _with_inputs(
+    job: Job, earlier: Plan | None, find_all_scenes: bool
+) -> tuple[Plan, dict[str, list[Path]]]:
+    """Return a plan at 1 m with a job's inputs found, and the label files of each source."""
+    as_of = earlier.as_of if earlier else time.time()
     init = Bundle.read(Path(job.init)) if job.init else None
     if not init and job.steps == 0:
         raise InputError("With 0 steps no model is trained. Raise `--steps`, or give `--init`.")
-    sources = Sources(job, Cache(job.cache_folder, as_of), _keeps_exact_margins(job, earlier))
+    sources = Sources(job, Cache(job.cache_folder, as_of))
     files, start = sources.label_files(), first_weights_key(job)
     scenes, area, train_area = find_ground(sources, earlier, find_all_scenes)
     ground = area & merge([scene.footprint for scene in scenes]) if scenes else area
     crs, north = choose_crs_and_north(job, scenes, area, ground, earlier)
-    grid = Grid(crs, 1.0, job.block_size)
-    later = later_scenes(sources, scenes, ground, earlier) if job.later and scenes else []
+    grid, photos = Grid(crs, 1.0, job.block_size), [scenes]
+    if job.later:
+        photos.append(later_scenes(sources, scenes, ground, earlier) if scenes else [])
+    site = Site(grid=grid, area_wkt=steady_wkt(on_grid(area, grid), 3), photos=photos)
+
     own, own_layers = own_classes(job, sources.class_files())
-    bundle = with_bands(_bundle(job, init), job, scenes, later)
-    bundle = with_classes(bundle, job, own, earlier.bundle if earlier else None)
-    chooser = Chooser(grid.crs, bundle.feature_classes, job.layer, [c.layer for c in own_layers])
-    is_all = not any(map(is_url, job.labels))
-    layers = [*chooser.choose(files, job.id_column, is_all), *own_layers]
+    bundle = with_bands(_bundle(job, init), job, photos)
+    bundle = with_classes(bundle, job, own, earlier.recipe.bundle if earlier else None)
+    classes = bundle.feature_classes
+    chooser = Chooser(crs, classes, job.layer, [choice.layer for choice in own_layers])
+    layers = [*chooser.choose(files, job.id_column, not any(map(is_url, job.labels))), *own_layers]
     for choice in own_layers:
         paths = files.setdefault(f"the class `{choice.own_class}`", [])
         paths += {Path(choice.path)} - {*paths}
-    before = (earlier.labels, earlier.label_history) if earlier else ({}, LabelHistory())
-    labels, label_history = stamp_labels(files, layers, *before)
-    imaged = ground if scenes else shapely.Polygon()
-    plan = Plan(
+    before = (earlier.labels.files, earlier.labels.history) if earlier else ({}, LabelHistory())
+    stamps, history = stamp_labels(files, layers, *before)
+    stored = earlier.labels.downloads if earlier and _asks_the_same(job, site, earlier) else ()
+    labels = LabelSources(
+        files=stamps,
+        downloads=sources.downloads(area, classes, ground if scenes else shapely.Polygon(), stored),
+        layers=layers,
+        classes=classes,
+        wanted_layers=job.layer,
+        id_column=job.id_column,
+        history=history,
+    )
+    bundle = bundle.model_copy(update={"north": north})
+    return Plan(
         job=job,
         as_of=as_of,
-        versions=versions,
-        grid=grid,
-        scenes=scenes,
-        later_scenes=later,
-        labels=labels,
-        label_history=label_history,
-        layers=layers,
-        downloads=sources.downloads(area, bundle.feature_classes, imaged, earlier),
-        bundle=bundle,
-        start=start,
-        reviewed=_reviewed(job, grid.crs),
-        area_wkt=steady_wkt(on_grid(area, grid), 3),
+        code=code_digest(),
+        site=site,
         train_area_wkt=steady_wkt(on_grid(train_area, grid), 3) if job.train_area else None,
-        exact_margins=sources.exact_margins,
-    )
-    sample = cache(partial(_sample, plan))
-    resolution = job.resolution or (init and init.resolution) or _resolution(plan, earlier, sample)
-    bundle = bundle.model_copy(update={"resolution": resolution, "north": north})
-    plan = plan.replace(grid=replace(grid, resolution=resolution), bundle=bundle)
-    if _streams(plan, earlier, room):
-        plan = plan.streamed()
-    if earlier and (same := plan.with_recipe_of(earlier)):
-        return same
-    amounts = _count_labels(plan, files)
-    if plan.sample_size:  # only the sample's labels count, and it is chosen once they are tiled
-        amounts = None
-    return with_schedule(plan, amounts, None if amounts is None else sample())
+        labels=labels,
+        recipe=Recipe(bundle=bundle, start=start, reviewed=_reviewed(job, crs)),
+    ), files
+
+
+def _asks_the_same(job: Job, site: Site, earlier: Plan) -> bool:
+    """Return whether a job asks OpenStreetMap's services for what an earlier plan did."""
+    ours, theirs = (one.model_dump(include=OSM_SETTINGS) for one in (job, earlier.job))
+    here, there = ((one.area_wkt, one.photo_stamps[0]) for one in (site, earlier.site))
+    return (ours, here) == (theirs, there) and bool(site.scenes)
 
 
 def _streams(plan: Plan, earlier: Plan | None, room: Room) -> bool:
     """Return whether a job streams. One that has begun keeps its choice, and so its models."""
     if plan.job.sample_blocks:
         return True
-    is_same = earlier and earlier.ground_key == plan.ground_key and not earlier.job.sample_blocks
+    is_same = earlier and earlier.site.key == plan.site.key and not earlier.job.sample_blocks
     if earlier and is_same and room.has_begun:
-        return earlier.streams
+        return bool(earlier.streaming)
     return room.must_stream(plan)
-
-
-def with_schedule(plan: Plan, amounts: schedule.Amounts | None, sample: Sample | None) -> Plan:
-    """Return a plan with the classes, the mapped ground and the training that its labels allow.
-
-    Args:
-        plan: Without these.
-        amounts: What the labels hold, or None if they are not counted yet.
-        sample: Of the labels, if they are counted.
-    """
-    job, known, resolution = plan.job, plan.bundle.feature_classes, plan.grid.resolution
-    init = Bundle.read(Path(job.init)) if job.init else None
-    assumed = schedule.fewest_labels(known) if amounts is None else amounts
-    classes, trains = schedule.choose_classes(job, known, init, assumed)
-    if init and not trains and resolution != init.resolution:
-        raise InputError(
-            f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
-            "Leave `--resolution` out, or train it further."
-        )
-    bundle = plan.bundle.model_copy(update={"classes": classes})
-    if sample and not init:
-        polygons = sample.polygons(known)
-        tuned = {one: fitted(one, polygons[one], resolution) for one in polygons}
-        bundle = bundle.with_classes([tuned.get(one, one) for one in known])
-    mapped = _mapped_ground(plan, bundle.trained_classes, sample) if sample and plan.scenes else {}
-    areas = {name: (ground & plan.train_area).area for name, ground in mapped.items()}
-    pixels = max(areas.get(name, plan.train_ground.area) for name in classes) / resolution**2
-    stands_for = pixels
-    if plan.sample and trains and not mapped:
-        stands_for = (plan.told_area & plan.imaged).area / resolution**2
-    steps = schedule.choose_steps(job, stands_for, bool(mapped))
-    plan = plan.replace(
-        steps=steps if trains else 0,
-        augmentation=schedule.choose_augmentation(job, steps, pixels, bool(mapped)),
-        bundle=bundle,
-        surveyed=amounts is not None,
-        mapped_wkt={name: steady_wkt(ground, 2) for name, ground in mapped.items()},
-        validation_cell_m=validation_cell_m(min(areas.values(), default=np.inf)),
-    )
-    return plan if trains or amounts is None else with_views(plan)
-
-
-def _mapped_ground(
-    plan: Plan, classes: Sequence[FeatureClass], sample: Sample
-) -> dict[str, shapely.Geometry]:
-    """Return, by class name, the ground of the labels that cover only a part of the imagery."""
-    photo, told = Photo.of(plan), plan.told_area if plan.train_area_wkt else None
-    grounds = {
-        one.name: mapped_ground(one, sample.members(one), photo, told)
-        for one in classes
-        if one.name in sample.whole
-    }
-    return {name: ground for name, ground in grounds.items() if ground}
 
 
 def _reviewed(job: Job, crs: str) -> tuple[Reviewed, ...]:
@@ -202,47 +177,53 @@ def _reviewed(job: Job, crs: str) -> tuple[Reviewed, ...]:
     )
 
 
-def _keeps_exact_margins(job: Job, earlier: Plan | None) -> bool:
-    """Return whether a job has the areas that version 1 planned in its folder."""
-    if not earlier:
-        return False
-    areas = [[Path(text or "").name for text in (j.area, j.train_area)] for j in (job, earlier.job)]
-    return earlier.exact_margins and areas[0] == areas[1]  # their files may have moved
-
-
 def _count_labels(plan: Plan, files: dict[str, list[Path]]) -> schedule.Amounts | None:
     """Return the amounts of labels, or None if some are slow to read. Check the others."""
-    classes = plan.bundle.feature_classes
+    site, labels = plan.site, plan.labels
     quick = {source: paths for source, paths in files.items() if all(map(is_quick, paths))}
-    ground = plan.grid.crs, plan.imaged, plan.area, plan.train_ground
-    amounts = schedule.survey_files(quick, layers_to_read(plan.layers), classes, *ground)
-    return amounts if quick == files and not plan.downloads else None
+    ground = site.grid.crs, site.imaged, site.area, plan.trainable.ground
+    amounts = schedule.survey_files(quick, layers_to_read(labels.layers), labels.classes, *ground)
+    return amounts if quick == files and not labels.downloads else None
 
 
-def _sample(plan: Plan) -> Sample:
+def _label_sample(plan: Plan) -> LabelSample:
     """Return a sample of a plan's labels, for which any downloads are fetched."""
-    for download in plan.downloads:
+    site, labels, layers = plan.site, plan.labels, layers_to_read(plan.labels.layers)
+    for download in labels.downloads:
         download.fetch(plan.cache)
-    layers, classes = layers_to_read(plan.layers), plan.bundle.feature_classes
     frames = (
         frame
-        for path in plan.label_files
-        for frame in read_labels(path, plan.grid.crs, classes, plan.ground, layers.get(path))
+        for path in labels.paths(plan.cache)
+        for frame in read_labels(path, site.grid.crs, labels.classes, site.ground, layers.get(path))
     )
-    return Sample.of(frames, classes, plan.ground)
+    return LabelSample.of(frames, labels.classes, site.ground)
 
 
-def _resolution(plan: Plan, earlier: Plan | None, sample: Callable[[], Sample]) -> float:
+def _with_resolution(plan: Plan, earlier: Plan | None, sample: Callable[[], LabelSample]) -> Plan:
+    """Return a plan at the resolution of its job, or its `init` model, or that suits its inputs."""
+    job, site, bundle = plan.job, plan.site, plan.recipe.bundle
+    told = job.resolution or (bundle.resolution if job.init else None)
+    resolution = told or _suitable_resolution(plan, earlier, sample)
+    return plan.replace(
+        site=site.replace(grid=replace(site.grid, resolution=resolution)),
+        recipe=plan.recipe.replace(bundle=bundle.model_copy(update={"resolution": resolution})),
+    )
+
+
+def _suitable_resolution(
+    plan: Plan, earlier: Plan | None, sample: Callable[[], LabelSample]
+) -> float:
     """Return the resolution that suits a plan's imagery and labels. A stored run keeps its own."""
-    if earlier and not earlier.job.resolution and earlier.photo_stamps == plan.photo_stamps:
-        return earlier.grid.resolution
-    photos = filter(None, (plan.scenes, plan.later_scenes))
-    pixel_m = max((float(np.median([s.pixel_m for s in scenes])) for scenes in photos), default=1)
-    is_slow = plan.downloads or not all(map(is_quick, plan.label_files))
-    is_drone = pixel_m <= DRONE_PIXEL_M and plan.ground.area <= DRONE_M2
+    site, labels = plan.site, plan.labels
+    if earlier and not earlier.job.resolution and earlier.site.photo_stamps == site.photo_stamps:
+        return earlier.site.grid.resolution
+    sizes = [[scene.pixel_m for scene in scenes] for scenes in site.photos if scenes]
+    pixel_m = float(max(map(np.median, sizes), default=1))
+    is_slow = labels.downloads or not all(map(is_quick, labels.paths(plan.cache)))
+    is_drone = pixel_m <= DRONE_PIXEL_M and site.ground.area <= DRONE_M2
     if pixel_m > FINE_PIXEL_M or (is_slow and not is_drone):
         return 1.0
-    return choose_resolution(pixel_m, sample().polygons(plan.bundle.feature_classes).values())
+    return choose_resolution(pixel_m, sample().polygons(labels.classes).values())
 
 
 def find_ground(
@@ -252,11 +233,11 @@ def find_ground(
     job = sources.job
     area = sources.area(job.area) if job.area else None
     near = area and sources.widened(area)
-    find_all_scenes |= bool(earlier and earlier.scenes and earlier.job.area == job.area)
+    find_all_scenes |= bool(earlier and earlier.site.scenes and earlier.job.area == job.area)
     if area and job.uses_naip and square_km(area) > OUTLINE_KM2 and not find_all_scenes:
         scenes, imaged = [], area
     else:
-        stored = earlier.scenes if earlier else ()
+        stored = earlier.site.scenes if earlier else ()
         scenes = on_ground(job_scenes(job, job.imagery, near, sources.cache, stored), near, stored)
         imaged = merge([scene.footprint for scene in scenes])
     ground = imaged

@@ -19,10 +19,9 @@ from ...sources.labels.reader import read_labels
 from ...tiling.grid import WGS84, project
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import meets, shapes
-from .job import Job
+from ..jobs.job import Job
+from ..jobs.recipe import FEWEST_STEPS
 
-FEWEST_STEPS = 150
-"""In a round of mending."""
 MENDING_EPOCHS, PLAIN_EPOCHS = 5, 100
 """How often a model sees each pixel in a round of mending, and in a job that does not mend."""
 PARTIAL_EPOCHS = 120
@@ -31,8 +30,8 @@ AFFINE_EPOCHS = 15
 """Above this, crops are tilted and scaled; and turned and mirrored, if no class is a base one."""
 BOTH_EPOCHS = 50
 """Above this, over all rounds of partial labels, they are also turned and mirrored."""
-TWO_DATES = 1.6
-"""A comparison trains so many times as long, as its crops are of two photos."""
+FURTHER_PHOTO = 0.6
+"""Each photo beyond the first makes training so much longer, as crops are cut from all."""
 Amounts = Counter[str]
 """By class, the labels that can be trained on: a count of polygons, or metres of line."""
 log = logging.getLogger("mapmend")
@@ -70,12 +69,12 @@ def choose_steps(job: Job, pixels: float, is_partial: bool) -> int:
     preset, enough = PRESETS[job.preset], _enough_steps(job, pixels, is_partial)
     fewest, most = (FEWEST_STEPS, preset.mending_steps) if job.rounds else preset.plain_steps
     steps = min(max(int(round(enough, -1)), fewest), most)
-    return job.steps or int(steps * (TWO_DATES if job.later else 1))
+    return job.steps or int(steps * _longer(job))
 
 
 def choose_augmentation(job: Job, steps: int, pixels: float, is_partial: bool) -> Augmentation:
     """Return how crops are moved in a round of so many steps. The rest is as for `choose_steps`."""
-    longer = TWO_DATES if job.later else 1
+    longer = _longer(job)
     epoch, enough = longer * _epoch(pixels), longer * _enough_steps(job, pixels, is_partial)
     if job.rounds and not is_partial and steps > 1.5 * enough:
         return Augmentation.DIHEDRAL
@@ -99,6 +98,11 @@ def _enough_steps(job: Job, pixels: float, is_partial: bool) -> float:
         return epoch * MENDING_EPOCHS
     in_all = min(epoch * PARTIAL_EPOCHS, PRESETS[job.preset].plain_steps[0])
     return max(epoch * MENDING_EPOCHS, in_all / job.rounds)
+
+
+def _longer(job: Job) -> float:
+    """Return how many times as long a job trains as one with a single photo."""
+    return 1 + FURTHER_PHOTO * (len(job.photos) - 1)
 
 
 def _epoch(pixels: float) -> float:
@@ -145,7 +149,7 @@ def survey_files(
         crs: The grid's, in which the three geometries are.
         imaged: The ground that has imagery. Each source must have a label on it.
         area: The job's. Some source must have a label in it.
-        ground: The training area on the imagery. Only labels here are counted.
+        ground: The ground with imagery that may be trained on. Only labels here are counted.
     """
     amounts: Amounts = Counter()
     near, is_in_area = imaged | area.envelope, False

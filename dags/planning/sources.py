@@ -1,7 +1,7 @@
 """What a job's area, imagery and labels stand for. Nothing large is fetched here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -16,8 +16,7 @@ from ...sources.labels.osm import is_osm
 from ...sources.services.places import find_place
 from ...sources.services.web import Cache, is_url, is_web
 from ...tiling.margins import with_margin
-from .job import OSM, Job
-from .plan import Plan
+from ..jobs.job import OSM, Job
 
 MARGIN_DEGREES = 0.002
 """Sources count from this far outside the area: some 150 m."""
@@ -30,7 +29,6 @@ class Sources:
 
     job: Job
     cache: Cache
-    exact_margins: bool = False
 
     def area(self, text: str) -> shapely.Geometry:
         """Return the area, in degrees, that a place name, a file, a URL or `W,S,E,N` describes."""
@@ -57,7 +55,7 @@ class Sources:
         area: shapely.Geometry,
         classes: Sequence[FeatureClass],
         imaged: shapely.Geometry | None = None,
-        earlier: Plan | None = None,
+        stored: Sequence[Download] = (),
     ) -> list[Download]:
         """Return the labels to fetch: URLs, and OpenStreetMap's.
 
@@ -65,25 +63,22 @@ class Sources:
             area: The job's, in degrees.
             classes: The job's.
             imaged: The part of the area that is known to have imagery. By default, all of it.
-            earlier: The plan that the run folder holds, if any.
+            stored: The downloads of an earlier plan of this area and these sources. Its
+                OpenStreetMap ones are kept, as others would make it another job.
         """
         job = self.job
         named = [planned("url", source, self.cache) for source in job.labels if is_url(source)]
         if OSM not in job.labels:
             return named
+        if kept := [one for one in stored if one.source != "url"]:
+            return named + [replace(one, size=0) if one.cached(self.cache) else one for one in kept]
         files = [*chain(*self.label_files().values()), *(one.path(self.cache) for one in named)]
-        extracts_alone = any(map(is_osm, files)) or self._took_extracts_alone(earlier)
+        extracts_alone = any(map(is_osm, files))
         ground = area if imaged is None else imaged
         wanted = self.widened(area), job, self.cache, tagged(classes), ground, extracts_alone
         return named + plan_osm(*wanted)
 
-    def _took_extracts_alone(self, earlier: Plan | None) -> bool:
-        """Return whether a stored plan of the area did. More downloads would cost it its models."""
-        if not (earlier and earlier.scenes and earlier.job.area == self.job.area):
-            return False
-        return {one.source for one in earlier.downloads} - {"url"} == {"geofabrik"}
-
     def widened(self, area: shapely.Geometry) -> shapely.Geometry:
         """Return an area in degrees with the margin in which sources count."""
-        widened = with_margin(area, MARGIN_DEGREES, self.exact_margins, quad_segs=1)
+        widened = with_margin(area, MARGIN_DEGREES, quad_segs=1)
         return widened if WORLD.contains(widened) else widened & WORLD

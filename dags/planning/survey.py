@@ -1,8 +1,8 @@
-"""Samples of a job's labels and imagery, and the ground that the labels have mapped."""
+"""A sample of a job's labels, and the ground that the labels have mapped."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -10,25 +10,19 @@ import shapely
 from ...core.classes import FeatureClass
 from ...pipeline.parts import without_parts
 from ...pipeline.survey.ground import covers, goes_on, labelled_ground
-from ...sources.imagery.mosaic import mosaic
-from ...sources.imagery.scenes import Scene, newest_first
-from ...sources.services.web import Services
-from ...tiling.grid import WINDOW, Block, Box, Grid
 from ...tiling.rasterise import VALIDATION_CELL_M, surfaces
 from ...tiling.schema import LABELS, LabelFrame
 from ...tiling.stores import join, meets, shapes
-from .plan import Plan
+from ..jobs.photo import Photo
 
 MOST_LABELS = 30_000
 """Of a class. The edge of so large a map matters little beside what lies within it."""
-WINDOWS = 16
-"""At most so many windows of the imagery are read for one look at it."""
 VALIDATION_CELLS, SMALLEST_CELL_M = 100, 32
 """Small ground is parted into at least so many cells, of which a tenth is held out."""
 
 
 @dataclass(frozen=True)
-class Sample:
+class LabelSample:
     """The visible labels on a job's ground, or the first of them, without copies and parts.
 
     Attributes:
@@ -42,7 +36,7 @@ class Sample:
     @classmethod
     def of(
         cls, frames: Iterable[LabelFrame], classes: Sequence[FeatureClass], ground: shapely.Geometry
-    ) -> "Sample":
+    ) -> "LabelSample":
         """Read labels until one class, and each of the user's own, has over `MOST_LABELS`."""
         kept, counts, full = [LABELS.empty()], Counter[str](), set[str]()
         for frame in frames:
@@ -66,67 +60,6 @@ class Sample:
         return {one: some for one, some in members.items() if len(some) >= one.fewest_labels}
 
 
-@dataclass(frozen=True)
-class Photo:
-    """A job's imagery before it is tiled.
-
-    Attributes:
-        scenes: The job's.
-        outlines: Theirs, in the same order and in the grid's CRS.
-        grid: The job's.
-        ground: The part of its area that has imagery.
-        services: For signed scenes.
-        as_of: When the job was first planned.
-    """
-
-    scenes: Sequence[Scene]
-    outlines: shapely.STRtree
-    grid: Grid
-    ground: shapely.Geometry
-    services: Services
-    as_of: float
-
-    @classmethod
-    def of(cls, plan: Plan, is_later: bool = False) -> "Photo":
-        """Return a plan's imagery, or the later photo of a comparison."""
-        scenes = plan.later_scenes if is_later else plan.scenes
-        return cls(scenes, plan.scene_trees[is_later], plan.grid, plan.ground, plan.job, plan.as_of)
-
-    def part(self, indexes: Sequence[int]) -> "Photo":
-        """Return the photo that some of its scenes make, without the others."""
-        if len(indexes) == len(self.scenes):
-            return self
-        scenes, outlines = [self.scenes[i] for i in indexes], self.outlines.geometries[[*indexes]]
-        ground = shapely.union_all(shapely.make_valid(outlines)) & self.ground
-        return replace(self, scenes=scenes, outlines=shapely.STRtree(outlines), ground=ground)
-
-    def along(self, line: shapely.Geometry) -> Iterator[tuple[Box, np.ndarray]]:
-        """Yield at most `WINDOWS` boxes spread along a line, each with its red, green and blue."""
-        return self._read(self._windows.blocks(line & self.ground), 3)
-
-    def scattered(self, bands: int) -> Iterator[tuple[Box, np.ndarray]]:
-        """Yield at most `WINDOWS` boxes from all over the ground, each with its image."""
-        side = np.sqrt(self.ground.area / WINDOWS) / self.grid.resolution
-        coarse = replace(self.grid, block_size=max(int(side / WINDOW), 1) * WINDOW)
-        cells = [coarse.polygon(coarse.box(cell)) for cell in coarse.blocks(self.ground)]
-        parts = shapely.intersection(cells[:: len(cells) // WINDOWS + 1], self.ground)
-        windows = self._windows.owners(parts[shapely.area(parts) > 0]).tolist()
-        return self._read([Block(*one) for one in windows], bands)
-
-    @property
-    def _windows(self) -> Grid:
-        return replace(self.grid, block_size=WINDOW)
-
-    def _read(self, blocks: Sequence[Block], bands: int) -> Iterator[tuple[Box, np.ndarray]]:
-        """Yield at most `WINDOWS` of some windows, evenly taken, each with its image."""
-        grid = self._windows
-        for block in blocks[:: len(blocks) // WINDOWS + 1]:
-            near = self.outlines.query(grid.polygon(grid.box(block).pad(WINDOW)))
-            scenes = newest_first([self.scenes[index] for index in sorted(near)])
-            image, _ = mosaic(scenes, bands, grid, block, self.ground, self.services, self.as_of)
-            yield grid.box(block), image
-
-
 def mapped_ground(
     feature_class: FeatureClass, labels: LabelFrame, photo: Photo, told: shapely.Geometry | None
 ) -> shapely.Geometry | None:
@@ -136,7 +69,7 @@ def mapped_ground(
         feature_class: The class.
         labels: All of its visible labels on the imagery.
         photo: Is looked at only if nothing else tells.
-        told: The training area, if the user gave one. It is mapped, whatever the labels suggest.
+        told: The ground that the user set aside for training, if any. It counts as mapped.
     """
     among = labelled_ground(shapes(labels))
     ground = (among | told if told else among) & photo.ground

@@ -17,11 +17,11 @@ def older_photo(run: Run) -> OlderPhoto | None:
     plan = run.plan
     if not plan.job.rounds:
         return None
-    scenes, dates = plan.later_scenes or plan.scenes, _label_dates(run)
+    scenes, dates = plan.site.photos[-1], _label_dates(run)
     for text in sorted(dates, key=lambda text: (FILE_DATE not in text, text), reverse=True):
         day, is_file_date = text.removesuffix(FILE_DATE), FILE_DATE in text
         if older := [one.date for one in scenes if one.date and one.date < day[: len(one.date)]]:
-            photo = _describe_photo(older, len(scenes), is_later=bool(plan.later_scenes))
+            photo = _describe_photo(older, len(scenes), is_later=len(plan.photos) > 1)
             return OlderPhoto(
                 photo_dates=sorted({*older}),
                 map_date=day,
@@ -34,12 +34,12 @@ def older_photo(run: Run) -> OlderPhoto | None:
 def _label_dates(run: Run) -> list[str]:
     """Return the date of each label file. Until it is fetched, a download is of the plan's day."""
     if summary := run.labels.summary:
-        return summary.dates or [summary.date]
+        return summary.dates
     plan = run.plan
     planned = date.fromtimestamp(plan.as_of).isoformat()
-    return [label_date(path) for path in plan.label_files if path.exists()] + [
+    return [label_date(path) for path in plan.labels.paths(plan.cache) if path.exists()] + [
         planned + FILE_DATE if download.source == "url" else planned
-        for download in plan.downloads
+        for download in plan.labels.downloads
         if not download.path(plan.cache).exists()
     ]
 

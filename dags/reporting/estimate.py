@@ -18,11 +18,14 @@ from ...sources.services.ranges import CACHE_BYTES
 from ...sources.services.web import is_url
 from ...tiling.grid import WGS84, project
 from ...tiling.stores import OVERVIEWS
-from ..planning.plan import Plan
+from ..executor.waves import wave_blocks
+from ..jobs.plan import Plan
+from ..jobs.streaming import Streaming
 from ..planning.planner import Room
+from ..tidy import outdated_work
 from ..workflow import Run
 from .dates import older_photo
-from .imagery import NAIP_PIXEL_M, describe_imagery
+from .imagery import NAIP_PIXEL_M, describe_imagery, describe_views
 from .labels import describe_labels
 
 STEP_CORE_SECONDS = {"unet": 0.6, "cyclegan": 0.9}
@@ -59,13 +62,13 @@ COMPRESSED = 0.75
 
 def describe_plan(run: Run) -> list[str]:
     """Return the lines that say what a job covers, and what it will fetch, write and take."""
-    plan = run.plan
+    plan, grid = run.plan, run.plan.site.grid
     facts = {
         "Dates": (older := older_photo(run)) and older.note,
         "Fetch": _fetching(plan),
-        "Grid": f"{plan.grid.crs} at {plan.grid.resolution:g} m, {_blocks(plan):,} block(s)",
+        "Grid": f"{grid.crs} at {grid.resolution:g} m, {_blocks(plan):,} block(s)",
         "Work": _work(plan),
-        "View": (views := plan.describe_views()) and f"the model is surer of {views}",
+        "View": (views := describe_views(plan)) and f"the model is surer of {views}",
         "Disk": f"up to {_disk(plan)}; {_size(_free(run.folder.root))} is free",
         "Time": f"roughly {_time(plan)} on {cpu_count()} CPU core(s), downloads aside",
         "Warning": _shortage(run),
@@ -77,7 +80,7 @@ def describe_plan(run: Run) -> list[str]:
 def require_room(run: Run) -> None:
     """Refuse a job that does not fit on the disk, unless it has begun and so has passed once."""
     # A plan from the outline alone does not know its imagery's folder.
-    work = run.imagery.folder if run.plan.scenes else run.folder.work
+    work = _tiles(run) if run.plan.site.scenes else run.folder.work
     if not any(work.glob("*")) and (cause := _shortage(run)):
         raise InputError(cause)
 
@@ -90,18 +93,22 @@ def room_in(folder: RunFolder) -> Room:
 def _must_stream(folder: RunFolder, plan: Plan) -> bool:
     """Return whether a job that keeps its pixels does not fit, and would need less streamed."""
     trains = plan.job.has_labels and plan.job.steps != 0
-    plan = plan.model_copy(update={"steps": int(trains)})  # they are not chosen yet
-    return bool(_shortage(Run(folder, plan))) and disk_bytes(plan.streamed()) < disk_bytes(plan)
+    plan = plan.replace(recipe=plan.recipe.replace(steps=int(trains)))  # they are not chosen yet
+    streamed = plan.replace(streaming=Streaming.of(plan.job))
+    return bool(_shortage(Run(folder, plan))) and disk_bytes(streamed) < disk_bytes(plan)
 
 
 def _shortage(run: Run) -> str | None:
     """Return why the job or its downloads do not fit on their disks, if they do not."""
     plan, cache, root = run.plan, run.plan.cache, run.folder.root
-    written = sum(path.stat().st_size for path in run.imagery.folder.glob("*.npy"))
-    to_write = disk_bytes(plan) - written
-    to_fetch = sum(download.size for download in plan.downloads if not download.cached(cache))
-    if any(scene.signed for scene in plan.scenes):
-        to_fetch += min(CACHE_BYTES, int(plan.surroundings.area / NAIP_PIXEL_M**2 * 4))
+    folders = _tiles(run), *outdated_work(run.folder, plan)
+    reused = sum(path.stat().st_size for folder in folders for path in folder.glob("*.npy"))
+    to_write = disk_bytes(plan) - reused
+    to_fetch = sum(
+        download.size for download in plan.labels.downloads if not download.cached(cache)
+    )
+    if any(scene.signed for scene in plan.site.scenes):
+        to_fetch += min(CACHE_BYTES, int(plan.site.surroundings.area / NAIP_PIXEL_M**2 * 4))
     if _existing(cache.folder).stat().st_dev == _existing(root).stat().st_dev:
         needs = {root: to_write + to_fetch}
     else:
@@ -116,20 +123,25 @@ def _shortage(run: Run) -> str | None:
     return None
 
 
+def _tiles(run: Run) -> Path:
+    """Return the folder of the first imagery that a job tiles."""
+    return run.round(1).trial.photos[0].folder
+
+
 def _area(plan: Plan) -> str:
-    whole = f"{plan.area.area / 1e6:,.2f} km²"
+    whole = f"{plan.site.area.area / 1e6:,.2f} km²"
     why = "" if plan.job.sample_blocks else ", for want of disk"
-    if plan.sample_size:
-        return f"{whole}, streamed after training on at most {plan.sample_size:,} block(s){why}"
-    if plan.streams:
+    if size := _sample_size(plan):
+        return f"{whole}, streamed after training on at most {size:,} block(s){why}"
+    if plan.streaming:
         return f"{whole}, streamed{why}"
-    if plan.job.train_area:
-        return f"{whole}, of which {plan.train_area.area / 1e6:,.2f} km² is for training"
+    if not plan.trainable.is_whole:
+        return f"{whole}, of which {plan.trainable.area.area / 1e6:,.2f} km² is for training"
     return whole
 
 
 def _work(plan: Plan) -> str:
-    steps = f"{plan.steps:,} training steps"
+    steps = f"{plan.recipe.steps:,} training steps"
     return f"{steps} a round, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
 
 
@@ -146,11 +158,13 @@ def _time(plan: Plan) -> str:
 def likely_seconds(plan: Plan) -> float:
     """Return how long a job is likely to take on this machine's CPU, downloads aside."""
     job, rounds = plan.job, min(_rounds(plan), LIKELY_ROUNDS)
-    megapixels = plan.ground.area / plan.grid.resolution**2 / 1e6
-    passes = rounds * _training_share(plan) + 1 if plan.trains_on_a_part and job.rounds else rounds
+    megapixels = plan.site.ground.area / plan.site.grid.resolution**2 / 1e6
+    passes = (
+        rounds * _training_share(plan) + 1 if not plan.training.is_whole and job.rounds else rounds
+    )
     rate = PREDICT_CORE_SECONDS + (MEND_CORE_SECONDS if job.rounds else 0)
     workers = max(min(job.workers or cpu_count(), cpu_count(), _blocks(plan)), 1)
-    training = rounds * plan.steps * _step_seconds(plan)
+    training = rounds * plan.recipe.steps * _step_seconds(plan)
     return START_SECONDS + training + passes * megapixels * rate / workers
 
 
@@ -158,54 +172,59 @@ def _step_seconds(plan: Plan) -> float:
     """Return a training step's time. Asking torch would take seconds, so the system is asked."""
     limit, flags = os.environ.get("OMP_NUM_THREADS", ""), Path("/proc/cpuinfo")
     cores = min(int(limit) * plan.job.ranks, cpu_count()) if limit.isdigit() else cpu_count()
-    seconds = STEP_CORE_SECONDS[plan.bundle.architecture] / max(cores, 1) ** CORES_EXPONENT
+    seconds = STEP_CORE_SECONDS[plan.recipe.bundle.architecture] / max(cores, 1) ** CORES_EXPONENT
     has_bfloat16 = flags.exists() and "avx512_bf16" in flags.read_text()
     return seconds / BFLOAT16_SPEEDUP if has_bfloat16 else seconds
 
 
 def _fetching(plan: Plan) -> str:
-    resolution, ground = plan.grid.resolution, plan.surroundings
-    imagery = 0 if plan.scenes else ground.area / NAIP_PIXEL_M**2 * 4
+    resolution, ground = plan.site.grid.resolution, plan.site.surroundings
+    imagery = 0 if plan.site.scenes else ground.area / NAIP_PIXEL_M**2 * 4
     shapely.prepare(ground)
-    for scene in (scene for scene in plan.scenes if is_url(scene.path)):
-        outline = project(scene.footprint, WGS84, plan.grid.crs)
+    for scene in (scene for scene in plan.site.scenes if is_url(scene.path)):
+        outline = project(scene.footprint, WGS84, plan.site.grid.crs)
         read = (outline if ground.contains(outline) else outline & ground).area
         pixel_m = scene.pixel_m * overview_factor(scene, resolution)
         imagery += read / pixel_m**2 * len(scene.bands)
     parts = [f"about {_size(imagery * COMPRESSED)} of imagery"] if imagery else []
     words = {"overpass": "Overpass queries", "geofabrik": "Geofabrik extracts", "url": "files"}
-    for source, count in Counter(download.source for download in plan.downloads).items():
-        size = sum(download.size for download in plan.downloads if download.source == source)
+    for source, count in Counter(download.source for download in plan.labels.downloads).items():
+        size = sum(download.size for download in plan.labels.downloads if download.source == source)
         parts.append(f"about {_size(size)} of labels ({words[source]}: {count})")
     return "; ".join(parts)
 
 
 def _blocks(plan: Plan) -> int:
     """Return the number of blocks: counted where that is quick, else from the area and its edge."""
-    ground, side = plan.surroundings & plan.imaged, plan.grid.block_size * plan.grid.resolution
+    ground, side = (
+        plan.site.surroundings & plan.site.imaged,
+        plan.site.grid.block_size * plan.site.grid.resolution,
+    )
     about = int((ground.area + ground.length * side * 2 / 3) / side**2)
-    return len(plan.blocks) if plan.scenes and about < COUNTED_BLOCKS else about
+    return len(plan.site.blocks) if plan.site.scenes and about < COUNTED_BLOCKS else about
 
 
 def _block_counts(plan: Plan) -> tuple[int, int, float]:
     """Return how many blocks a job has, how many it trains on, and how many keep their pixels."""
     blocks = _blocks(plan)
-    if plan.scenes and blocks < COUNTED_BLOCKS:
-        trained = len(plan.train_blocks)
+    if plan.site.scenes and blocks < COUNTED_BLOCKS:
+        trained = len(plan.trainable.blocks)
     else:
         trained = int(blocks * _training_share(plan))
-    if not plan.streams:
+    if not plan.streaming:
         return blocks, trained, blocks
-    _, south, _, north = plan.ground.bounds
-    column = min((north - south) / plan.grid.resolution / plan.grid.block_size + 2, blocks)
-    kept = min(blocks, plan.wave_blocks + WAVE_COLUMNS * column)
-    trained = min(trained, plan.sample_size)
+    _, south, _, north = plan.site.ground.bounds
+    column = min(
+        (north - south) / plan.site.grid.resolution / plan.site.grid.block_size + 2, blocks
+    )
+    kept = min(blocks, wave_blocks(plan.job) + WAVE_COLUMNS * column)
+    trained = min(trained, _sample_size(plan))
     return blocks, trained, kept + trained
 
 
 def _photos(plan: Plan) -> tuple[int, int]:
     """Return how many photos a job maps and how many it stores: a later one also as registered."""
-    return (2, 3) if plan.later_scenes else (1, 1)
+    return len(plan.photos), 2 * len(plan.photos) - 1
 
 
 def disk_files(plan: Plan) -> int:
@@ -216,11 +235,11 @@ def disk_files(plan: Plan) -> int:
     job, rounds, (blocks, trained, kept) = plan.job, _rounds(plan), _block_counts(plan)
     (photos, images), mapped = _photos(plan), blocks
     if job.rounds:
-        mapped = rounds * trained + (blocks if plan.trains_on_a_part else 0)
+        mapped = rounds * trained + (0 if plan.training.is_whole else blocks)
     by_stage = {
         "imagery": images * (2 * blocks + kept * PIXEL_FILES),
         "labels": blocks * VECTOR_FILES if job.has_labels else 0,
-        "prepare": rounds * trained * (1 + photos * TARGET_FILES) if plan.steps else 0,
+        "prepare": rounds * trained * (1 + photos * TARGET_FILES) if plan.recipe.steps else 0,
         "predict": photos * (mapped + (mapped - blocks + kept) * PIXEL_FILES),
         "vectorise": photos * mapped * (1 + VECTOR_FILES),
         "export": 2 * blocks,
@@ -233,30 +252,34 @@ def disk_files(plan: Plan) -> int:
 
 def disk_bytes(plan: Plan) -> float:
     """Return about the most that a job writes, which is when it takes all of its rounds."""
-    bundle, rounds, (blocks, trained, kept) = plan.bundle, _rounds(plan), _block_counts(plan)
+    bundle, rounds, (blocks, trained, kept) = plan.recipe.bundle, _rounds(plan), _block_counts(plan)
     photos, images = _photos(plan)
     outputs = photos * len(bundle.outputs)
     rasters = kept * images * bundle.bands + (kept + (rounds - 1) * trained) * outputs
     per_pixel = rasters * RASTER_BYTES + blocks * VECTOR_BYTES
-    if plan.steps:
+    if plan.recipe.steps:
         per_pixel += rounds * trained * photos * TARGET_BYTES
     if plan.job.rounds:
-        store = correlation_store(Path(), plan.grid, bundle.feature_classes)
+        store = correlation_store(Path(), plan.site.grid, bundle.feature_classes)
         cell_bytes = store.bands * np.dtype(store.dtype).itemsize
-        volumes = rounds * trained + (kept if plan.trains_on_a_part else 0)
-        per_pixel += volumes * cell_bytes / (store.cell * plan.grid.thinning) ** 2
-    models = rounds + (3 if plan.steps else 1)  # with the published one, or a checkpoint
-    return per_pixel * plan.grid.block_size**2 + models * MODEL_BYTES[len(bundle.widths)]
+        volumes = rounds * trained + (0 if plan.training.is_whole else kept)
+        per_pixel += volumes * cell_bytes / (store.cell * plan.site.grid.thinning) ** 2
+    models = rounds + (3 if plan.recipe.steps else 1)  # with the published one, or a checkpoint
+    return per_pixel * plan.site.grid.block_size**2 + models * MODEL_BYTES[len(bundle.widths)]
 
 
 def _training_share(plan: Plan) -> float:
     """Return the training area's share of the imaged area. Only the last round leaves it."""
-    sampled = plan.sample_size * (plan.grid.block_size * plan.grid.resolution) ** 2
-    return min(plan.train_ground.area, sampled or np.inf) / plan.ground.area
+    sampled = _sample_size(plan) * (plan.site.grid.block_size * plan.site.grid.resolution) ** 2
+    return min(plan.trainable.ground.area, sampled or np.inf) / plan.site.ground.area
+
+
+def _sample_size(plan: Plan) -> int:
+    return plan.streaming.sample_size if plan.streaming else 0
 
 
 def _rounds(plan: Plan) -> int:
-    return max(plan.job.rounds, 1) if plan.steps else 1
+    return max(plan.job.rounds, 1) if plan.recipe.steps else 1
 
 
 def _existing(path: Path) -> Path:

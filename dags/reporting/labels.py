@@ -12,7 +12,7 @@ from ...sources.labels.downloads import describe_empty_boxes
 from ...sources.labels.osm import is_osm
 from ...sources.layers.choice import LISTED, LayerChoice
 from ...sources.services.web import DAY_S
-from ..planning.plan import Plan
+from ..jobs.plan import Plan
 from .metrics import mapped_ground
 
 MOST_LINES = 12
@@ -21,34 +21,34 @@ MOST_LINES = 12
 
 def describe_labels(plan: Plan) -> list[tuple[str, str]]:
     """Return a short heading and a fact for each line. The fact may be empty."""
-    read = [choice for choice in plan.layers if not choice.passed_over]
+    read = [choice for choice in plan.labels.layers if not choice.passed_over]
     groups = defaultdict(list)
     for number, choice in enumerate(read):
         groups[number if len(read) <= MOST_LINES else frozenset(choice.counts)].append(choice)
     lines = [("Labels", f"{_names(group, 3)}: {_counts(group)}") for group in groups.values()]
-    if osm := [path.name for path in map(Path, plan.labels) if is_osm(path)]:
+    if osm := [path.name for path in map(Path, plan.labels.files) if is_osm(path)]:
         lines.append(("Labels", f"{', '.join(osm[:LISTED])}: OpenStreetMap, sorted by its tags"))
     lines.append(("Labels", _download_age(plan)))
     by_reason = defaultdict(list)
-    for choice in plan.layers:
+    for choice in plan.labels.layers:
         if choice.passed_over:
             by_reason[choice.passed_over].append(choice)
     for reason, group in by_reason.items():
         lines.append(("Unused", f"{_names(group, LISTED)}: passed over ({reason})"))
-    lines.append(("Warning", describe_empty_boxes(plan.downloads, plan.cache)))
+    lines.append(("Warning", describe_empty_boxes(plan.labels.downloads, plan.cache)))
     return [*lines, ("Classes", _classes(plan)), ("Mapped", _mapped(plan))]
 
 
 def _download_age(plan: Plan) -> str:
     """Return in words how old a run folder's downloads are, and how to get new ones, or else ""."""
-    paths = [one.path(plan.cache) for one in plan.downloads]
+    paths = [one.path(plan.cache) for one in plan.labels.downloads]
     # Another job may have renewed the cache since this one tiled its labels.
     times = [path.stat().st_mtime for path in paths if path.exists()]
     fetched = min([plan.as_of, *times])
     days = int((time.time() - fetched) / DAY_S)
     if not (paths and (times or days)):
         return ""
-    is_osm_job = any(one.source != "url" for one in plan.downloads)
+    is_osm_job = any(one.source != "url" for one in plan.labels.downloads)
     age = f"{days:,} day(s) old" if days else "under a day old"
     fact = f"the {'OpenStreetMap ' * is_osm_job}download is of {date.fromtimestamp(fetched)}, {age}"
     first = "" if days else f"delete {plan.cache.folder / 'downloads'} and "
@@ -87,5 +87,11 @@ def _mapped(plan: Plan) -> str:
 
 
 def _classes(plan: Plan) -> str:
-    layers = " and ".join(feature_class.layer for feature_class in plan.bundle.trained_classes)
-    return layers if plan.surveyed else f"{layers}, if the labels turn out to have enough of each"
+    layers = " and ".join(
+        feature_class.layer for feature_class in plan.recipe.bundle.trained_classes
+    )
+    return (
+        layers
+        if plan.recipe.is_surveyed
+        else f"{layers}, if the labels turn out to have enough of each"
+    )

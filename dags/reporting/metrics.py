@@ -14,14 +14,17 @@ from ...pipeline.metrics import (
     GridMetrics,
     MappedGround,
     Metrics,
+    PhotoOffset,
     RoundMetrics,
     SceneMetrics,
 )
 from ...results.report.digest import Digest
 from ...sources.imagery.scenes import Scene
-from ..planning.plan import Plan
-from ..workflow import Result, Round, Run
+from ..graphs.rounds import Round
+from ..jobs.plan import Plan
+from ..workflow import Result, Run
 from .dates import older_photo
+from .imagery import describe_views
 from .privacy import public_settings, short_name, with_numbered_hosts
 
 FEWEST_HIDDEN = 20
@@ -41,34 +44,37 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
     They are made to be passed on, so they name no folder, host or service.
     """
     run, plan = result.run, result.run.plan
-    notes, labels = run.labels.notes(), run.labels.summary
-    grid = GridMetrics(crs=plan.grid.crs, resolution=plan.grid.resolution, blocks=len(plan.blocks))
-    comparison = _comparison(run, digest)
+    last, site, notes = result.last, plan.site, result.label_notes
+    labels, comparison = last.labels.summary, _comparison(result, digest)
+    grid = GridMetrics(crs=site.grid.crs, resolution=site.grid.resolution, blocks=len(site.blocks))
     return Metrics(
         version=version("mapmend"),
-        result=result.export.key.name,
+        result=result.export.folder.name,
+        models=plan.models,
         job=public_settings(plan.job),
         attribution=notes.get("attribution"),
         labels_date=notes.get("labels_date"),
         grid=grid,
-        area_km2=round(plan.area.area / 1e6, 3),
+        area_km2=round(site.area.area / 1e6, 3),
         mapped_ground=mapped_ground(plan),
-        scenes=_scenes(plan.scenes),
+        scenes=_scenes(site.scenes),
         given=labels.counts if labels else {},
-        skipped=run.labels.skipped(),
-        common_shift=run.edges.shift_on_ground(),
+        skipped=last.labels.skipped(),
+        common_shift=last.shift.on_ground(),
         rounds=[_round_metrics(one) for one in result.last.history],
-        calibration=result.calibrate.fits,
+        calibration=last.calibrate.fits if last.calibrate else {},
         stopped=result.last.stop_reason or "not yet: more rounds are to come",
         map=digest.counts,
         review=digest.review,
-        moves_applied=bool(plan.job.rounds) and result.moves and not result.policy.trusts_map,
+        moves_applied=bool(plan.job.rounds)
+        and result.policy.moves
+        and not result.policy.trusts_map,
         routine_moves=digest.routine_moves,
         changes=_changes(result, digest) if plan.job.rounds else {},
         comparison=comparison,
         review_bytes=result.review.size,
         precision=digest.precision,
-        learned_nothing=result.mapping.assess.unlearned,
+        learned_nothing=result.mapping.detections.assess.unlearned,
         older_photo=older_photo(run),
         warnings=_warnings(result, comparison, short_name),
     )
@@ -82,12 +88,12 @@ def with_whole_paths(metrics: Metrics, result: Result) -> Metrics:
 def _warnings(result: Result, comparison: Comparison | None, shown: Shown) -> list[str]:
     """Return why the map is not to be taken as checked."""
     run = result.run
-    warnings = [_learned_nothing(result)] if result.mapping.assess.unlearned else []
+    warnings = [_learned_nothing(result)] if result.mapping.detections.assess.unlearned else []
     if not (warnings or comparison):
-        unfamiliar = result.mapping.predict.unfamiliar()
-        if unfamiliar or run.plan.describe_views():
+        unfamiliar = result.mapping.detections.probabilities.unfamiliar()
+        if unfamiliar or describe_views(run.plan):
             warnings = [_unfamiliar(run, unfamiliar, shown)]
-    if misfits := result.mapping.mend.misfits():
+    if misfits := result.mapping.mended and result.mapping.mended.misfits():
         warnings.append(_does_not_fit(misfits))
     return warnings + (_doubts(comparison) if comparison else [])
 
@@ -110,12 +116,12 @@ def _scenes(scenes: Iterable[Scene]) -> list[SceneMetrics]:
     ]
 
 
-def _comparison(run: Run, digest: Digest) -> Comparison | None:
-    if not (run.similarity and digest.differences):
+def _comparison(result: Result, digest: Digest) -> Comparison | None:
+    if not (result.last.offset and digest.differences):
         return None
     return Comparison(
-        later_scenes=_scenes(run.plan.later_scenes),
-        offset=run.similarity.later.offset,
+        later_scenes=_scenes(result.mapping.photos[-1].scenes),
+        offset=PhotoOffset(**result.last.offset.record().model_dump()),
         changes=digest.differences.amounts,
     )
 
@@ -146,10 +152,10 @@ def _doubts(comparison: Comparison) -> list[str]:
 
 def mapped_ground(plan: Plan) -> dict[str, MappedGround]:
     """Return by layer the extent of the labels that cover only a part of the imagery."""
-    classes, mapped = plan.bundle.feature_classes, plan.mapped
+    classes, mapped = plan.classes, plan.training.mapped
     areas = {one.layer: mapped[one.name].area for one in classes if one.name in mapped}
     return {
-        layer: MappedGround(area_km2=round(m2 / 1e6, 6), share=round(m2 / plan.ground.area, 4))
+        layer: MappedGround(area_km2=round(m2 / 1e6, 6), share=round(m2 / plan.site.ground.area, 4))
         for layer, m2 in areas.items()
     }
 
@@ -184,25 +190,28 @@ def class_changes(
 
 def _changes(result: Result, digest: Digest) -> dict[str, ClassChanges]:
     """Return `class_changes` by layer."""
-    plan, fitted = result.run.plan, result.last.mapping.changes.calibrations
-    judged = {*plan.bundle.classes} - {*result.mapping.assess.unlearned}
+    plan, classifiers = result.run.plan, result.mapping.classifiers
+    fitted = classifiers.calibrations if classifiers else {}
+    judged = {*plan.recipe.bundle.classes} - {*result.mapping.detections.assess.unlearned}
     calibrations = {name: fitted.get(name, Calibration()) for name in judged}
     return {
         one.layer: class_changes(one, digest, calibrations.get(one.name), plan.job.add_above)
-        for one in plan.bundle.feature_classes
+        for one in plan.recipe.bundle.feature_classes
     }
 
 
 def _learned_nothing(result: Result) -> str:
     """Return which classes the model cannot see, what that means for the map, and likely causes."""
     if result.run.plan.job.rounds:
-        return result.mapping.assess.diagnosis("They were NOT checked: none was added or judged.")
-    return result.mapping.assess.diagnosis("The map has none of them.")
+        return result.mapping.detections.assess.diagnosis(
+            "They were NOT checked: none was added or judged."
+        )
+    return result.mapping.detections.assess.diagnosis("The map has none of them.")
 
 
 def _unfamiliar(run: Run, names: list[str], shown: Shown) -> str:
     """Return that the model hesitates over some classes or needs a view, and how to adapt it."""
-    job, classes = run.plan.job, run.plan.bundle.trained_classes
+    job, classes = run.plan.job, run.plan.recipe.bundle.trained_classes
     command = ["mapmend", "run", "--init", shown(str(job.init)), "--steps", str(ADAPTING_STEPS)]
     command += [word for source in job.imagery for word in ("--imagery", shown(source))]
     command += ["--area", shown(job.area)] if job.area else []
@@ -213,7 +222,7 @@ def _unfamiliar(run: Run, names: list[str], shown: Shown) -> str:
     command += [word for one in classes if one.is_own for word in ("--class", f"{one.name}=LABELS")]
     command += ["--rounds", "0", "--out", shown(f"{run.folder.root}-adapted")]
     layers = " and ".join(one.layer for one in classes if one.name in names)
-    views = run.plan.describe_views()
+    views = describe_views(run.plan)
     sign = f"is much less sure of {layers} here" if names else f"had to see {views}"
     return (
         f"This imagery is unlike the model's own: the model {sign}, so expect a worse map. "
@@ -222,11 +231,5 @@ def _unfamiliar(run: Run, names: list[str], shown: Shown) -> str:
 
 
 def _round_metrics(finished: Round) -> RoundMetrics:
-    mending = finished.mapping.mend.summary
-    return RoundMetrics(
-        round=finished.number,
-        training=with_numbered_hosts(finished.train.summary),
-        agreement_iou=finished.mapping.predict.agreement_iou(),
-        skill=finished.mapping.assess.skill,
-        **(mending.model_dump(exclude={"seconds"}) if mending else {}),
-    )
+    metrics = finished.outcome.record().metrics
+    return metrics.model_copy(update={"training": with_numbered_hosts(metrics.training)})

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from ...core.secrets import HIDDEN, redact
 from ...models.training.summary import TrainingSummary
 from ...sources.services.web import is_url
-from ..planning.job import PATHS, Job
+from ..jobs.job import PATHS, Job
 
 LOCAL_SETTINGS = {"cache", "scheduler", *(key for key in Job.model_fields if key.endswith("_url"))}
 """The settings that describe the user's machines and network, and not the map."""

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from ...core.files import read_whole_json
-from ...core.folder import RunFolder
+from ..executor.graph import unfinished, upstream
+from ..executor.stage import Stage
 from ..guards.outputs import Edition, Outputs
+from ..migration.folders import readable
 from ..workflow import Result, Run
 from .progress import JobProgress, JobState, StageProgress
 
 
 def status(out: str | Path) -> dict[str, Any]:
-    """Return how far the job in the folder `out` has come. Takes no lock.
+    """Return how far the job in the folder `out` has come. It waits for no lock.
+
+    Like every command, it first migrates a folder of an older format.
 
     Returns:
         `finished`; `stopped`, which says why no further round runs, or is None; `stages`, each
@@ -20,27 +24,14 @@ def status(out: str | Path) -> dict[str, Any]:
         is `running`, `stopped`, `reviewed` or `finished`; the `command` that goes on, or None; and
         `stale_exports`, the names of the exports that lack the latest decisions or the latest map.
     """
-    return job_progress(Run.open(RunFolder(out))).to_json()
+    return job_progress(Run.open(readable(out))).to_json()
 
 
 def job_progress(run: Run) -> JobProgress:
-    """Return the progress of every stage that has work, up to the current round and the export."""
+    """Return the progress of a job, up to its current round and the export."""
     was_claimed = run.folder.is_claimed  # or a job that ends meanwhile would seem to have stopped
-    job, rounds = run.plan.job, run.rounds()
-    stages = list(run.stages)
-    for one in rounds:
-        stages += [one.prepare, one.train]
-        if job.rounds:
-            stages += one.mapping.stages
-    result = Result(rounds[-1])
-    if not job.rounds or result.mapping.mend.key != rounds[-1].mapping.mend.key:
-        stages += result.mapping.stages
-    rows = []
-    for stage in stages + result.exporting:
-        done, total = stage.progress()
-        if total:
-            rows.append(StageProgress(stage=stage.title, done=done, total=total))
-    stopped = rounds[-1].stop_reason
+    result = Result(run, run.current_round())
+    stopped = result.last.stop_reason
     state = JobState.RUNNING if was_claimed else _state(result)
     command = None
     if state in (JobState.STOPPED, JobState.REVIEWED):
@@ -49,20 +40,39 @@ def job_progress(run: Run) -> JobProgress:
     return JobProgress(
         finished=finished,
         stopped=stopped,
-        stages=rows,
+        stages=_rows(result, finished),
         state=state,
         command=command,
         stale_exports=Outputs(run.folder).stale_exports(Edition.of(result)),
     )
 
 
+def _rows(result: Result, is_finished: bool) -> list[StageProgress]:
+    """Return a row for each stage that is done, or that the job still has to do."""
+    goals: list[Stage] = []
+    for one in result.last.history:
+        goals += *one.tiles, *one.networks, one.outcome
+    counts = {stage: stage.progress() for stage in upstream([*goals, *result.stages])}
+
+    def is_done(stage: Stage) -> bool:
+        done, total = counts[stage]
+        return done == total if total else stage.is_finished
+
+    left = [] if is_finished else unfinished([*result.last.tiles, *result.stages], is_done)
+    return [
+        StageProgress(stage=stage.title, done=done, total=total)
+        for stage, (done, total) in counts.items()
+        if total and (done == total or stage in left)
+    ]
+
+
 def _state(result: Result) -> JobState:
     """Return the state of a job whose lock was free a moment ago."""
-    folder, review = result.run.folder, result.review
-    if result.last.stop_reason and result.is_published:
-        exported = (read_whole_json(folder.metrics) or {}).get("review_bytes", review.size)
+    run, last, review = result.run, result.last, result.review
+    if last.stop_reason and result.is_published:
+        exported = (read_whole_json(run.folder.metrics) or {}).get("review_bytes", review.size)
         return JobState.FINISHED if exported == review.size else JobState.REVIEWED
-    is_chosen = result.last.stop_reason and review.moves is not None
-    if is_chosen and Result(result.last, moves=not result.moves).is_published:
+    is_chosen = last.stop_reason and review.moves is not None
+    if is_chosen and Result(run, last, moves=not result.policy.moves).is_published:
         return JobState.REVIEWED
-    return JobState.RUNNING if folder.is_claimed else JobState.STOPPED
+    return JobState.RUNNING if run.folder.is_claimed else JobState.STOPPED

@@ -16,7 +16,7 @@ from ...sources.layers.own import geometry_of, own_layers
 from ...sources.services.places import find_place
 from ...sources.services.web import Cache, Services
 from ...tiling.grid import WGS84, project
-from ..planning.plan import Plan
+from ..migration.plans import stored_plan
 from .pixels import pixel_iou, scored_run
 
 
@@ -45,7 +45,7 @@ def evaluate(
     find = partial(find_place, url=services.nominatim_url, cache=cache, in_the_us=False)
     within = read_area(str(area), find) if area else None
     if run := pixels and scored_run(predicted):
-        within = within or project(run.plan.ground, run.plan.grid.crs, WGS84)
+        within = within or project(run.plan.site.ground, run.plan.site.grid.crs, WGS84)
     name = own or _own_name(predicted)
     layers = [name] if name else [feature_class.layer for feature_class in CLASSES.values()]
     ours, theirs = _map_files(predicted, layers), _map_files(truth, layers)
@@ -85,7 +85,7 @@ def _own_name(predicted: str | Path) -> str | None:
     folder = RunFolder(path if path.is_dir() else path.parent)
     if not (folder.marker.exists() and folder.plan.exists()):
         return None
-    classes = Plan.read(folder).bundle.feature_classes
+    classes = stored_plan(folder).classes
     own = [one.name for one in classes if one.is_own and (path.is_dir() or one.layer == path.stem)]
     if path.is_dir() and len(own) < len(classes):
         return None

@@ -15,6 +15,7 @@ from ...tiling.grid import WGS84, project
 from ...tiling.rasterise import burn
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import meets, shapes
+from ..migration.folders import readable
 from ..workflow import Result, Run
 
 
@@ -23,7 +24,7 @@ def scored_run(out: str | Path) -> Run:
     folder = RunFolder(out)
     if not folder.model.is_dir():
         raise InputError(f"`--pixels` scores a model, and {out} has none. Name a run's folder.")
-    if (run := Run.open(folder)).plan.job.later:
+    if len((run := Run.open(readable(out))).plan.photos) > 1:
         raise InputError(f"`--pixels` scores one photo, and {out} has two. Run `predict` on one.")
     return run
 
@@ -39,11 +40,12 @@ def pixel_iou(run: Run, truth: LabelFrame, area: shapely.Geometry) -> dict[str, 
         area: In degrees, to score only inside it.
     """
     bundle = Bundle.read(run.folder.model)
-    plan, grid, photo = run.plan, run.plan.grid, replace(run.imagery.source, has_gaps=False)
-    run.imagery.require_unchanged()
+    plan, grid = run.plan, run.plan.site.grid
+    predict = Result(run, run.current_round()).mapping.detections.probabilities
+    (tiled := predict.photo.tiled).check()
+    photo = replace(tiled.source, has_gaps=False)
     engine = load_engine(run.folder.model, "auto", plan.job.precision)
-    predict = Result(run.rounds()[-1]).mapping.predict
-    ground = plan.area & project(area, WGS84, grid.crs)
+    ground = plan.site.area & project(area, WGS84, grid.crs)
     truth = truth[truth.visible]
     polygons = {
         one: shapely.make_valid(project(shapes(members), WGS84, grid.crs), method="structure")
@@ -56,7 +58,7 @@ def pixel_iou(run: Run, truth: LabelFrame, area: shapely.Geometry) -> dict[str, 
     for box in map(grid.box, grid.blocks(ground)):
         image = photo.read(box.pad(MARGIN))
         counted = burn([ground], grid, box) & (image[0, MARGIN:-MARGIN, MARGIN:-MARGIN] > 0)
-        probabilities = predict.probabilities(engine, image, box)
+        probabilities = predict.infer(engine, image, box)
         for feature_class, true in polygons.items():
             plane = probabilities[bundle.planes(feature_class)[0]]
             predicted = plane[counted] > 255 * bundle.threshold(feature_class)

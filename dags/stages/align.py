@@ -1,7 +1,12 @@
-"""Finding how far the labels lie from what the model sees: by cell, and then as a smooth field."""
+"""Finding how far the labels lie from what a network sees: by cell, and then as a smooth field."""
 
+from dataclasses import dataclass
+from typing import Annotated
+
+from ...core.classes import FeatureClass
 from ...core.records import Record
 from ...pipeline.align.offsets import (
+    CELL,
     SUPPORT_M,
     OffsetField,
     correlation_store,
@@ -9,88 +14,75 @@ from ...pipeline.align.offsets import (
     smooth,
 )
 from ...pipeline.align.shift import REACH_M
-from ...pipeline.changes.inputs import Evidence
 from ...tiling.grid import Block
 from ...tiling.margins import with_margin
-from ..executor.stage import Stage
-from ..planning.scope import Scope
-from .assess import Assess
-from .vectorise import Vectorise
+from ...tiling.stores import RasterStore
+from ..executor.stage import Halo, Stage
+from .detection.assess import Assess
+from .detection.predict import Predict
+from .inputs.imagery import Imagery
+from .inputs.labels import TileLabels
+from .inputs.shift import FindShift
 
 
+@dataclass(frozen=True, eq=False)
 class Correlate(Stage[Record]):
-    """Scores every small move of the labels against the probabilities, in each cell.
+    """Scores every small move of the labels against the probabilities, in each cell."""
 
-    Args:
-        scope: The round.
-        assess: Gives the labels, their common shift, and the classes that the model has learned.
-        vectorise: The round's detections, and through them its probabilities.
-    """
+    photo: Annotated[Imagery, Halo(blocks=1)]
+    probabilities: Annotated[Predict, Halo(blocks=1)]
+    assess: Assess
+    labels: TileLabels
+    shift: FindShift
 
-    name, version, record_type = "votes", 2, Record
+    name, action = "correlation", "match"
 
-    def __init__(self, scope: Scope, assess: Assess, vectorise: Vectorise) -> None:
-        self.labels, self.shift = assess.labels, assess.shift
-        inputs = vectorise.key, self.labels.key, self.shift.key, *scope.plan.ground_settings
-        if sample := scope.plan.sample:  # it calibrates, even if it trains nothing
-            inputs += sample.blocks
-        super().__init__(scope, "match", *inputs, follows=[assess.key] if assess.blocks else [])
-        self.assess, self.vectorise, self.predict = assess, vectorise, vectorise.predict
-        self.store = correlation_store(
-            self.folder, self.plan.grid, self.plan.bundle.feature_classes
-        )
+    @property
+    def classes(self) -> list[FeatureClass]:
+        """The classes that the network has outputs for."""
+        return self.probabilities.network.recipe.bundle.feature_classes
+
+    @property
+    def pixels(self) -> RasterStore:
+        """The correlation volumes."""
+        return correlation_store(self.folder, self.grid, self.classes)
 
     def task(self, block: Block) -> Record:
         """Write a block's correlation volume."""
-        plan, predict = self.plan, self.predict
-        labels = self.labels.store.around(block, plan.grid.pixels(REACH_M))
-        labels = self.shift.applied(labels[labels.in_train_area | self.scope.is_whole_area])
-        image, bundle, mapped = (
-            predict.imagery.store,
-            self.assess.bundle,
-            plan.mapped_at(self.shift),
-        )
-        volume = correlation_volume(
-            labels, image, predict.store, block, bundle, plan.train_area, plan.area, mapped
-        )
-        self.store.write(block, volume)
+        region, shift = self.region, self.shift.value
+        labels = region.marking(self.labels.store).around(block, self.grid.pixels(REACH_M))
+        labels = shift.applied(region.members(labels))
+        rasters = self.photo.pixels, self.probabilities.pixels
+        ground = region.teaching, region.site.area, region.mapped_at(shift)
+        volume = correlation_volume(labels, *rasters, block, self.assess.bundle, *ground)
+        self.pixels.write(block, volume)
         return Record()
 
 
+@dataclass(frozen=True, eq=False)
 class Align(Stage[Record]):
     """Smooths the correlation volumes into one offset field."""
 
-    name, version, record_type = "lattice", 2, Record
+    volumes: Annotated[Correlate, Halo(SUPPORT_M, coarse_pixels=5 * CELL)]
 
-    def __init__(self, scope: Scope, correlate: Correlate) -> None:
-        super().__init__(scope, "align", correlate.key)
-        self.assess, self.vectorise = correlate.assess, correlate.vectorise
-        self.volumes, self.classes = correlate.store, self.plan.bundle.feature_classes
-        grid, ground = self.plan.grid, self.plan.ground
-        self.offsets = OffsetField(self.folder, grid, correlate.shift, self.classes, ground)
+    name, action = "offsets", "align"
+
+    @property
+    def offsets(self) -> OffsetField:
+        """The move from the labels to the photo at any point."""
+        shift, classes = self.volumes.shift.value, self.volumes.classes
+        return OffsetField(self.folder, self.grid, shift, classes, self.region.site.ground)
 
     @property
     def blocks(self) -> list[Block]:
         """Those that the smoothing reaches, as roads run on beyond the imagery."""
-        if not self.plan.scenes:
+        if not self.region.blocks:
             return []
-        plan = self.plan
-        ground = plan.ground if self.scope.is_whole_area else plan.train_ground
         style = {"cap_style": "square", "join_style": "mitre"}
-        return plan.grid.blocks(with_margin(ground, SUPPORT_M, plan.exact_margins, **style))
+        return self.grid.blocks(with_margin(self.region.ground, SUPPORT_M, **style))
 
     def task(self, block: Block) -> Record:
         """Write a block's nodes of the offset field."""
-        nodes = smooth(self.volumes, block, self.plan.train_area, self.classes)
+        nodes = smooth(self.volumes.pixels, block, self.region.teaching, self.volumes.classes)
         self.offsets.nodes.write(block, nodes)
         return Record()
-
-    def evidence(self, block: Block, halo_m: float, vectorise: Vectorise) -> Evidence:
-        """Return all that the round knows of a block, with a photo's detections so far around."""
-        predict = vectorise.predict
-        detections = vectorise.store.around(block, self.plan.grid.pixels(halo_m))
-        image, colour = predict.imagery.store, predict.imagery.scenes[0].false_colour
-        bundle = self.assess.bundle.model_copy(update={"false_colour": colour})
-        mapped = self.plan.mapped_at(self.offsets.shift)
-        scenes = predict.imagery.scene_numbers, [scene.date for scene in predict.imagery.scenes]
-        return Evidence(image, predict.store, detections, self.offsets, bundle, mapped, *scenes)

@@ -16,6 +16,8 @@ class TrainingSummary(Record, frozen=True):
     """How far training has come. A model that is used as it is has only `steps`, which is 0."""
 
     steps: int
+    weights: str | None = None
+    """The `weights_digest` of the finished network."""
     loss: float | None = None
     """A running mean over the last minibatches."""
     lr_scale: float = Field(1, alias="pace")

@@ -105,7 +105,7 @@ class OffsetField:
 def correlation_store(folder: Path, grid: Grid, classes: Sequence[FeatureClass]) -> RasterStore:
     """Return the store of correlation volumes, which has an element for each cell.
 
-    The first half of its bands is of the training area, and the second of the ground outside it.
+    The first half of its bands is of the ground that teaches, and the second of all other ground.
     A half holds each class's labelled and predicted area, then a score for each offset.
     """
     half = 2 * len(classes) + _span(grid.coarse) ** 2
@@ -118,7 +118,7 @@ def correlation_volume(
     probabilities: RasterStore,
     block: Block,
     bundle: Bundle,
-    train_area: shapely.Geometry,
+    teaching: shapely.Geometry,
     area: shapely.Geometry,
     mapped: Mapping[str, shapely.Geometry] = {},
 ) -> np.ndarray:
@@ -130,7 +130,7 @@ def correlation_volume(
         probabilities: The bundle's outputs, 0 to 255.
         block: The block to correlate.
         bundle: Only its trained classes count in the scores.
-        train_area: In the grid's CRS. It parts the two halves of the bands.
+        teaching: The ground that may be learnt from. It parts the two halves of the bands.
         area: The job's whole area, likewise.
         mapped: By class name, the ground of partial labels. Nothing beyond it counts as missing.
     """
@@ -147,12 +147,12 @@ def correlation_volume(
     clear = ndimage.minimum_filter(image.read_coarse(wide)[0] > 0, _span(grid))[box.within(wide)]
     scale = np.array(plane_weights, np.float32)[:, None, None] / 255
     evidence = probability[trained_planes] * scale
-    inside = burn([train_area], grid, box)
+    inside = burn([teaching], grid, box)
     outside = burn([area], grid, box) & ~inside
     cells = grid.block_size // CELL
     bands = []
-    for in_train_area, ground in (True, inside), (False, outside):
-        members = without_parts(labels[labels.in_train_area == in_train_area])
+    for teaches, ground in (True, inside), (False, outside):
+        members = without_parts(labels[labels.teaches == teaches])
         labelled = draw(members, bundle.feature_classes, grid, box) & clear
         for feature_class in bundle.feature_classes:
             plane = bundle.planes(feature_class)[0]
@@ -170,7 +170,7 @@ def correlation_volume(
 def smooth(
     volumes: RasterStore,
     block: Block,
-    train_area: shapely.Geometry,
+    teaching: shapely.Geometry,
     classes: Sequence[FeatureClass],
 ) -> np.ndarray:
     """Return a block's (2 + classes, cells, cells) for `OffsetField.nodes`.
@@ -178,7 +178,7 @@ def smooth(
     Args:
         volumes: A `correlation_store`, written as far as `SUPPORT_M` around the block.
         block: The block whose nodes are wanted.
-        train_area: In the grid's CRS. The nodes that bear on it use only the volumes inside it.
+        teaching: The ground that may be learnt from. Nodes near it use only the volumes inside it.
         classes: Those that the store was made for.
     """
     grid, box = volumes.grid, volumes.grid.box(block)
@@ -214,9 +214,9 @@ def smooth(
         return nodes(inside)
     rows, cols = np.mgrid[box.top : box.bottom : CELL, box.left : box.right : CELL] + CELL / 2
     points = shapely.points(grid.from_pixels(np.stack([cols, rows], -1)))
-    shapely.prepare(train_area)
-    near_train_area = shapely.dwithin(train_area, points, 2 * spacing)
-    return np.where(near_train_area, nodes(inside), nodes(inside + outside))
+    shapely.prepare(teaching)
+    is_near_teaching = shapely.dwithin(teaching, points, 2 * spacing)
+    return np.where(is_near_teaching, nodes(inside), nodes(inside + outside))
 
 
 def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -42,8 +42,8 @@ def with_whole_groups(store: VectorStore, block: Block, halo: int) -> LabelFrame
 def group_offsets(labels: LabelFrame, offsets: np.ndarray) -> np.ndarray:
     """Return (labels, 2): for each label, the mean of its group's offsets, weighted by area.
 
-    Parts inside other labels do not count. Nor do members outside the training area, if some lie
-    in it.
+    Parts inside other labels do not count. Nor do members that may not be learnt from, if others
+    may.
 
     Args:
         labels: Whole groups.
@@ -51,8 +51,8 @@ def group_offsets(labels: LabelFrame, offsets: np.ndarray) -> np.ndarray:
     """
     group, geometries = _groups(labels), shapes(labels)
     is_host = ~is_part(labels)
-    in_train_area = labels.in_train_area.to_numpy(bool) & is_host
-    counts = np.where(np.bincount(group, in_train_area)[group] > 0, in_train_area, is_host)
+    teaches = labels.teaches.to_numpy(bool) & is_host
+    counts = np.where(np.bincount(group, teaches)[group] > 0, teaches, is_host)
     weights = np.where(_is_grouped(labels), shapely.area(geometries) * counts, 1)
     sums = np.stack([np.bincount(group, weights * axis)[group] for axis in offsets.T], 1)
     bounds = pd.DataFrame(shapely.bounds(geometries)).groupby(group)

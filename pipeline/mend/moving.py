@@ -45,10 +45,7 @@ def into_map_frame(geometries: np.ndarray, offsets: OffsetField) -> np.ndarray:
 
 
 def mark_moved(features: FeatureFrame, moved_over_m: float) -> FeatureFrame:
-    """Return the features with `moved` in place of `kept` where any vertex moved over so much.
-
-    Stores of version 1 have only the mean offset.
-    """
+    """Return the features with `moved` in place of `kept` where any vertex moved over so much."""
     longest = np.fmax(features.max_offset_m, np.hypot(features.dx, features.dy))
     far = (features.status == Status.KEPT) & (longest > moved_over_m)
     return features.assign(status=features.status.mask(far, Status.MOVED.value))

@@ -46,7 +46,6 @@ def tally(
         before["reason"] = ""
     added_before, labels_before = _split(before)
     changed = _changed_labels(labels, labels_before, tolerance_m)
-    # Stored runs matched the base classes' additions with each other, and must settle as they did.
     groups = [BASE_CLASSES, *([other] for other in classes if not other.is_base)]
     for group in groups:
         names = [feature_class.name for feature_class in group]

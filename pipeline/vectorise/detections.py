@@ -60,7 +60,7 @@ def new_features(feature_class: FeatureClass, geometries: np.ndarray) -> Feature
         tags="{}",
         visible=True,
         width_m=float(feature_class.width_m),
-        in_train_area=True,
+        teaches=True,
         is_owner=True,
         since="",
         status=Status.ADDED.value,

@@ -13,8 +13,8 @@ from ...core.errors import InputError
 from ...core.files import write_bytes
 from ...core.folder import RunFolder
 from ...core.secrets import redact
-from ...dags.planning.job import Job
-from ...dags.planning.plan import on_grid
+from ...dags.jobs.job import Job
+from ...dags.jobs.site import on_grid
 from ...dags.planning.planner import find_ground
 from ...dags.planning.sources import Sources
 from ...dags.view import imagery_credit

@@ -61,7 +61,7 @@ class Scene:
 
     Attributes:
         path: A file or an address.
-        stamp: Identifies the imagery in a key's lineage.
+        stamp: Identifies the imagery. It survives moving the file.
         name: The file's name without its suffix, or its id in a catalogue.
         date: When it was flown, as YYYY-MM-DD or YYYY, if that is known.
         outline: The file's rectangle, as WKT in degrees.
@@ -73,7 +73,7 @@ class Scene:
         nir_stretch: The same as `stretch`, for near-infrared.
         nodata: The value of pixels without data, if the user overrules the file.
         false_colour: Whether its `bands` are near-infrared, red and green instead.
-        digest: Of what it holds. A catalogue's scenes and those of version 1 have none.
+        digest: Of what it holds. Without one, a file is known by its size and time.
         notes: What was assumed of it.
         has_blanks: Whether a sample of it shows ground without data.
         cover: The part of `outline` that holds imagery, if it was traced and is not all of it.
@@ -96,6 +96,11 @@ class Scene:
     notes: tuple[str, ...] = ()
     has_blanks: bool = False
     cover: str | None = None
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        """Its name, stamp and outline, which tell it from any other scene."""
+        return self.name, self.stamp, self.outline
 
     @property
     def frame(self) -> shapely.Polygon:
@@ -139,7 +144,7 @@ class _Survey(NamedTuple):
 
     scene: Scene
     values: Values | None
-    version_1_stamp: str
+    file_stamp: str
     told_date: str | None
 
 
@@ -157,8 +162,8 @@ def find_scenes(
             says, and those files of a folder or a glob whose names hold no date.
         bands: The numbers of red, green, blue and any near-infrared, whatever the files say.
         nodata: The value of pixels without data, whatever the files say.
-        earlier: A stored plan's scenes. None of them is left out, and one of version 1 keeps its
-            stamp while it is unchanged.
+        earlier: A stored plan's scenes. None of them is left out, and one that is known by its
+            size and time keeps its stamp while those are unchanged.
     """
     surveys: dict[str, _Survey] = {}
     kept = {(scene.name, scene.outline) for scene in earlier}
@@ -169,7 +174,7 @@ def find_scenes(
     stored = {(scene.name, scene.stamp, scene.digest) for scene in earlier}
     for path, one in surveys.items():
         scene, told = one.scene, (bands, nodata, one.told_date)
-        old = stamp_with(one.version_1_stamp, *told)
+        old = stamp_with(one.file_stamp, *told)
         is_old = {(scene.name, old, either) for either in (None, scene.digest)} & stored
         scene = replace(scene, stamp=old if is_old else stamp_with(scene.stamp, *told))
         surveys[path] = one._replace(scene=scene)
@@ -330,8 +335,8 @@ def _survey(
         notes=tuple(filter(None, notes)),
         has_blanks=bool(max(masked.mean(), 1 - (~fill).sum() / len(masked)) > BLANK_SHARE),
     )
-    version_1_stamp = sampled if is_url(path) else stamp(Path(path))
-    return _Survey(scene, wide, version_1_stamp, told_date)
+    file_stamp = sampled if is_url(path) else stamp(Path(path))
+    return _Survey(scene, wide, file_stamp, told_date)
 
 
 def _sample(file: rasterio.DatasetReader, read: Callable[..., np.ndarray]) -> np.ndarray:

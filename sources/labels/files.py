@@ -11,11 +11,11 @@ from .. import vectors
 from ..formats.layer import Layer
 from . import osm
 
-FIRST_SUFFIXES = (
+MAP_SUFFIXES = (
     *(".gpkg", ".geojson", ".json", ".geojsonl", ".geojsons"),
     *(".shp", ".zip", ".parquet", ".geoparquet", ".fgb", *osm.FORMATS),
 )
-"""Those that every release has looked for in a folder. Such a file is in the labels' key."""
+"""The formats that are made for maps. Such a file is one of a job's even if no layer is read."""
 SIDECARS = {".shp": (".dbf", ".prj", ".cpg"), ".csv": (".prj", ".csvt")}
 """By a file's suffix, those of the files beside it that are part of it."""
 EDITED_IN_PLACE = ".gpkg", ".sqlite", ".gdb", ".shp"
@@ -31,13 +31,13 @@ def find_labels(source: str) -> list[Path]:
     return vectors.find_files(source, "labels", (*vectors.SUFFIXES, *osm.FORMATS))
 
 
-def has_first_suffix(path: Path) -> bool:
-    """Return whether every release has taken a file of this name from a folder."""
-    return path.name.lower().endswith(FIRST_SUFFIXES)
+def is_map_file(path: Path) -> bool:
+    """Return whether a file's name ends in one of `MAP_SUFFIXES`."""
+    return path.name.lower().endswith(MAP_SUFFIXES)
 
 
 def label_stamp(path: Path) -> str:
-    """Return a digest of the sizes and times of a file and its sidecars. It is in stored keys."""
+    """Return a digest of the sizes and times of a file and its sidecars."""
     sidecars = [path.with_suffix(suffix) for suffix in SIDECARS.get(path.suffix.lower(), ())]
     files = _parts(path) if path.is_dir() else [path, *sidecars, _journal(path)]
     return key([stamp(file) for file in files if _has_bytes(file)])

@@ -31,7 +31,7 @@ class Sifted(NamedTuple):
 
     Attributes:
         labels: Its usable labels in or near the area, indexed by their place in it. The frame has
-            the columns of `LABELS` but `in_train_area`, and those in the area are `is_owner`.
+            the columns of `LABELS` but `teaches`, and those in the area are `is_owner`.
         origin: For `Ids.settle`, which may then rename or drop some of the labels.
         claims: For the same: one for each of its features.
     """

@@ -215,7 +215,7 @@ def _features(
 def _created(item: Any) -> str:
     """Return the day on which an object was first mapped, or "" if its file cannot tell.
 
-    A file holds the time of the last edit alone, so only that of version 1 tells.
+    A file holds the time of the last edit alone, so only a never edited object has a date.
     """
     is_first = item.version == 1 and item.timestamp.year > 1970  # osmium's time for none
     return item.timestamp.date().isoformat() if is_first else ""

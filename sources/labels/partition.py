@@ -27,7 +27,7 @@ from ...core.classes import FeatureClass
 from ...core.files import read_json, write_json
 from ...core.lazy import cached_property
 from ...core.nfs import refresh
-from ...tiling.stores import VectorStore, meets, shapes
+from ...tiling.stores import VectorStore
 from ..formats.layer import Layer
 from ..vectors import find_layers
 from .column_types import columns_of, write_types
@@ -96,7 +96,6 @@ class Partition:
         paths: The label files. An OpenStreetMap object that several hold is taken once.
         classes: The job's classes.
         area: What is mapped, in the grid's CRS. A label that meets it gets one owner block.
-        train_area: In the grid's CRS. A label that meets it is `in_train_area`.
         store: With the schema `LABELS`. Its folder also gets `SKIPPED` and `OUTSIDE`.
         layers: Those to read of each file. By default, all.
         id_column: The column that holds the user's key.
@@ -107,12 +106,11 @@ class Partition:
         paths: Sequence[Path],
         classes: Sequence[FeatureClass],
         area: shapely.Geometry,
-        train_area: shapely.Geometry,
         store: VectorStore,
         layers: Mapping[Path, Sequence[Layer]] | None = None,
         id_column: str | None = None,
     ) -> None:
-        self.paths, self.classes, self.area, self.train_area = paths, classes, area, train_area
+        self.paths, self.classes, self.area = paths, classes, area
         self.store, self.scratch, self.id_column = store, store.folder / SCRATCH, id_column
         self.sources: list[Layer | Path] = []
         for path in paths:
@@ -212,13 +210,12 @@ class Partition:
 
     def _convert(self, piece: Piece) -> None:
         source = self.sources[piece.layer]
-        sieve, train_area = deepcopy((self._sieve, self.train_area))  # GEOS is not thread-safe
+        sieve = deepcopy(self._sieve)  # GEOS is not thread-safe
         spooled = read_table(self._path(Step.READ, piece.layer, f"{piece.part}.arrow"))
         batch = unspool(source, *spooled)
         path, layer = (source, "") if isinstance(source, Path) else (source.path, source.name)
         labels, origin, claims = sieve.sift(batch, path, layer)
-        labels = labels.assign(in_train_area=meets(shapes(labels), train_area))
-        copies = copy_into_blocks(labels, sieve.near, self.store.grid)
+        copies = copy_into_blocks(labels.assign(teaches=True), sieve.near, self.store.grid)
         columns = write_types(columns_of(batch.where(~claims["is_far"].to_numpy())))
         write_table(self._path(Step.CONVERT, piece.number, "copies"), copies, columns)
         shards = id_shards(claims["id"].to_pylist(), piece.shards)
@@ -263,10 +260,9 @@ def partition(
     paths: Sequence[Path],
     classes: Sequence[FeatureClass],
     area: shapely.Geometry,
-    train_area: shapely.Geometry,
     store: VectorStore,
     layers: Mapping[Path, Sequence[Layer]] | None = None,
     id_column: str | None = None,
 ) -> LabelSummary:
     """Empty the store's folder, and do all of a `Partition` in this process."""
-    return Partition(paths, classes, area, train_area, store, layers, id_column).do_all()
+    return Partition(paths, classes, area, store, layers, id_column).do_all()

@@ -70,7 +70,7 @@ def fetch(url: str, query: str, cache: Cache, splits: int = MOST_SPLITS) -> Path
 def _ask(url: str, query: str, path: Path, may_split: bool) -> None:
     """Save the first whole reply to a query. An empty one counts once it has been repeated."""
     empties, timeouts = count(1), count(1)
-    # The query is in stored keys, so the versions that edits need are asked for only here.
+    # The query is in a download's stamp, so the versions that edits need are asked for only here.
     form = {"data": query.replace(";out;", ";out meta;")}
 
     def attempt() -> None:

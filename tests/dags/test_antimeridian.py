@@ -27,15 +27,15 @@ FIJI, MIDDLE = "EPSG:32760", np.array([819_789, 8_140_148])
 def test_the_real_case_is_planned_as_the_same_ground_elsewhere(data):
     def planned(case, **settings):
         folder = data / "cases" / case
-        return make_plan(
-            Job(imagery=folder / "photo.tif", labels=folder / "map.gpkg", **settings), {}
-        )
+        return make_plan(Job(imagery=folder / "photo.tif", labels=folder / "map.gpkg", **settings))
 
     plain, across = planned("plain"), planned("antimeridian")
-    assert across.area.area == pytest.approx(plain.area.area, 0.01)
-    assert (across.steps, across.bundle, across.mapped) == (plain.steps, plain.bundle, plain.mapped)
+    assert across.site.area.area == pytest.approx(plain.site.area.area, 0.01)
+    assert across.recipe == plain.recipe
     boxed = planned("antimeridian", area="179.9985,-16.801,-179.9985,-16.799")
-    assert boxed.area.geom_type == "Polygon" and boxed.area.area == pytest.approx(320 * 221, 0.01)
+    assert boxed.site.area.geom_type == "Polygon" and boxed.site.area.area == pytest.approx(
+        320 * 221, 0.01
+    )
 
 
 @pytest.mark.slow
@@ -66,7 +66,8 @@ def test_a_generated_town_is_mended_exported_and_shown_whole(tmp_path):
         assert exported.hausdorff_distance(theirs, align=False).max() < 0.01
     assert evaluate(out, labels)["buildings"]["recall"] > 0.9
 
-    view = make_view(Result(Run.open(RunFolder(out)).rounds()[-1]))
+    stored = Run.open(RunFolder(out))
+    view = make_view(Result(stored, stored.current_round()))
     for longitude in 179.9999, -179.9999:
         window = Window.tile(*tile_of(longitude, -16.8, 18), view.grid)
         assert window.meets(view.bounds) and np.std(rasters.draw(view, "imagery", window)) > 10

@@ -4,14 +4,12 @@ import json
 import os
 import re
 import shutil
-import tarfile
 from functools import partial
 
-import geopandas as gpd
 import pytest
 from damage import damage, outcome
 
-from mapmend.core.errors import DamagedFileError
+from mapmend.core.errors import DamagedFileError, InputError
 from mapmend.core.files import checksum, read_json
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, commands, evaluate, predict, run, status
@@ -20,7 +18,7 @@ from mapmend.dags.view import make_view
 from mapmend.dags.workflow import Result, Run
 from mapmend.results.table import read_table, write_table
 
-from support import ROOT, read_metrics, same_map
+from support import read_metrics, same_map
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +31,6 @@ def unmoved(staged_job, staged, tmp_path_factory):
     folder = shutil.copytree(staged, tmp_path_factory.mktemp("unmoved") / "run")
     run(staged_job.replace(move=False), folder)
     return folder
-
-
-@pytest.fixture
-def stored(tmp_path):
-    """The run of version 1, whose records list no files."""
-    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "run"
 
 
 def largest(folder, pattern):
@@ -58,32 +48,45 @@ def test_seeded_damage_is_healed_or_named(staged_job, staged_copy, staged, unmov
     )
     damaged = damage(staged_copy, seed)
     ending = outcome(partial(run, rerun), staged_copy, unbroken, damaged)
-    assert ending == "healed" or (ending == "named" and "-model-" in str(damaged)), damaged
+    assert ending == "healed" or (ending == "named" and "/models/" in str(damaged)), damaged
 
 
-def test_export_writes_every_stages_lost_file_as_it_was(staged_copy, staged, scheduler):
+def test_export_writes_each_lost_file_that_it_needs_as_it_was(staged_copy, staged, scheduler):
     files = (path for path in sorted(staged_copy.glob("work/*/**/*.*")) if path.suffix != ".json")
-    lost = {
-        path.relative_to(staged_copy).parts[1]: path for path in files if "-model-" not in str(path)
-    }
-    for path in (
-        *lost.values(),
+    lost = {path.relative_to(staged_copy).parts[1]: path for path in files}
+    summaries = [
         *staged_copy.glob("work/*/summary.json"),
-        staged_copy / "mapmend.json",
-    ):
+        *staged_copy.glob("models/*/*/summary.json"),
+    ]
+    for path in *lost.values(), *summaries, staged_copy / "mapmend.json":
         path.unlink()
     commands.export(staged_copy, scheduler=scheduler)
     assert len(lost) == 17 and same_map(staged_copy, staged) and status(staged_copy)["finished"]
+    assert read_metrics(staged_copy)["rounds"] == read_metrics(staged)["rounds"]
+    unneeded = {name.rpartition("-")[0] for name, path in lost.items() if not path.exists()}
+    first_map = "probabilities", "detections", "correlation", "offsets", "examples", "mended"
+    assert unneeded == {*(f"1-{name}" for name in first_map), "2-targets"}
+
+    counts = (*staged_copy.glob("work/*-tally-*/*"), *staged_copy.glob("work/*-agreement-*/*"))
+    for path in *counts, *staged_copy.glob("models/*/outcome-*"), staged_copy / "metrics.json":
+        path.unlink()
+    commands.resume(staged_copy, scheduler=scheduler)
+    assert read_metrics(staged_copy)["rounds"] == read_metrics(staged)["rounds"]
     for path in lost.values():
         assert path.read_bytes() == (staged / path.relative_to(staged_copy)).read_bytes(), path
-    assert read_metrics(staged_copy)["rounds"][-1] == read_metrics(staged)["rounds"][-1]
 
 
 def test_cut_json_stops_neither_status_nor_the_preview_nor_a_run(job, copy, finished):
-    for path in *copy.glob("work/*/summary.json"), copy / "metrics.json", copy / "mapmend.json":
+    for path in (
+        *copy.glob("work/*/summary.json"),
+        *copy.glob("models/*/shift.json"),
+        copy / "metrics.json",
+        copy / "mapmend.json",
+    ):
         os.truncate(path, 5)
         assert status(copy)["stages"]
-        assert make_view(Result(Run.open(RunFolder(copy)).rounds()[-1])).blocks
+        stored = Run.open(RunFolder(copy))
+        assert make_view(Result(stored, stored.current_round())).blocks
     os.truncate(copy / "plan.json", 5)
     with names(copy / "plan.json"):
         status(copy)
@@ -95,7 +98,7 @@ def test_cut_json_stops_neither_status_nor_the_preview_nor_a_run(job, copy, fini
 
 
 def test_a_lost_model_is_restored_or_named_and_never_trained_under_old_results(job, copy, finished):
-    first, last = sorted(copy.glob("work/*-model-*"))
+    first, last = sorted(copy.glob("models/*/round-*"))
     shutil.rmtree(last)
     (first / "model.safetensors").unlink()  # which nothing needs
     run(job, copy)
@@ -104,18 +107,25 @@ def test_a_lost_model_is_restored_or_named_and_never_trained_under_old_results(j
 
     for folder in last, copy / "model":
         shutil.rmtree(folder)
-    for command in partial(run, job), commands.train, commands.mend, commands.export:
+    for command in partial(run, job), commands.mend, commands.export:
         with names(last / "model.safetensors"):
             command(copy)
-    largest(copy, "work/1-seen-*/*.npy").unlink()
     with names(first / "model.safetensors"):
-        run(job, copy)
+        run(job.replace(rounds=1), copy)
 
 
-def test_train_and_evaluate_name_the_file(copy, finished):
-    os.truncate(path := largest(copy, "work/imagery-*/*.npy"), 1000)
+def test_train_names_the_file(staged_job, tmp_path):
+    commands.plan(staged_job, tmp_path)
+    commands.tile(tmp_path)
+    largest(tmp_path, "work/1-targets-*/*.json").unlink()  # as if it was interrupted
+    with pytest.raises(InputError, match="not tiled yet"):
+        commands.train(tmp_path)
+    os.truncate(path := largest(tmp_path, "work/imagery-*/*.npy"), 1000)
     with names(path):
-        commands.train(copy)
+        commands.train(tmp_path)
+
+
+def test_evaluate_names_the_file(copy, finished):
     (copy / "roads.geojson").unlink()
     assert not status(copy)["finished"]
     with names(copy / "roads.geojson"):
@@ -125,14 +135,14 @@ def test_train_and_evaluate_name_the_file(copy, finished):
 def test_a_streamed_job_makes_again_the_pixels_that_a_lost_block_needs(
     town, finished, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("mapmend.dags.planning.plan.WAVE_BLOCKS", 1)
+    monkeypatch.setattr("mapmend.dags.executor.waves.WAVE_BLOCKS", 1)
     monkeypatch.setattr("mapmend.dags.reporting.estimate._must_stream", lambda *_: True)
     titles, job = [], {"imagery": town.photo, "block_size": 512}
     predict(finished / "model", out := tmp_path / "out", **job)
     unbroken = shutil.copytree(out, tmp_path / "unbroken")
     predict(finished / "model", out, progress=lambda title, *_: titles.append(title), **job)
     assert not titles
-    for pattern in "*-found-*/*/*.parquet", "*-export-*/*.parquet", "imagery-*/*.source.npy":
+    for pattern in "*-detections-*/*/*.parquet", "*-export-*/*.parquet", "imagery-*/*.source.npy":
         largest(out / "work", pattern).unlink()
     predict(finished / "model", out, **job)
     assert same_map(out, unbroken)
@@ -152,36 +162,3 @@ def test_a_map_without_each_given_feature_once_is_not_published(copy, finished, 
     with pytest.raises(DamagedFileError, match=r"not published.*-export-"):
         commands.export(copy)
     assert same_map(copy, finished)
-
-
-def test_every_lost_or_cut_file_of_version_1_is_noticed(stored):
-    result = Result(Run.open(RunFolder(stored)).rounds()[-1])
-    stages = {stage.folder: stage for stage in result.run.stages + result.all_stages()}
-    stages = [stage for stage in stages.values() if stage.folder.exists()]
-    assert len(stages) == 12 and not any(stage.pending() for stage in stages)
-    for stage in stages:
-        for path in stage.folder.rglob("*.*"):
-            if (data := path.read_bytes()) and (
-                path != stage.summary_path or stage.blocks == [None]
-            ):
-                path.write_bytes(data[:-3])
-                assert stage.pending(), path
-                path.unlink()
-                assert stage.pending(), path
-                path.write_bytes(data)
-
-
-def test_a_folder_of_version_1_heals_or_names_the_file(stored):
-    unbroken = shutil.copytree(stored, stored.with_name("unbroken"))
-    largest(stored, "work/2-model-*/*").unlink()
-    largest(stored, "work/2-seen-*/*.npy").unlink()
-    commands.export(stored)
-    assert same_map(stored, unbroken)
-    labels = gpd.read_parquet(path := largest(stored, "work/labels-*/*/*.parquet"))
-    labels[1:].to_parquet(path)
-    with names(path.parents[1]):
-        commands.export(stored)
-    path.write_bytes((unbroken / path.relative_to(stored)).read_bytes())
-    (path := largest(stored, "work/2-mended-*/*/*.parquet")).unlink()
-    with names(path):
-        commands.export(stored)

@@ -14,15 +14,18 @@ from support import mapmend
 
 def test_it_is_the_iou_of_the_runs_own_probabilities(town, finished):
     run = Run.open(RunFolder(finished))
-    last, grid = run.rounds()[-1], run.plan.grid
+    last, grid = run.current_round(), run.plan.site.grid
     truth = gpd.read_file(town.truth).to_crs(grid.crs)
     houses, both, either = truth.geometry[truth.area > 0], 0, 0
-    for box in map(grid.box, run.imagery.blocks):
+    for box in map(grid.box, run.plan.site.blocks):
         place = {"out_shape": box.shape, "transform": grid.transform(box)}
-        counted = (rasterize([run.plan.area], **place) > 0) & (run.imagery.store.read(box)[0] > 0)
+        counted = (rasterize([run.plan.site.area], **place) > 0) & (
+            last.trial.photos[0].pixels.read(box)[0] > 0
+        )
         true = rasterize(houses, **place) > 0
         ours = (
-            last.mapping.predict.store.read(box)[0] > 255 * last.train.bundle.thresholds["building"]
+            last.trial.detections.probabilities.pixels.read(box)[0]
+            > 255 * last.networks[0].bundle.thresholds["building"]
         )
         both, either = both + (ours & true)[counted].sum(), either + (ours | true)[counted].sum()
     scores = json.loads(mapmend("evaluate", finished, town.truth, "--pixels", "--json").stdout)

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 from mapmend.cli.demo.town import CRS
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, evaluate, predict, run
-from mapmend.dags.planning.plan import Plan
+from mapmend.dags.jobs.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.estimate import describe_plan
 from mapmend.dags.workflow import Run
@@ -58,8 +58,10 @@ def test_one_places_shift_is_not_given_to_another(hamlet, finished, tmp_path):
     job = {"imagery": [hamlet.photo, photo], "labels": [hamlet.truth, far_off]}
     run(Job(init=finished / "model", steps=0, **job), out := tmp_path / "run")
     places = shapely.points([labels.total_bounds[:2] - [0, north] for north in (50_000, 0)])
-    xy = shapely.get_coordinates(project(places, CRS, Plan.read(RunFolder(out)).grid.crs))
-    assert np.hypot(*Run.open(RunFolder(out)).edges.shift.at(xy).T) == pytest.approx([0, 13], abs=1)
+    xy = shapely.get_coordinates(project(places, CRS, Plan.read(RunFolder(out)).site.grid.crs))
+    assert np.hypot(*Run.open(RunFolder(out)).round(1).shift.value.at(xy).T) == pytest.approx(
+        [0, 13], abs=1
+    )
     given = gpd.read_file(hamlet.truth).dropna(subset="building").to_crs(CRS)
     mended = gpd.read_file(out / "buildings.geojson").query("status != 'added'").to_crs(CRS)
     for north in 0, 50_000:
@@ -70,10 +72,10 @@ def test_one_places_shift_is_not_given_to_another(hamlet, finished, tmp_path):
 
 def test_a_stored_plan_keeps_its_grid(town, tmp_path, monkeypatch):
     photos, labels, _ = zip(*(moved(town, tmp_path, *place) for place in (NEPAL, KENYA)))
-    stored = make_plan(job := Job(imagery=photos, labels=labels), {})
+    stored = make_plan(job := Job(imagery=photos, labels=labels))
     monkeypatch.setattr("mapmend.dags.planning.orientation.crs_for", lambda *_: NEPAL[0])
-    assert make_plan(job, {}, stored).grid == stored.grid
-    assert make_plan(Job(imagery=photos[0], labels=labels[0]), {}, stored).grid.crs == NEPAL[0]
+    assert make_plan(job, stored).site.grid == stored.site.grid
+    assert make_plan(Job(imagery=photos[0], labels=labels[0]), stored).site.grid.crs == NEPAL[0]
 
 
 def test_predict_warns_of_unlike_imagery_with_a_command_that_adapts_the_model(
@@ -107,5 +109,5 @@ def test_a_turned_view_maps_the_same_ground_and_a_stored_run_keeps_it(
     assert evaluate(out, town.truth)["buildings"]["f1"] > 0.7
     stored = Run.open(RunFolder(out))
     assert "mirrored, turned by 90°" in "".join(describe_plan(stored))
-    assert make_plan(stored.plan.job, {}, stored.plan).views[0].view == turned
-    assert not make_plan(stored.plan.job, {}).views
+    assert make_plan(stored.plan.job, stored.plan).recipe.views[0].view == turned
+    assert not make_plan(stored.plan.job).recipe.views

@@ -24,7 +24,7 @@ def streamed(brief, scheduler, tmp_path_factory):
             raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("mapmend.dags.planning.plan.WAVE_BLOCKS", 1)
+        patch.setattr("mapmend.dags.executor.waves.WAVE_BLOCKS", 1)
         with pytest.raises(KeyboardInterrupt):
             run(job, out, progress=interrupt)
         run(job, out)
@@ -42,8 +42,8 @@ def test_the_map_is_good_and_whole_and_only_the_sample_keeps_pixels(streamed, fi
     moved = np.hypot(roads[1].dx_m, roads[1].dy_m)
     assert apart.quantile(0.9) < moved.median() / 2  # two models, so the moves differ a little
     plan = Run.open(RunFolder(streamed)).plan
-    sample = {block.name for block in plan.sample.blocks}
-    assert len(sample) == 2 < len(plan.blocks) and status(streamed)["finished"]
+    sample = {block.name for block in plan.streaming.sample}
+    assert len(sample) == 2 < len(plan.site.blocks) and status(streamed)["finished"]
     for raster in "image", "seen", "votes":
         assert {path.name.split(".")[0] for path in streamed.rglob(f"*.{raster}.npy")} == sample
 

@@ -52,7 +52,7 @@ class World:
         **policy,
     ):
         blocks = [block for block, _ in SCENE.squares(grid.block_size)]
-        labels = labels.assign(in_train_area=meets(shapes(labels), train_area))
+        labels = labels.assign(teaches=meets(shapes(labels), train_area))
         photo = np.full((3, *SCENE.shape), 120, np.uint8) if photo is None else photo
         self.image = pixels(folder, "image", photo, grid)
         self.probabilities = pixels(folder, "probabilities", predicted, grid)

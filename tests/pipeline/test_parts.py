@@ -1,7 +1,7 @@
 import shapely
 
 from mapmend.core.classes import BASE_CLASSES
-from mapmend.dags.planning.survey import Sample
+from mapmend.dags.planning.survey import LabelSample
 from mapmend.pipeline.parts import hosts
 
 from support import features, houses
@@ -18,5 +18,5 @@ def test_a_part_has_the_outermost_label_as_its_host_and_a_copy_the_one_with_the_
 def test_parts_make_a_town_look_neither_smaller_nor_attached():
     town = houses()
     labels = features([*town, *shapely.buffer(town, -3)])
-    sample = Sample.of([labels], BASE_CLASSES, shapely.box(0, 0, 1024, 1024))
+    sample = LabelSample.of([labels], BASE_CLASSES, shapely.box(0, 0, 1024, 1024))
     assert [*sample.labels.geometry] == [*town]

@@ -107,6 +107,7 @@ def test_it_is_counted_and_charted_in_the_report(view):
     metrics = Metrics(
         version="0",
         result="",
+        models="",
         job={"add_above": 0.5},
         attribution=None,
         labels_date=None,

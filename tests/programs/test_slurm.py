@@ -93,7 +93,7 @@ def test_ranks_stay_on_their_node_inside_an_allocation(slurm, job_file, tmp_path
     commands.plan(Job.load(job_file, steps=4, rounds=0, workers=1), tmp_path)
     commands.tile(tmp_path)
     done = slurm.run(*around.split(), MAPMEND, "train", tmp_path, "--ranks", 2)
-    [summary] = tmp_path.glob("work/1-model-*/summary.json")
+    [summary] = tmp_path.glob("models/*/round-1/summary.json")
     assert [rank["host"] for rank in json.loads(summary.read_text())["ranks"]] == ["node1"] * 2
     assert ("this node only" in done.stdout) == ("--nodes=2" in around)
 

@@ -6,6 +6,7 @@ recorded sources are gone until a test gives its job again.
 
 import ctypes
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -14,6 +15,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from functools import partial
 from io import BytesIO
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -93,6 +95,10 @@ class Titles(set):
         return [title for title in self if title.lower().endswith("train")]
 
 
+class Interrupted(BaseException):
+    """Stands for Ctrl-C, which would end pytest."""
+
+
 def unpack(folder):
     for commit in "25aeef1", "d2578c0":
         with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
@@ -148,6 +154,39 @@ def obey_permissions():
     assert libc.capset(header, sets) == 0
 
 
+@contextmanager
+def before_each_rename(action):
+    """Call `action` before a file or a folder gets a name, by renaming or linking."""
+
+    def watched(call):
+        def after_action(*paths, **options):
+            action()
+            return call(*paths, **options)
+
+        return after_action
+
+    calls = {name: watched(getattr(os, name)) for name in ("replace", "rename", "link")}
+    with mock.patch.multiple(os, **calls):
+        yield
+
+
+def interrupt_migration(stored, rename, killed):
+    """Raise before a migration's nth rename. First copy what a kill would leave to `killed`."""
+    renames = count(1)
+
+    def interrupt():
+        if next(renames) == rename:
+            shutil.copytree(stored.folder, killed, symlinks=True)
+            raise Interrupted
+
+    with before_each_rename(interrupt), pytest.raises(Interrupted):
+        status(stored.folder)
+
+
+def names(folder):
+    return {path.relative_to(folder) for path in folder.rglob("[!.]*")}
+
+
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
@@ -192,6 +231,10 @@ def agreement(folder, stored_folder):
 def assert_finished(state):
     assert state["finished"] and state["stages"]
     assert not [row for row in state["stages"] if row["done"] != row["total"]]
+
+
+def assert_migrated(folder):
+    assert json.loads((folder / "mapmend.json").read_text()) == {"format": 2}
 
 
 def assert_kept(stored):
@@ -407,6 +450,56 @@ def test_a_drawing_goes_on(stored):
         shapes = Reviewer(url, "a test").get("page/state").json()["shapes"]
     drawn = features(stored.original, "ground") + features(stored.original, "labels")
     assert [shape["geometry"] for shape in shapes] == [one["geometry"] for one in drawn]
+
+
+@each(*FINISHED, STOPPED)
+def test_its_status_migrates_it_once(stored):
+    status(stored.folder)
+    assert_migrated(stored.folder)
+    assert_kept(stored)
+    migrated = contents(stored.folder)
+    status(stored.folder)
+    assert contents(stored.folder) == migrated
+
+
+@each(DRAWN)
+@pytest.mark.parametrize("command", ["resume", "tile", "train", "mend", "export"])
+def test_a_command_that_goes_on_migrates_it(stored, command):
+    getattr(commands, command)(stored.folder)
+    assert_migrated(stored.folder)
+
+
+@each(DRAWN)
+def test_planning_its_job_migrates_it(stored):
+    commands.plan(stored.job(), stored.folder)
+    assert_migrated(stored.folder)
+
+
+@each(DRAWN)
+def test_serving_it_migrates_it(stored):
+    with page_of(stored.folder):
+        assert_migrated(stored.folder)
+
+
+@each(*RUNS)
+def test_an_interrupted_migration_leaves_a_folder_that_opens_whole(stored, tmp_path):
+    with before_each_rename(rename := mock.Mock()):
+        status(stored.folder)
+    assert_migrated(stored.folder)
+    total = rename.call_count
+    assert total
+    for n in {1, 2, total // 2, total - 1, total} & {*range(1, total + 1)}:
+        stopped = stored.copy(tmp_path / f"stopped at {n}")
+        killed = stored._replace(folder=tmp_path / f"killed at {n}")
+        interrupt_migration(stopped, n, killed.folder)
+        for one in stopped, killed:
+            assert_finished(status(one.folder))
+            assert_migrated(one.folder)
+            assert_kept(one)
+            assert names(one.folder) >= names(stored.folder), one.folder
+        if n == max(total // 2, 1):
+            commands.export(killed.folder, workers=1)
+            assert_same_export(killed)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it drops a capability of Linux")

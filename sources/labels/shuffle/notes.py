@@ -14,8 +14,6 @@ from ..column_types import ColumnTypes, read_types
 class LabelSummary(Record, frozen=True):
     """What was read of a job's labels."""
 
-    training_counts: dict[str, int] = Field({})
-    """By class name, the visible labels in the training area."""
     counts: dict[str, int]
     """By class name, the labels in the area; those of them that are not visible (`not_taught`);
     the unusable features (`skipped`); and those `outside` the area. A 0 may be left out."""
@@ -25,8 +23,8 @@ class LabelSummary(Record, frozen=True):
     """Whether any label is OpenStreetMap's, which must then be credited."""
     date: str
     """The day of the oldest file, as `label_date` gives it."""
-    dates: list[str] = Field(default_factory=list)
-    """The distinct days of all files, likewise. Empty in an earlier release's summary."""
+    dates: list[str]
+    """The distinct days of all files, likewise."""
     column_types: dict[str, str] = Field(default_factory=dict)
     """By class name, the types of the user's columns, as `ColumnTypes` stores them."""
 
@@ -35,7 +33,6 @@ class BatchNote(JsonModel, frozen=True):
     """One batch's share of a `LabelSummary`."""
 
     counts: dict[str, int]
-    training_counts: dict[str, int]
     from_osm: bool
     kinds: list[str]
     """The names of its labels' classes."""
@@ -53,7 +50,6 @@ class BatchNote(JsonModel, frozen=True):
         in_column = labels.tags.str.contains('"(?:osm_id|@id)":', case=False)
         return cls(
             counts=counts,
-            training_counts=Counter(labels.kind[labels.in_train_area & labels.visible].tolist()),
             from_osm=bool((own | in_column).any()),
             kinds=labels.kind.unique().tolist(),
             columns=columns,
@@ -80,16 +76,14 @@ def summarise(
         listed: How many features were `skipped`, and how many lie `outside`.
         dates: Those of the label files.
     """
-    counts, training, types, from_osm = Counter[str](), Counter[str](), ColumnTypes(), False
+    counts, types, from_osm = Counter[str](), ColumnTypes(), False
     for note in batches:
         counts.update(note.counts)
-        training.update(note.training_counts)
         types.add(note.kinds, read_types(note.columns))
         from_osm |= note.from_osm
     counts.update(listed)
     return LabelSummary(
         counts=dict(counts),
-        training_counts=dict(training),
         blocks=sorted(block for note in shards for block in note.blocks),
         from_osm=from_osm,
         date=min(dates),

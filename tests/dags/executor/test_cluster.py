@@ -19,7 +19,6 @@ from mapmend.dags.executor import tasks, worker
 from mapmend.dags.executor.cluster import Cluster
 from mapmend.dags.executor.stage import Stage
 from mapmend.dags.planning.planner import make_plan
-from mapmend.dags.planning.scope import Scope
 from mapmend.dags.workflow import Run
 from mapmend.sources.imagery.scenes import describe
 from mapmend.tiling.grid import Block
@@ -40,7 +39,7 @@ def whole(finished, town, tmp_path_factory):
 def test_a_large_prediction_drops_its_pixels_and_gives_the_same_map(
     finished, town, scheduler, whole, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("mapmend.dags.planning.plan.WAVE_BLOCKS", 1)
+    monkeypatch.setattr("mapmend.dags.executor.waves.WAVE_BLOCKS", 1)
     monkeypatch.setattr("mapmend.dags.reporting.estimate._must_stream", lambda *_: True)
     job = {"imagery": town.photo, "block_size": 512, "scheduler": scheduler}
 
@@ -86,12 +85,14 @@ def test_a_job_on_two_hosts_outlives_a_worker(finished, town, whole, hosts, tmp_
 def test_work_is_submitted_a_bounded_amount_at_a_time(job_file, scheduler, tmp_path, monkeypatch):
     monkeypatch.setattr(tasks, "IN_FLIGHT", 5)
     (folder := RunFolder(tmp_path)).work.mkdir()
-    stage = Run(folder, make_plan(Job.load(job_file), {})).imagery
+    stage = (
+        Run(folder, make_plan(job := Job.load(job_file, scheduler=scheduler)))
+        .round(1)
+        .trial.photos[0]
+    )
     blocks = [Block(n, 0) for n in range(60)]  # far from the town, so each is quick
     held = []
-    with Cluster(
-        None, scheduler, lambda *_: held.append(len(workers.connect().futures))
-    ) as workers:
+    with Cluster(lambda *_: held.append(len(workers.connect().futures)), job) as workers:
         workers.finish_blocks(stage, blocks, "Tile")
     assert not stage.pending(blocks) and 5 <= max(held) < 10
 
@@ -100,17 +101,17 @@ def test_work_is_submitted_a_bounded_amount_at_a_time(job_file, scheduler, tmp_p
 def stage_of(job_file, tmp_path):
     """Makes a stage whose task calls a function with its block."""
     (folder := RunFolder(tmp_path)).work.mkdir()
-    scope = Scope(folder, make_plan(Job.load(job_file), {}))
+    scope = Run(folder, make_plan(Job.load(job_file))).labels.scope
 
     def make(work):
         class Calling(Stage):
-            name, version, record_type = "calling", 1, Record
+            name, action = "calling", "call"
 
             def task(self, block):
                 work(block)
                 return Record()
 
-        return Calling(scope, "call")
+        return Calling(scope)
 
     return make
 
@@ -118,7 +119,9 @@ def stage_of(job_file, tmp_path):
 def test_quick_blocks_travel_together_and_a_failure_names_its_own(stage_of, scheduler, tmp_path):
     blocks, reports = [Block(n, 0) for n in range(1000)], []
     stage = stage_of(lambda block: block.col == 700 and (tmp_path / "remedy").read_text())
-    with Cluster(None, scheduler, lambda *report: reports.append(report)) as workers:
+    with Cluster(
+        lambda *report: reports.append(report), Job(imagery="a", scheduler=scheduler)
+    ) as workers:
         with pytest.raises(MapmendError, match=r"Call, block 700_0: .*remedy"):
             workers.finish_blocks(stage, blocks, "Call")
         (tmp_path / "remedy").touch()
@@ -134,7 +137,7 @@ def test_a_block_that_kills_its_workers_is_named_among_its_task(stage_of):
     with (
         forks.of_workers(),
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        Cluster(1, None, lambda *_: None) as workers,
+        Cluster(lambda *_: None, Job(imagery="a", workers=1)) as workers,
         pytest.raises(MapmendError, match="block 10_0"),
     ):
         workers.finish_blocks(stage, blocks, "Call")
@@ -148,11 +151,11 @@ def test_no_more_connections_are_open_than_allowed(server, town, scheduler, tmp_
     area = describe(town.photo).footprint.bounds
     job = Job(imagery=address, area=area, labels=town.damaged, block_size=512, connections=most)
     (run := RunFolder(tmp_path)).work.mkdir()
-    stage = Run(run, make_plan(job.replace(cache=tmp_path / "cache"), {})).imagery
+    stage = Run(run, make_plan(job.replace(cache=tmp_path / "cache"))).round(1).trial.photos[0]
     counts = server.keep_alive()
-    with Cluster(None, scheduler, lambda *_: None) as workers:
-        workers.finish(stage)
-    assert sum(record.pixels > 0 for record in stage.records()) > 1 and max(counts) == most
+    with Cluster(lambda *_: None, job.replace(scheduler=scheduler)) as workers:
+        workers.make(lambda: [stage])
+    assert sum(bool(record.files) for record in stage.records()) > 1 and max(counts) == most
 
 
 @pytest.mark.parametrize(("visible", "taken"), [(None, ["0", "1", "2"]), ("4,7", ["4", "7", ""])])

@@ -26,7 +26,7 @@ def test_the_driver_and_the_workers_write_the_same_bytes(hamlet_file, scheduler,
     assert same_map(here, there)
     results = [path.relative_to(here) for path in here.glob("work/**/*.*") if path.is_file()]
     results = [path for path in results if path.suffix != ".json"]  # records hold their times
-    assert len(results) > 50
+    assert len(results) > 40
     assert [p for p in results if (here / p).read_bytes() != (there / p).read_bytes()] == []
 
 

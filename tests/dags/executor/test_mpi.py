@@ -47,7 +47,7 @@ def under_mpi(*arguments, code=0, before=()):
 
 
 def training(folder):
-    [summary] = folder.glob("work/1-model-*/summary.json")
+    [summary] = folder.glob("models/*/round-1/summary.json")
     return json.loads(summary.read_text())
 
 

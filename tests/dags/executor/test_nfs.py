@@ -8,7 +8,9 @@ import pytest
 
 from mapmend.core.files import has_size, stamp
 from mapmend.core.folder import RunFolder
-from mapmend.dags.executor.keys import SUMMARY, Key
+from mapmend.dags import Job
+from mapmend.dags.planning.planner import make_plan
+from mapmend.dags.workflow import Run
 from mapmend.sources.labels.files import label_stamp
 from mapmend.tiling.grid import Block
 from mapmend.tiling.stores import RasterStore
@@ -59,12 +61,12 @@ def test_a_file_that_another_machine_finished_is_whole(tmp_path, nfs):
         assert has_size(path, len(data)) and path.exists()
 
 
-def test_a_stage_that_another_machine_finished_is_kept(tmp_path, nfs):
-    key = Key("edges-0")
-    (tmp_path / key.name).mkdir()
-    assert not key.finished_revisions(tmp_path)
-    (tmp_path / key.name / SUMMARY).write_text("{}")
-    assert key.finished_revisions(tmp_path) == [key]
+def test_a_stage_that_another_machine_finished_is_seen(job_file, tmp_path, nfs):
+    shift = Run(RunFolder(tmp_path / "run"), make_plan(Job.load(job_file))).round(1).shift
+    shift.folder.mkdir(parents=True)
+    assert not shift.summary and not shift.record_path().exists()
+    shift.record_path().write_text('{"shift": {"shift": [1, 2]}}')
+    assert shift.summary.shift.shift == (1, 2) and shift.record_path().exists()
 
 
 def test_a_neighbours_pixels_are_read_after_a_refresh(tmp_path, nfs):

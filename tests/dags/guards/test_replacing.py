@@ -24,7 +24,7 @@ def contents(folder):
 def test_another_job_is_refused_and_changes_no_byte(job, job_file, copy, fewer, flights):
     before = contents(copy)
     others = {"labels": fewer, "imagery": flights.later, "seed": 1, "steps": 101}
-    for name, value in (others | {"precision": "float32"}).items():  # which round 2 learns from
+    for name, value in others.items():
         for command in run, commands.plan:
             with pytest.raises(InputError, match=rf"trained model.*its `{name}`.*`--replace`"):
                 command(job.replace(**{name: value}), copy)
@@ -36,7 +36,7 @@ def test_another_job_is_refused_and_changes_no_byte(job, job_file, copy, fewer, 
     assert contents(copy) == before and status(copy)["finished"]
 
 
-@pytest.mark.parametrize("lost", ["plan.json", "work"])
+@pytest.mark.parametrize("lost", ["plan.json", "work", "models"])
 def test_a_model_is_guarded_in_a_folder_that_has_lost_the_rest(job, copy, lost):
     shutil.move(copy / lost, copy.with_name("lost"))
     with pytest.raises(InputError, match="--replace"):
@@ -46,7 +46,11 @@ def test_a_model_is_guarded_in_a_folder_that_has_lost_the_rest(job, copy, lost):
 
 def test_more_rounds_and_other_thresholds_are_the_same_job(job, copy, reject):
     reject(copy, 0)
-    for settings in {"rounds": 5}, {"rounds": 1, "add_above": 0.9}, {"trust": "map", "workers": 1}:
+    for settings in (
+        {"rounds": 5},
+        {"rounds": 1, "add_above": 0.9},
+        {"trust": "map", "precision": "float32"},
+    ):
         commands.plan(job.replace(**settings), copy)
     commands.plan(job, copy)
     assert status(copy)["finished"]

@@ -1,8 +1,7 @@
 """Damage that keeps a file's size gives the unbroken map, or exit 1 with the file's name."""
 
 import random
-import shutil
-import tarfile
+import re
 from functools import partial
 
 import pytest
@@ -12,7 +11,7 @@ from mapmend.core.errors import DamagedFileError
 from mapmend.core.files import read_json
 from mapmend.dags import commands, predict, run
 
-from support import ROOT, mapmend, read_metrics, same_map
+from support import mapmend, read_metrics, same_map
 
 WEIGHTS = "model.safetensors"
 
@@ -32,12 +31,14 @@ def test_a_seeded_work_file_is_healed(staged_job, staged_copy, staged, seed):
 def test_a_file_of_every_kind_at_once_is_written_as_it_was(staged_copy, staged):
     rng = random.Random(0)
     damaged = [rng.choice(files) for files in by_kind(staged_copy / "work")]
-    damaged = [path for path in damaged if "1-model-" not in str(path)]  # it has no second copy
+    unneeded = re.compile(r"work/(1-(?!targets)|2-(targets|agreement|tally)|edges)")
+    damaged = [path for path in damaged if not unneeded.search(str(path))]
+    damaged += [*staged_copy.glob("models/*/round-2/*"), *staged_copy.glob("models/*/outcome-*")]
     for path in damaged:
         garble(path, rng)
     commands.export(staged_copy)
     assert (
-        len(damaged) > 50
+        len(damaged) > 30
         and same_map(staged_copy, staged)
         and not [*staged_copy.rglob("*.damaged")]
     )
@@ -50,7 +51,7 @@ def test_a_file_of_every_kind_at_once_is_written_as_it_was(staged_copy, staged):
 
 
 def test_either_copy_of_the_model_restores_the_other(copy, finished, town, tmp_path):
-    [work] = copy.glob(f"work/2-model-*/{WEIGHTS}")
+    [work] = copy.glob(f"models/*/round-2/{WEIGHTS}")
     zero_the_middle(work)
     commands.export(copy)
     assert same_map(copy, finished) and work.read_bytes() == (copy / "model" / WEIGHTS).read_bytes()
@@ -73,16 +74,3 @@ def test_a_changed_digit_in_the_plan_is_noticed(job, copy, finished):
         commands.export(copy)
     run(job, copy)
     assert same_map(copy, finished)
-
-
-def test_a_stored_model_without_a_checksum_never_overwrites_its_other_copy(tmp_path):
-    with tarfile.open(ROOT / "tests/release/25aeef1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    unbroken = shutil.copytree(folder := tmp_path / "run", tmp_path / "unbroken")
-    [work] = folder.glob(f"work/2-model-*/{WEIGHTS}")
-    zero_the_middle(work)
-    with pytest.raises(DamagedFileError, match="one is damaged"):
-        commands.export(folder)
-    work.unlink()
-    commands.export(folder)
-    assert same_map(folder, unbroken)

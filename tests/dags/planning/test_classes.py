@@ -11,9 +11,9 @@ import shapely
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, evaluate
-from mapmend.dags.planning.plan import Plan
+from mapmend.dags.jobs.plan import Plan
 from mapmend.dags.planning.planner import make_plan
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.workflow import Run
 from mapmend.results.writers.formats import FORMATS
 
 from support import Reviewer, mapmend, read_map, read_metrics, serving
@@ -32,32 +32,32 @@ def county(town, tmp_path_factory):
 
 def test_classes_share_a_file_with_the_buildings_and_a_network_with_them(town, county, tmp_path):
     classes = {"roofs": county, "lanes": {"labels": county, "width_m": 5}}
-    plan = make_plan(Job(imagery=town.photo, labels=county, classes=classes), {})
-    assert [(one.name, one.own_class) for one in plan.layers] == [
+    plan = make_plan(Job(imagery=town.photo, labels=county, classes=classes))
+    assert [(one.name, one.own_class) for one in plan.labels.layers] == [
         *(("buildings", ""), ("Roofs", "roofs"), ("lanes", "lanes"))
     ]
-    building, roofs, lanes = plan.bundle.trained_classes
+    building, roofs, lanes = plan.recipe.bundle.trained_classes
     assert (building.name, roofs.squared, lanes.width_m) == ("building", True, 5)
-    assert len(plan.bundle.outputs) == 6
+    assert len(plan.recipe.bundle.outputs) == 6
     plan.write(folder := RunFolder(tmp_path))
     stored = Plan.model_validate_json(folder.plan.read_text())
-    assert Round(Run(folder, stored)).train.key == Round(Run(folder, plan)).train.key
+    assert Run(folder, stored).round(1).targets == Run(folder, plan).round(1).targets
 
 
 def test_crops_of_a_small_area_are_mirrored_unless_buildings_are_learnt(town, county):
     job = Job(imagery=town.photo, classes={"roofs": county}, rounds=0)
-    assert make_plan(job, {}).augmentation.is_dihedral
-    assert not make_plan(job.replace(labels=county), {}).augmentation.is_dihedral
+    assert make_plan(job).recipe.augmentation.is_dihedral
+    assert not make_plan(job.replace(labels=county)).recipe.augmentation.is_dihedral
 
 
 def test_a_job_file_s_classes_start_from_its_folder(town, county):
     text = f"imagery = '{town.photo}'\n[classes.roofs]\nlabels = 'county.gpkg'\ntag = 'roof=any'"
     (path := county.with_name("job.toml")).write_text(text)
-    [roofs] = make_plan(Job.load(path), {}).bundle.feature_classes
+    [roofs] = make_plan(Job.load(path)).recipe.bundle.feature_classes
     assert roofs.tag == ("roof", "any")
-    stored = make_plan(Job(imagery=town.photo, classes={"roofs": county}), {})
-    plan = make_plan(Job.load(path), {}, stored)
-    assert plan.classes[0].tag == ("roof", "any") and plan.bundle == stored.bundle
+    stored = make_plan(Job(imagery=town.photo, classes={"roofs": county}))
+    plan = make_plan(Job.load(path), stored)
+    assert plan.classes[0].tag == ("roof", "any") and plan.recipe.bundle == stored.recipe.bundle
 
 
 def test_every_file_of_a_class_is_read_and_a_network_has_only_so_many_outputs(
@@ -67,10 +67,10 @@ def test_every_file_of_a_class_is_read_and_a_network_has_only_so_many_outputs(
     for number, name in enumerate("abcde"):
         roofs[number::5].to_file(tmp_path / f"{name}.geojson")
     roofs.set_geometry(roofs.translate(1, 0)).to_file(tmp_path / "elsewhere.geojson")
-    assert len(make_plan(Job(imagery=town.photo, classes={"a": tmp_path}), {}).layers) == 6
+    assert len(make_plan(Job(imagery=town.photo, classes={"a": tmp_path})).labels.layers) == 6
     classes = {name: tmp_path / f"{name}.geojson" for name in "abcde"}
     with pytest.raises(InputError, match="at most 8 outputs"):
-        make_plan(Job(imagery=town.photo, classes=classes), {})
+        make_plan(Job(imagery=town.photo, classes=classes))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_every_file_of_a_class_is_read_and_a_network_has_only_so_many_outputs(
 def test_a_class_that_cannot_be_mapped_is_refused(town, county, classes, settings, cause):
     classes = {name: county if source is ... else source for name, source in classes.items()}
     with pytest.raises(InputError, match=cause):
-        make_plan(Job(imagery=town.photo, classes=classes, **settings), {})
+        make_plan(Job(imagery=town.photo, classes=classes, **settings))
 
 
 @pytest.fixture(scope="module")

@@ -11,11 +11,11 @@ from safetensors.numpy import save
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job
+from mapmend.dags.jobs.plan import Plan
 from mapmend.dags.planning.imagery import job_scenes
-from mapmend.dags.planning.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.imagery import describe_imagery
-from mapmend.dags.workflow import Run, stage_versions
+from mapmend.dags.workflow import Run
 from mapmend.models.bundle import Bundle
 from mapmend.sources.imagery.scenes import describe
 from mapmend.sources.services.web import Cache
@@ -42,23 +42,31 @@ def planned(tmp_path, monkeypatch):
         bundle = Bundle(**fields, classes=("building",), false_colour=false_colour)
         bundle.write(tmp_path / "model", save({"a": np.zeros(1)}))
         settings |= {"init": tmp_path / "model", "steps": 0, "rounds": 0, "block_size": 512}
-        plan = make_plan(Job(imagery=imagery, **settings), stage_versions(), earlier)
+        plan = make_plan(Job(imagery=imagery, **settings), earlier)
         return Run(RunFolder(tmp_path / "run"), plan)
 
     return plan
 
 
+def imagery(run):
+    return run.round(1).trial.photos[0]
+
+
+def with_scenes(plan, scenes):
+    return plan.replace(site=plan.site.replace(photos=[scenes]))
+
+
 def tiled(run):
-    run.imagery.task(block := Block(0, -1 - ROWS_NORTH))
-    return run.imagery.store.read(run.plan.grid.box(block))[PLACE]
+    imagery(run).task(block := Block(0, -1 - ROWS_NORTH))
+    return imagery(run).pixels.read(run.plan.site.grid.box(block))[PLACE]
 
 
 def test_bands_and_nodata_reach_the_tiles_and_their_key(planned, tmp_path):
     path = write_scene(tmp_path / "a.tif", PHOTO[2::-1])
     settings = {}, {"bands": "3,2,1"}, {"bands": "1,2,3"}, {"nodata": 0}, {"nodata": 255}
     runs = [planned(path, **one) for one in settings]
-    assert len({run.imagery.key.lineage for run in runs}) == len(settings)
-    assert planned(path, runs[1].plan).imagery.key == runs[0].imagery.key
+    assert len({imagery(run).key for run in runs}) == len(settings)
+    assert imagery(planned(path, runs[1].plan)).key == imagery(runs[0]).key
     assert np.array_equal(tiled(runs[1]), PHOTO[:3])
 
 
@@ -68,7 +76,7 @@ def test_a_recorded_plan_and_moved_files_keep_the_key(planned, tmp_path):
     run.plan.write(run.folder)
     stored = Plan.model_validate_json(run.folder.plan.read_text())
     moved = planned(shutil.move(path, tmp_path / "there"), stored, nodata=-1)
-    assert run.imagery.key == Run(run.folder, stored).imagery.key == moved.imagery.key
+    assert imagery(run).key == imagery(Run(run.folder, stored)).key == imagery(moved).key
     assert "0 to 2040 is stretched" in dict(describe_imagery(stored))["Assumed"]
 
 
@@ -78,16 +86,18 @@ def test_a_task_notices_a_file_that_is_replaced_under_it(planned, tmp_path):
         change()
         with pytest.raises(InputError, match=r"a\.tif has changed or gone"):
             tiled(run)
-    assert not run.imagery.folder.exists()
+    assert not imagery(run).folder.exists()
 
 
 def test_the_newest_scene_wins_in_whatever_order_the_plan_lists_them(planned, tmp_path):
     paths = write_scene(tmp_path / "a_2022.tif"), write_scene(tmp_path / "b_2010.tif", PHOTO[1:])
     plan = planned(paths).plan
-    run = planned(paths, plan.model_copy(update={"scenes": plan.scenes[::-1]}))
-    assert [scene.date for scene in run.plan.scenes] == ["2010", "2022"]
+    run = Run(RunFolder(tmp_path / "run"), with_scenes(plan, plan.site.scenes[::-1]))
+    assert [scene.date for scene in run.plan.site.scenes] == ["2010", "2022"]
     assert np.array_equal(tiled(run), PHOTO[:3])
-    assert run.imagery.scene_numbers.sample(np.array([[200.0, 200 + 512 * ROWS_NORTH]])).item() == 2
+    assert (
+        imagery(run).scene_numbers.sample(np.array([[200.0, 200 + 512 * ROWS_NORTH]])).item() == 2
+    )
 
 
 def test_false_colour_is_said_and_a_bundle_must_match(planned, tmp_path):
@@ -106,14 +116,14 @@ def test_false_colour_is_said_and_a_bundle_must_match(planned, tmp_path):
 def test_a_new_bundle_records_false_colour(town, tmp_path):
     path = shutil.copy(town.photo, tmp_path / "town_cir.tif")
     job = Job(imagery=path, labels=town.damaged, encoder_weights="none")
-    assert make_plan(job, {}).bundle.fingerprint()["false_colour"]
+    assert make_plan(job).recipe.bundle.false_colour
 
 
 def test_naip_takes_bands_only_when_it_is_the_one_source(server, tmp_path):
     area = describe(path := write_scene(tmp_path / "a.tif")).footprint
     server.items = [item("naip", area)]
-    for imagery, bands in ("naip", (3, 2, 1)), (("naip", path), (1, 2, 3, 4)):
-        job = Job(imagery=imagery, bands="3,2,1")
+    for sources, bands in ("naip", (3, 2, 1)), (("naip", path), (1, 2, 3, 4)):
+        job = Job(imagery=sources, bands="3,2,1")
         scenes = job_scenes(job, job.imagery, area, Cache(tmp_path, 0), ())
         assert scenes[0].bands == bands
 
@@ -144,12 +154,12 @@ def test_an_undated_scene_over_a_dated_one_is_refused_until_it_is_dated(planned,
         planned(folder)
     for sources in [f"{new}:2024", folder], [folder, f"{new}:2024-05-17"], f"{folder}:2024":
         run = planned(sources)
-        assert [scene.date[:4] for scene in run.plan.scenes] == ["2024", "2012"]
+        assert [scene.date[:4] for scene in run.plan.site.scenes] == ["2024", "2012"]
         assert np.array_equal(tiled(run), PHOTO[:3])
         assert facts(run)["Hidden"].startswith("ortho_2012:")
     older = planned([folder, f"{new}:2009"], run.plan)
     assert np.array_equal(tiled(older), PHOTO[1:])
-    assert older.imagery.key.lineage != run.imagery.key.lineage
+    assert imagery(older).key != imagery(run).key
     with pytest.raises(InputError, match="Write YYYY or YYYY-MM-DD"):
         planned(f"{new}:2024-05")
 
@@ -158,21 +168,21 @@ def test_an_undated_scene_may_share_a_seam_or_overlap_outside_the_area(planned, 
     old = write_scene(tmp_path / "old_2012.tif")
     beside = write_scene(tmp_path / "beside.tif", PHOTO[1:], transform=moved(270))
     run = planned([old, beside])
-    assert len(run.plan.scenes) == 2 and not facts(run)["Hidden"]
+    assert len(run.plan.site.scenes) == 2 and not facts(run)["Hidden"]
     wide = write_scene(tmp_path / "wide.tif", np.tile(PHOTO[1:], 4))
     far_end = describe(wide).footprint.bounds[2] - 0.002, *describe(wide).footprint.bounds[1:]
-    assert [scene.name for scene in planned([old, wide], area=far_end).plan.scenes] == ["wide"]
+    assert [scene.name for scene in planned([old, wide], area=far_end).plan.site.scenes] == ["wide"]
 
 
 def test_undated_scenes_must_show_one_flight_where_they_overlap(planned, tmp_path):
     west = write_scene(tmp_path / "west.tif", PHOTO[:3, :, :240])
     darker = (PHOTO[:3, :, 60:] * 0.8).astype(np.uint8)
     east = write_scene(tmp_path / "east.tif", darker, transform=moved(60))
-    assert len(planned([west, east]).plan.scenes) == 2
+    assert len(planned([west, east]).plan.site.scenes) == 2
     write_scene(east, darker[:, ::-1], transform=moved(60))
     with pytest.raises(InputError, match=r"east\.tif and .*west\.tif show different pictures"):
         planned([west, east])
-    assert len(planned(f"{tmp_path}/*.tif:2024").plan.scenes) == 2
+    assert len(planned(f"{tmp_path}/*.tif:2024").plan.site.scenes) == 2
 
 
 def test_an_undated_file_beside_naip_is_refused_until_it_is_dated(planned, server, tmp_path):
@@ -180,7 +190,9 @@ def test_an_undated_file_beside_naip_is_refused_until_it_is_dated(planned, serve
     server.items = [item("flown", footprint, 2022)]
     with pytest.raises(InputError, match=r"own\.tif has no date, and overlaps flown of 2022"):
         planned(["naip", path], area=footprint.bounds)
-    assert planned(["naip", f"{path}:2023"], area=footprint.bounds).plan.scenes[0].name == "own"
+    assert (
+        planned(["naip", f"{path}:2023"], area=footprint.bounds).plan.site.scenes[0].name == "own"
+    )
 
 
 @pytest.mark.parametrize("bands", [1, 3])
@@ -196,13 +208,13 @@ def test_the_height_models_of_a_flight_are_passed_over(planned, tmp_path, caplog
 def test_a_place_that_is_named_like_a_height_model_is_a_scene(planned, tmp_path):
     write_scene(tmp_path / "im_tal.tif")
     write_scene(tmp_path / "auf_dem_berg.tif", transform=moved(300))
-    assert len(planned(f"{tmp_path}/*.tif").plan.scenes) == 2
+    assert len(planned(f"{tmp_path}/*.tif").plan.site.scenes) == 2
 
 
 def test_the_plan_states_a_blank_part_as_a_gap(planned, tmp_path):
     run = planned(write_scene(tmp_path / "a.tif", PHOTO[:3] * (np.arange(300) >= 100)))
     assert facts(run)["Gaps"].startswith("0.03 km² has no scene or a blank one")
-    assert run.plan.ground.area / run.plan.area.area == pytest.approx(2 / 3, abs=0.01)
+    assert run.plan.site.ground.area / run.plan.site.area.area == pytest.approx(2 / 3, abs=0.01)
 
 
 def test_a_photo_that_was_planned_without_covers_or_an_order_keeps_its_keys(
@@ -215,15 +227,15 @@ def test_a_photo_that_was_planned_without_covers_or_an_order_keeps_its_keys(
     with monkeypatch.context() as patch:  # as a release planned it that did none of this
         patch.setattr("mapmend.dags.planning.planner.on_ground", lambda scenes, *_: scenes)
         stored = planned(sorted(folder.iterdir()))
-    assert planned(folder, stored.plan).imagery.key == stored.imagery.key
+    assert imagery(planned(folder, stored.plan)).key == imagery(stored).key
     assert facts(stored)["Hidden"].startswith("dsm, ortho:")
 
 
 def test_a_stored_cover_is_not_traced_again(planned, tmp_path):
     run = planned(path := write_scene(tmp_path / "a.tif", PHOTO[:3] * (np.arange(300) >= 100)))
-    [scene] = run.plan.scenes
+    [scene] = run.plan.site.scenes
     other = replace(scene, cover=scene.footprint.buffer(-1e-5).wkt)
-    assert planned(path, run.plan.replace(scenes=[other])).plan.scenes == (other,)
+    assert planned(path, with_scenes(run.plan, [other])).plan.site.scenes == (other,)
 
 
 @pytest.mark.parametrize(
@@ -232,8 +244,9 @@ def test_a_stored_cover_is_not_traced_again(planned, tmp_path):
 def test_real_deliveries_are_planned_as_the_plain_photo(data, case):
     labels = data / "cases" / "plain" / "map.gpkg"
     plain, ours = (
-        make_plan(Job(imagery=data / "cases" / name, labels=labels, encoder_weights="none"), {})
+        make_plan(Job(imagery=data / "cases" / name, labels=labels, encoder_weights="none"))
         for name in ("plain", case)
     )
-    assert (ours.area_wkt, ours.steps, ours.mapped_wkt) == (plain.area_wkt, plain.steps, {})
-    assert len(ours.scenes) == 1 and ours.scenes[0].name != "dsm"
+    assert ours.site.area_wkt == plain.site.area_wkt
+    assert (ours.recipe.steps, ours.recipe.mapped_wkt) == (plain.recipe.steps, {})
+    assert len(ours.site.scenes) == 1 and ours.site.scenes[0].name != "dsm"

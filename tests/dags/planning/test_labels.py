@@ -13,11 +13,10 @@ import shapely
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job
-from mapmend.dags.planning.labels import LabelHistory
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.planning.sources import Sources
 from mapmend.dags.reporting.labels import describe_labels
-from mapmend.dags.workflow import Run, stage_versions
+from mapmend.dags.workflow import Run
 from mapmend.sources.layers import samples
 from mapmend.sources.services.web import DAY_S, Cache
 from mapmend.tiling.stores import join
@@ -29,7 +28,7 @@ def tiled(plan, folder):
     """The labels that a plan's first stage stores."""
     stage = Run(RunFolder(folder), plan).labels
     stage.perform(None)
-    return join([*stage.frames()])
+    return join([*stage.frames(stage.owner_blocks)])
 
 
 def key_of(plan):
@@ -63,7 +62,7 @@ def buildings(town):
 )
 def test_real_deliveries_give_their_buildings_and_roads(data, tmp_path, case, expected, said):
     cases = data / "cases"
-    plan = make_plan(Job(imagery=cases / "plain/photo.tif", labels=cases / case), {})
+    plan = make_plan(Job(imagery=cases / "plain/photo.tif", labels=cases / case))
     labels = tiled(plan, tmp_path)
     counts = Counter(labels.kind[labels.visible])
     assert (counts["building"], counts["road"]) == expected
@@ -72,7 +71,9 @@ def test_real_deliveries_give_their_buildings_and_roads(data, tmp_path, case, ex
     if case == "curved_building":
         assert labels.set_index("id").area["1"] == pytest.approx(117, abs=0.5)
     if case == "multipatch":
-        plain = gpd.read_file(cases / "plain/map.gpkg", layer="buildings").to_crs(plan.grid.crs)
+        plain = gpd.read_file(cases / "plain/map.gpkg", layer="buildings").to_crs(
+            plan.site.grid.crs
+        )
         roofs = shapely.area(shapely.polygons(plain.exterior))  # these have no courtyards
         assert sorted(labels.area) == pytest.approx(sorted(roofs), abs=0.01)
     if case == "overture_segments":
@@ -82,7 +83,7 @@ def test_real_deliveries_give_their_buildings_and_roads(data, tmp_path, case, ex
 def test_a_real_undeclared_encoding_is_refused(data):
     job = Job(imagery=data / "cases/plain/photo.tif", labels=data / "cases/cp1252_undeclared")
     with pytest.raises(InputError, match=r"buildings\.shp is not UTF-8.*\.cpg"):
-        make_plan(job, {})
+        make_plan(job)
 
 
 def test_parcels_that_the_plan_missed_are_refused_once_tiled(
@@ -93,7 +94,7 @@ def test_parcels_that_the_plan_missed_are_refused_once_tiled(
     parcels = gpd.GeoSeries(shapely.box(x, y, x + 40, y + 40), crs=5070)
     parcels.sample(frac=1, random_state=0).to_file(path := tmp_path / "a.gpkg")
     monkeypatch.setattr(samples, "SAMPLE", 5)
-    plan = make_plan(Job(imagery=town.photo, labels=path), {})
+    plan = make_plan(Job(imagery=town.photo, labels=path))
     with pytest.raises(InputError, match="tile the ground"):
         tiled(plan, tmp_path / "out")
 
@@ -101,13 +102,13 @@ def test_parcels_that_the_plan_missed_are_refused_once_tiled(
 def test_layer_and_id_column_are_in_the_key_and_a_stray_table_is_not(town, buildings, tmp_path):
     buildings.to_file(tmp_path / "a.gpkg")
     job = Job(imagery=town.photo, labels=tmp_path)
-    plan = make_plan(job, {})
+    plan = make_plan(job)
     for other in job.replace(layer="a"), job.replace(id_column="fid"):
-        later = make_plan(other, {})
-        assert key_of(later).lineage != key_of(plan).lineage and not later.with_recipe_of(plan)
+        later = make_plan(other)
+        assert key_of(later) != key_of(plan) and later.models != plan.models
     (tmp_path / "empty.csv").touch()
     (tmp_path / "fields.csv").write_bytes("Größe,meaning\n1,2\n".encode("cp1252"))
-    assert key_of(make_plan(job, {}, plan)) == key_of(plan)
+    assert key_of(make_plan(job, plan)) == key_of(plan)
 
 
 @pytest.mark.parametrize("name", ["a.geojson", "A.SHP", "a.gdb"])
@@ -117,33 +118,19 @@ def test_labels_replaced_with_the_same_size_and_time_are_noticed(town, buildings
     buildings.assign(owner="Ann").to_file(folder / name.lower(), driver=driver)
     for path in [*folder.iterdir()] if name.isupper() else ():
         path.rename(folder / path.name.upper())
-    plan = make_plan(Job(imagery=town.photo, labels=folder), {})
+    plan = make_plan(Job(imagery=town.photo, labels=folder))
     moved = shutil.copytree(folder, tmp_path / "moved")
     job = plan.job.replace(labels=moved)
-    same = make_plan(job, {}, plan)
+    same = make_plan(job, plan)
     assert key_of(same) == key_of(plan)
     for path in (path for path in moved.rglob("*") if path.is_file()):
         before = path.stat()
         path.write_bytes(path.read_bytes().replace(b"Ann", b"Bob"))
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    later = make_plan(job, {}, plan)
-    assert (
-        key_of(plan).lineage != key_of(later).lineage == key_of(make_plan(job, {}, later)).lineage
-    )
+    later = make_plan(job, plan)
+    assert key_of(plan) != key_of(later) == key_of(make_plan(job, later))
     with pytest.raises(InputError, match="has changed"):
-        Run(RunFolder("unused"), same).labels.fetch(print)
-
-
-def test_a_stored_job_that_overlooked_a_geodatabase_keeps_its_lineage(town, buildings, tmp_path):
-    buildings.to_file(tmp_path / "buildings.gpkg")
-    job = Job(imagery=town.photo, labels=tmp_path)
-    stored = make_plan(job, {}).model_copy(update={"label_history": LabelHistory(), "layers": ()})
-    roads = gpd.read_file(town.damaged).dropna(subset="highway")
-    roads.to_file(tmp_path / "county.gdb", layer="Streets", driver="OpenFileGDB")
-    plan = make_plan(job, {}, stored)
-    assert key_of(plan).lineage == key_of(stored).lineage != key_of(make_plan(job, {})).lineage
-    assert key_of(stored) != key_of(plan) == key_of(make_plan(job, {}, plan))
-    assert len(plan.label_files) == 2
+        Run(RunFolder("unused"), same).labels.check()
 
 
 def execute(path, *statements):
@@ -152,54 +139,50 @@ def execute(path, *statements):
             database.execute(statement)
 
 
-@pytest.mark.parametrize("version", [2, 3])
-def test_a_geopackage_keeps_its_stamp_until_a_feature_changes(town, buildings, tmp_path, version):
+def test_a_geopackage_keeps_its_stamp_until_a_feature_changes(town, buildings, tmp_path):
     buildings.assign(owner="Ann").to_file(path := tmp_path / "a.gpkg", SPATIAL_INDEX="NO")
     job, folder = Job(imagery=town.photo, labels=path), RunFolder(tmp_path / "out")
-    first = plan = make_plan(job, stage_versions() | {"labels": version})
-    if version == 2:  # it kept no digests of features
-        plan = plan.replace(label_history=LabelHistory(digests=plan.label_history.digests))
+    first = plan = make_plan(job)
     tiled(plan, folder.root)
     stored = Run(folder, plan).labels
 
     def replanned(job):
-        earlier = plan.replace(label_history=Run(folder, plan).labels.history())
-        return make_plan(job, stage_versions(), earlier)
+        return make_plan(job, plan)
 
     opening = "PRAGMA journal_mode=WAL", "CREATE TABLE layer_styles (name)", "VACUUM"
     for statement in opening:
         execute(path, statement)
         assert [*stored.layers_again()] == [path]
         plan = replanned(job)
-        assert plan.label_stamps == first.label_stamps and plan.with_recipe_of(first)
+        assert plan.labels.stamps == first.labels.stamps and plan.models == first.models
     copy = job.replace(labels=shutil.copyfile(path, tmp_path / "copy.gpkg"))
     plan = replanned(copy)
-    assert plan.label_stamps == first.label_stamps
-    Run(folder, plan).labels.fetch(print)
+    assert plan.labels.stamps == first.labels.stamps
+    Run(folder, plan).labels.check()
     execute(path, "UPDATE a SET owner = 'Bob' WHERE fid = 9")
-    assert replanned(job).label_stamps != first.label_stamps
+    assert replanned(job).labels.stamps != first.labels.stamps
     with pytest.raises(InputError, match="has changed"):
         stored.layers_again()
 
 
 def test_a_new_layer_of_roads_changes_the_stamp(town, buildings, tmp_path):
     buildings.to_file(path := tmp_path / "a.gpkg", layer="buildings")
-    plan = make_plan(Job(imagery=town.photo, labels=path), {})
+    plan = make_plan(Job(imagery=town.photo, labels=path))
     gpd.read_file(town.damaged).dropna(subset="highway").to_file(path, layer="roads")
-    assert make_plan(plan.job, {}, plan).label_stamps != plan.label_stamps
+    assert make_plan(plan.job, plan).labels.stamps != plan.labels.stamps
 
 
 def test_an_empty_reply_does_not_end_a_job_for_good_and_a_rerun_says_its_age(
     server, pauses, town, tmp_path
 ):
-    plan = make_plan(Job(imagery=town.photo, labels="osm"), stage_versions())
+    plan = make_plan(Job(imagery=town.photo, labels="osm"))
     stage = Run(RunFolder(tmp_path), plan).labels
     with pytest.raises(InputError, match="Overpass answers that the area has none"):
-        stage.fetch(print)
+        stage.steps(print)
     server.elements = elements(gpd.read_file(town.damaged))
-    stage.fetch(print)
+    stage.steps(print)
     assert len(tiled(plan, tmp_path)) > 50
-    later = make_plan(plan.job, stage_versions(), plan.replace(as_of=plan.as_of - 40 * DAY_S))
+    later = make_plan(plan.job, plan.replace(as_of=plan.as_of - 40 * DAY_S))
     [said] = [fact for _, fact in describe_labels(later) if "OpenStreetMap download" in fact]
     assert "40 day(s) old" in said and "new `--out`" in said
 

@@ -1,6 +1,7 @@
 """Which way up a model sees the ground. The networks are mocks, and the imagery is generated."""
 
 import shutil
+from types import SimpleNamespace
 
 import geopandas as gpd
 import numpy as np
@@ -11,13 +12,13 @@ from safetensors.numpy import save
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, commands
-from mapmend.dags.planning.plan import Plan, on_grid
+from mapmend.dags.jobs.site import on_grid
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting.estimate import describe_plan
-from mapmend.dags.workflow import Result, Round, Run
+from mapmend.dags.stages.train import crop_sampler
+from mapmend.dags.workflow import Result, Run
 from mapmend.models.bundle import Bundle
 from mapmend.models.inference.engines import Engine
-from mapmend.models.inference.views import View
 from mapmend.tiling.grid import WGS84, Grid, project, steady_wkt
 
 from geodata import PHOTO, write_scene
@@ -57,20 +58,20 @@ def north_in(ramp):
 
 @pytest.fixture
 def predicted(tmp_path, monkeypatch):
-    """Plans and predicts with a function for a network, and returns the stage."""
+    """Plans and predicts with a function for a network, and returns the results."""
 
     def predict(network, imagery, init, earlier=None, **settings):
         engine = Engine("mock", 3, 1, lambda images: network(images).astype(np.uint8))
-        for module in "planning.orientation", "stages.predict":
+        for module in "planning.orientation", "stages.detection.predict":
             monkeypatch.setattr(f"mapmend.dags.{module}.load_engine", lambda *_: engine)
         job = Job(**{"block_size": 512} | settings, imagery=imagery, init=init, steps=0, rounds=0)
-        first = Round(Run(RunFolder(tmp_path / "run"), make_plan(job, {}, earlier)))
-        first.train.finish(commands.silent)
-        stage = Result(first).mapping.predict
-        for one in stage.imagery, stage:
+        run = Run(RunFolder(tmp_path / "run"), plan := make_plan(job, earlier))
+        run.round(1).networks[0].finish(commands.silent)
+        stage = Result(run, run.round(1)).mapping.detections.probabilities
+        for one in stage.photo, stage:
             for block in one.blocks:
                 one.task(block)
-        return stage
+        return SimpleNamespace(plan=plan, run=run, store=stage.pixels, stage=stage)
 
     return predict
 
@@ -98,8 +99,8 @@ def test_turned_windows_are_turned_back_whatever_the_block_size(predicted, tmp_p
     scenes = [scene(tmp_path / f"{n}.tif", at, PHOTO[:3]) for n, at in enumerate([SEATTLE, BOSTON])]
     model = bundle(tmp_path / "model")
     small, large = (predicted(np.copy, scenes, model, block_size=size) for size in (512, 1024))
-    for box in map(small.plan.grid.box, small.blocks):
-        seen, image = small.store.read(box), small.imagery.store.read(box)
+    for box in map(small.plan.site.grid.box, small.stage.blocks):
+        seen, image = small.store.read(box), small.stage.photo.pixels.read(box)
         assert np.array_equal(seen, large.store.read(box))
         assert not image.any() or np.median(abs(seen - image.astype(int))[image > 0]) <= 1
 
@@ -115,8 +116,8 @@ def test_training_crops_of_distant_places_have_north_up(tmp_path):
     job = Job(imagery=scenes, labels=labels, steps=1, block_size=512)
     commands.plan(job, tmp_path / "run")
     commands.tile(tmp_path / "run")
-    prepare = Round(Run.open(RunFolder(tmp_path / "run"))).prepare
-    images, _, _ = prepare.sampler("weight").batch(0)
+    first = Run.open(RunFolder(tmp_path / "run")).round(1)
+    images, _, _ = crop_sampler(first.targets, first.plan.recipe, "weight").batch(0)
     seen = [north for image in images if (north := north_in(image[0])) is not None]
     assert len(seen) > 8 and seen == pytest.approx([0] * len(seen), abs=3)
 
@@ -126,16 +127,17 @@ def stored_plan(tmp_path, place):
     x, y = np.mgrid[20:220:20, -220:-20:20].reshape(2, -1)
     houses = gpd.GeoSeries(shapely.box(x, y, x + 10, y + 10), crs=crs_at(place))
     houses.to_file(labels := tmp_path / "buildings.gpkg")
-    plan = make_plan(Job(imagery=scene(tmp_path / "home.tif", place), labels=labels), {})
-    grid, area = Grid("EPSG:5070", 1.0, 2048), project(plan.area, plan.grid.crs, WGS84)
-    unturned = plan.bundle.model_copy(update={"north": None})
-    return plan.replace(grid=grid, area_wkt=steady_wkt(on_grid(area, grid), 3), bundle=unturned)
+    plan = make_plan(Job(imagery=scene(tmp_path / "home.tif", place), labels=labels))
+    grid, area = Grid("EPSG:5070", 1.0, 2048), project(plan.site.area, plan.site.grid.crs, WGS84)
+    unturned = plan.recipe.bundle.model_copy(update={"north": None})
+    site = plan.site.replace(grid=grid, area_wkt=steady_wkt(on_grid(area, grid), 3))
+    return plan.replace(site=site, recipe=plan.recipe.replace(bundle=unturned))
 
 
 def test_a_stored_job_keeps_its_grid_and_knows_how_its_models_are_turned(tmp_path):
     stored = stored_plan(tmp_path, SEATTLE)
-    again = make_plan(stored.job.replace(rounds=5), {}, stored)
-    assert (again.grid, again.bundle) == (stored.grid, stored.bundle)
+    again = make_plan(stored.job.replace(rounds=5), stored)
+    assert (again.site.grid, again.recipe.bundle) == (stored.site.grid, stored.recipe.bundle)
     assert again.trained_north == pytest.approx(-15.7, abs=0.1)
 
 
@@ -155,17 +157,15 @@ def test_a_bundle_whose_north_nothing_records_gets_the_one_it_is_surest_of(predi
 
     model = bundle(tmp_path / "model", north=None, decisiveness={"building": 0.4})
     stage = predicted(trained_in_seattle, scene(tmp_path / "a.tif", BOSTON), model)
-    assert stage.plan.bundle.north == pytest.approx(-14, abs=1)
+    assert stage.plan.recipe.bundle.north == pytest.approx(-14, abs=1)
 
 
 def test_a_stored_job_is_the_same_once_its_first_bundle_records_a_north(tmp_path):
     stored = stored_plan(tmp_path, SEATTLE)
     job = stored.job.replace(init=bundle(tmp_path / "model", north=None))
-    stored = make_plan(job, {}, stored)
+    stored = make_plan(job, stored)
     bundle(tmp_path / "model", north=-15.7)
-    plans = stored, make_plan(job, {}, stored)
-    then, now = (Round(Run(RunFolder("unused"), plan)).train.key for plan in plans)
-    assert then == now
+    assert make_plan(job, stored).models == stored.models
 
 
 def flight(shadow):
@@ -192,7 +192,7 @@ def two_flights(tmp_path):
 
 def sure_share(stage, west):
     x, y = np.mgrid[west + 20 : west + 360, -360:-20].reshape(2, -1)
-    points = project(shapely.multipoints(np.c_[x, y]), crs_at(BOSTON), stage.plan.grid.crs)
+    points = project(shapely.multipoints(np.c_[x, y]), crs_at(BOSTON), stage.plan.site.grid.crs)
     return (stage.store.sample(shapely.get_coordinates(points))[:, 0] == 255).mean()
 
 
@@ -201,21 +201,14 @@ def test_each_flight_is_seen_in_its_own_view(predicted, two_flights, streams, mo
     monkeypatch.setattr("mapmend.dags.planning.planner._streams", lambda *_: streams)
     stage = predicted(knows_shadows_to_the_east, *two_flights)
     assert [sure_share(stage, west) for west in (0, 384)] == pytest.approx([1 / 9] * 2, abs=0.03)
-    lines = describe_plan(Run(stage.scope.folder, stage.plan))
+    lines = describe_plan(stage.run)
     [view] = (line for line in lines if line.startswith("View"))
     assert "b_20220601" in view and "a_20220602" not in view
-
-
-def test_a_stored_plan_keeps_its_one_view(predicted, two_flights):
-    plan = predicted(knows_shadows_to_the_east, *two_flights).plan
-    text = plan.replace(view=View(is_mirrored=True)).model_dump_json(exclude={"views"})
-    stage = predicted(knows_shadows_to_the_east, *two_flights, Plan.model_validate_json(text))
-    assert sure_share(stage, 0) < 0.01 and sure_share(stage, 384) > 0.08
 
 
 def test_each_photo_of_a_comparison_gets_its_own_view(predicted, two_flights, tmp_path):
     (evening, _), model = two_flights
     plan = predicted(knows_shadows_to_the_east, evening, model).plan
     later = scene(tmp_path / "later_2024.tif", BOSTON, flight((0, -4)))
-    plan = make_plan(plan.job.replace(later=later, rounds=1), {})
-    assert [(one.is_later, one.scenes) for one in plan.views] == [(True, (0,))]
+    plan = make_plan(plan.job.replace(later=later, rounds=1))
+    assert [one.scenes for one in plan.recipe.views] == [(plan.site.photos[1][0].stamp,)]

@@ -11,7 +11,7 @@ from affine import Affine
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands
-from mapmend.dags.workflow import Round, Run
+from mapmend.dags.workflow import Run
 
 from geodata import save
 
@@ -48,10 +48,14 @@ def planned(job, tmp_path, monkeypatch):
 def test_until_a_job_begins_the_free_disk_decides(planned, caplog):
     caplog.set_level(logging.INFO, "mapmend")
     plan = planned(1000 * GB).plan
-    assert not plan.streams and plan.train_blocks == plan.blocks and len(plan.blocks) > 2500
-    assert planned(100 * GB).plan.sample_size == 64 and "for want of disk" in caplog.text
-    assert not planned(1000 * GB).plan.streams
-    assert planned(1000 * GB, sample_blocks=5).plan.sample_size == 5
+    assert (
+        not plan.streaming
+        and plan.training.blocks == plan.site.blocks
+        and len(plan.site.blocks) > 2500
+    )
+    assert planned(100 * GB).plan.streaming.sample_size == 64 and "for want of disk" in caplog.text
+    assert not planned(1000 * GB).plan.streaming
+    assert planned(1000 * GB, sample_blocks=5).plan.streaming.sample_size == 5
 
 
 @pytest.mark.parametrize(("first", "then"), [(1000 * GB, 100 * GB), (100 * GB, 1000 * GB)])
@@ -59,8 +63,8 @@ def test_a_job_that_has_begun_keeps_its_choice_and_its_models(planned, first, th
     begun = planned(first)
     begun.labels.folder.mkdir(parents=True)
     resumed = planned(then)
-    assert resumed.plan.streams == begun.plan.streams == (first < then)
-    assert Round(resumed).train.key == Round(begun).train.key
+    assert bool(resumed.plan.streaming) == bool(begun.plan.streaming) == (first < then)
+    assert resumed.plan.models == begun.plan.models
 
 
 def test_a_job_that_does_not_fit_even_streamed_is_refused(planned, tmp_path):

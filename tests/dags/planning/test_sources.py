@@ -86,7 +86,7 @@ def test_plan_fetches_nothing_large_and_tile_counts_the_labels(served, town, tmp
     with pytest.raises(InputError, match="mapmend tile"):
         commands.train(out)
     commands.tile(out)
-    assert json.loads((out / "plan.json").read_text())["bundle"]["classes"] == ["road"]
+    assert json.loads((out / "plan.json").read_text())["recipe"]["bundle"]["classes"] == ["road"]
 
     served.elements = []
     with pytest.raises(InputError, match="Too few labels"):
@@ -116,7 +116,7 @@ def test_a_plan_from_the_outline_gets_its_scenes_when_it_is_tiled(served, tmp_pa
     )
     assert not served.asked("/stac")
     commands.tile(out)
-    assert json.loads((out / "plan.json").read_text())["bundle"]["bands"] == 3
+    assert json.loads((out / "plan.json").read_text())["recipe"]["bundle"]["bands"] == 3
     assert list(out.glob("work/imagery*/*.image.npy"))
 
 
@@ -132,7 +132,7 @@ def test_a_streamed_job_from_the_outline_can_be_given_again(served, tmp_path, mo
     commands.tile(out)
     tiled = json.loads((out / "plan.json").read_text())
     commands.plan(job, out)
-    assert tiled["sample"] and json.loads((out / "plan.json").read_text()) == tiled
+    assert tiled["streaming"]["sample"] and json.loads((out / "plan.json").read_text()) == tiled
 
 
 def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(
@@ -157,4 +157,7 @@ def test_near_infrared_is_used_only_when_every_scene_has_it(server, town, tmp_pa
         server.items = [item(str(h), shapely.box(*h), bands=b) for h, b in zip(halves, (4, bands))]
         job = Job(imagery="naip", labels=town.damaged, area=(west, south, east, north))
         commands.plan(job.replace(cache=tmp_path / str(bands)), tmp_path / "out")
-        assert json.loads((tmp_path / "out" / "plan.json").read_text())["bundle"]["bands"] == bands
+        assert (
+            json.loads((tmp_path / "out" / "plan.json").read_text())["recipe"]["bundle"]["bands"]
+            == bands
+        )

@@ -26,7 +26,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def plan(town):
-    return make_plan(Job(imagery=town.photo, labels=town.damaged, encoder_weights="none"), {})
+    return make_plan(Job(imagery=town.photo, labels=town.damaged, encoder_weights="none"))
 
 
 @pytest.fixture
@@ -36,15 +36,19 @@ def note(plan, tmp_path):
     Each file was saved on 2024-05-06, and states the given day unless that is None.
     """
 
-    def note(flown, stated, later=(), **fields):
+    def note(flown, stated, later=(), downloads=(), **fields):
         labels = {}
         for number, day in enumerate(stated):
             path = tmp_path / f"{number}.osm"
             path.write_text(f'<osm><meta osm_base="{day}T00:00:00Z"/></osm>' if day else "<osm/>")
             os.utime(path, (SAVED, SAVED))
             labels[str(path)] = ""
-        scenes, later = ([replace(plan.scenes[0], date=d) for d in days] for days in (flown, later))
-        dated = plan.replace(scenes=scenes, later_scenes=later, labels=labels, **fields)
+        scenes, later = (
+            [replace(plan.site.scenes[0], date=d) for d in days] for days in (flown, later)
+        )
+        site = plan.site.replace(photos=[scenes, later] if later else [scenes])
+        sources = plan.labels.replace(files=labels, downloads=downloads)
+        dated = plan.replace(site=site, labels=sources, **fields)
         lines = describe_plan(run := Run(RunFolder(tmp_path / "run"), dated))
         said = [line.removeprefix("Dates:").strip() for line in lines if line.startswith("Dates:")]
         assert said == ([older.note] if (older := older_photo(run)) else [])

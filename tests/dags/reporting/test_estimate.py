@@ -2,7 +2,7 @@ import re
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags import Job
-from mapmend.dags.planning.plan import Plan
+from mapmend.dags.jobs.plan import Plan
 from mapmend.dags.planning.planner import make_plan
 from mapmend.dags.reporting import estimate
 
@@ -21,7 +21,7 @@ def test_the_file_estimate_is_near_what_a_job_writes(finished):
 
 
 def test_two_cores_shorten_training_but_do_not_halve_it(job_file, monkeypatch):
-    plan, seconds = make_plan(Job.load(job_file, steps=5000), {}), []
+    plan, seconds = make_plan(Job.load(job_file, steps=5000)), []
     monkeypatch.delenv("OMP_NUM_THREADS")
     for cores in 1, 2:
         monkeypatch.setattr(estimate, "cpu_count", lambda cores=cores: cores)

@@ -10,13 +10,13 @@ from mapmend.cli.options import FORMATS
 from mapmend.dags import Job, run
 from mapmend.dags.commands import export
 from mapmend.dags.reporting.privacy import public_settings, short_name, with_numbered_hosts
-from mapmend.dags.stages.predict import Predict
+from mapmend.dags.stages.detection.predict import Predict
 from mapmend.models.training.summary import TrainingSummary
 from mapmend.results.writers.formats import ExportOptions
 
 from support import read_metrics, unpack_version_1
 
-PRIVATE = "plan.json", "run.log", "work"
+PRIVATE = "plan.json", "run.log", "work", "models"
 
 
 @pytest.mark.parametrize(

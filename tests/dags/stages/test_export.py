@@ -13,7 +13,7 @@ from mapmend.cli.options import FORMATS
 from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.folder import RunFolder
 from mapmend.dags import InputError, Job, commands, evaluate, run, status
-from mapmend.dags.planning.plan import Plan
+from mapmend.dags.jobs.plan import Plan
 from mapmend.dags.view import public_scenes
 from mapmend.dags.workflow import Run
 from mapmend.results.apply.applying import ApplyOptions
@@ -44,9 +44,11 @@ def tasks(folder):
 def plan_with_labels_at(folder, path):
     """Record that a run read its one file of labels at another path."""
     plan = Plan.read(RunFolder(folder))
-    [stamp] = plan.labels.values()
-    layers = [one.model_copy(update={"path": str(path)}) for one in plan.layers]
-    plan.replace(labels={str(path): stamp}, layers=layers).write(RunFolder(folder))
+    [stamp] = plan.labels.files.values()
+    layers = [one.model_copy(update={"path": str(path)}) for one in plan.labels.layers]
+    plan.replace(labels=plan.labels.replace(files={str(path): stamp}, layers=layers)).write(
+        RunFolder(folder)
+    )
 
 
 def test_every_format_holds_the_same_features(folder):
@@ -212,12 +214,14 @@ def test_accepted_changes_go_home_from_the_review_as_it_is_now(folder, hostile, 
 
 def test_only_the_catalogues_scenes_are_public(copy):
     run = Run.open(RunFolder(copy))
-    [own] = run.plan.scenes
+    [own] = run.plan.site.scenes
     remote = replace(own, path="https://127.0.0.1/own.tif", name="own", digest=None)
     naip = replace(remote, path="https://127.0.0.1/m_1.tif", name="m_1")
     job = run.plan.job.replace(imagery=[remote.path, "naip"])
     assert not public_scenes(run.plan)
-    assert public_scenes(run.plan.replace(job=job, scenes=(own, remote, naip))) == {"m_1"}
+    assert public_scenes(
+        run.plan.replace(job=job, site=run.plan.site.replace(photos=[(own, remote, naip)]))
+    ) == {"m_1"}
 
 
 def test_labels_are_read_again_only_while_they_have_the_same_bytes(copy, town, tmp_path):

@@ -30,7 +30,7 @@ def test_a_restart_keeps_the_settings_that_were_added_to_the_job(start, town, tm
     assert (job.rounds, job.nodata, job.imagery) == (0, 7, (str(town.photo),))
     assert job.classes["pools"].labels == (str(tmp_path / "pools.geojson"),) and not job.labels
     with pytest.raises(InputError, match="holds no polygon"):
-        make_plan(job, {})
+        make_plan(job)
 
 
 def test_a_folder_of_other_things_is_left_alone(start, tmp_path):

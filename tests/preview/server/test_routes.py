@@ -56,6 +56,7 @@ def test_blocks_appear_as_a_job_finishes_them(copy, fetch, decoded, middle, tmp_
     stages = [*work.glob("imagery-*"), *work.glob("labels-*"), *work.glob("edges-*")]
     stages += work.glob("1-*")
     shutil.move(work, later := tmp_path / "later")
+    counts = json.loads((copy / "metrics.json").read_text())["rounds"][0]
     (copy / "metrics.json").unlink()
     with serving(copy) as (_, url):
         first = requests.get(at(url, "page/state")).json()
@@ -66,6 +67,5 @@ def test_blocks_appear_as_a_job_finishes_them(copy, fetch, decoded, middle, tmp_
         time.sleep(2)
         assert requests.get(at(url, "page/state")).json()["revision"] != first["revision"]
         assert fetch(url, "imagery", tile) != empty
-        counts = json.loads(next(work.glob("1-mended-*/summary.json")).read_text())
         shown = decoded(fetch(url, "map", tile), tile).query("status == 'added'")
         assert 0 < shown["class"].eq("building").sum() <= counts["buildings"]["added"]

@@ -12,7 +12,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from mapmend.core.folder import RunFolder
-from mapmend.dags.planning.plan import Plan
+from mapmend.dags.jobs.plan import Plan
 
 import chromium
 from support import at, mapmend, serving
@@ -84,4 +84,4 @@ def test_what_is_drawn_outlasts_a_restart_and_can_be_planned(town, tmp_path):
 
     assert "Mapped:  buildings on" in mapmend("plan", *shlex.split(command)[2:]).stdout
     plan, drawn = Plan.read(RunFolder(out / "run")), gpd.GeoSeries([ground], crs=4326).to_crs(5070)
-    assert plan.mapped["building"].area == pytest.approx(drawn.area[0], rel=0.1)
+    assert plan.training.mapped["building"].area == pytest.approx(drawn.area[0], rel=0.1)

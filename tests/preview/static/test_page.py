@@ -166,7 +166,8 @@ def test_the_page_says_whether_a_job_runs_and_what_goes_on(copy):
         expect(job).to_have_text("The job is finished.")
         with RunFolder(copy).claim():  # as a second run does, while the first one's files stand
             expect(job).to_contain_text("Running")
-        for path in copy / "metrics.json", *copy.glob("work/2-mended-*/*.json"):
+        made = "work/2-mended-*/*.json", "work/2-tally-*/*.json", "models/*/outcome-2.json"
+        for path in copy / "metrics.json", *(path for one in made for path in copy.glob(one)):
             path.unlink()  # as an interruption leaves it
         expect(job).to_contain_text("Stopped at Round 2: mend, 0 of")
         [_, *arguments] = shlex.split(command.inner_text())

@@ -129,9 +129,7 @@ def test_an_object_in_two_extracts_is_taken_once(tmp_path):
     for path in paths:
         path.write_bytes(FILES[path.name])
     area = project(shapely.box(-96.01, 39.99, -95.99, 40.01), WGS84, GRID.crs)
-    summary = partition(
-        paths, BASE_CLASSES, area, area, VectorStore(tmp_path / "store", GRID, LABELS)
-    )
+    summary = partition(paths, BASE_CLASSES, area, VectorStore(tmp_path / "store", GRID, LABELS))
     assert summary.counts == {"building": 2, "road": 2, "skipped": 3, "not_taught": 1}
     assert summary.from_osm
 
@@ -144,7 +142,7 @@ def test_a_second_file_completes_a_cut_object_and_has_negative_ids_of_its_own(tm
         path.write_bytes(xml(elements))
     area = project(shapely.box(-96.01, 39.99, -95.99, 40.01), WGS84, GRID.crs)
     counts = partition(
-        paths, BASE_CLASSES, area, area, VectorStore(tmp_path / "store", GRID, LABELS)
+        paths, BASE_CLASSES, area, VectorStore(tmp_path / "store", GRID, LABELS)
     ).counts
     assert (counts["building"], counts["skipped"]) == (3 + 2 + 2, 2 + 3 + 3)
 

@@ -33,7 +33,7 @@ def test_each_feature_has_one_owner_a_unique_id_and_a_copy_in_each_block_it_cros
     ]
     path = save(tmp_path / "a.gpkg", shapes, osm_id=["a", "a", "a-2", "a", "x", "y", "z", "far"])
     store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(0, 0, 1100, 400)
-    summary = partition([path], BASE_CLASSES, area, shapely.box(0, 0, 100, 100), store)
+    summary = partition([path], BASE_CLASSES, area, store)
     copies = join([store.read(Block(col, -1)) for col in range(3)])
     owned = copies[copies.is_owner].set_index(["kind", "id"])
     assert (
@@ -42,7 +42,6 @@ def test_each_feature_has_one_owner_a_unique_id_and_a_copy_in_each_block_it_cros
     )
     assert sorted(owned.loc["building"].index) == ["a", "a-2", "a-2-2"]
     assert owned.geometry["building", "a-2"].area == pytest.approx(50, abs=0.01)
-    assert owned.in_train_area["building", "a-2"] and not owned.in_train_area["building", "a"]
     assert copies[copies.kind == "road"].length.round().tolist() == [1490] * 3
     lines = (store.folder / SKIPPED).read_text().splitlines()
     assert [json.loads(line)["id"] for line in lines] == ["x", "y", "z"]
@@ -51,7 +50,7 @@ def test_each_feature_has_one_owner_a_unique_id_and_a_copy_in_each_block_it_cros
 
 def test_a_label_just_outside_the_area_is_kept_without_an_owner(tmp_path):
     store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(0, 0, 495, 400)
-    partition([save(tmp_path / "a.gpkg", [HOUSE])], BASE_CLASSES, area, area, store)
+    partition([save(tmp_path / "a.gpkg", [HOUSE])], BASE_CLASSES, area, store)
     assert store.around(Block(0, -1), 50).is_owner.tolist() == [False]
     assert (store.folder / OUTSIDE).read_text().splitlines()[1:] == ["1,a.gpkg,a"]
 
@@ -65,7 +64,7 @@ def test_a_layers_own_key_or_the_named_column_is_the_id(tmp_path, id_column, ids
         frame = gpd.GeoDataFrame({"PIN": pins}, geometry=[HOUSE] * len(pins), crs=5070)
         frame.to_file(path, layer=layer, FID="OBJECTID")
     store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(0, 0, 1000, 400)
-    summary = partition([path], BASE_CLASSES, area, area, store, id_column=id_column)
+    summary = partition([path], BASE_CLASSES, area, store, id_column=id_column)
     labels = store.around(Block(0, -1))
     assert [*labels.id] == ids and json.loads(labels.tags[1]) == {"OBJECTID": 2, "PIN": "008"}
     assert read_types(summary.column_types["building"]).names == ["OBJECTID"]  # PIN has two types
@@ -76,7 +75,7 @@ def test_a_further_class_is_counted_stored_and_drawn(tmp_path):
     path = save(tmp_path / "a.geojson", [HOUSE, lot], amenity=[None, "parking"])
     store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(0, 0, 1000, 400)
     classes, block = [*BASE_CLASSES, PARKING], Block(0, -1)
-    summary = partition([path], classes, area, area, store)
+    summary = partition([path], classes, area, store)
     assert summary.counts == {"building": 1, "parking": 1, "not_taught": 0}
     assert block in LabelSummary.model_validate(summary.to_json()).blocks
     labels, box = store.read(block), GRID.box(block)
@@ -90,7 +89,7 @@ def test_ids_stay_text_when_a_spreadsheet_opens_the_list_of_outsiders(tmp_path):
     ids = ["=1+1", "+1+1", "@a", "-1+1", "-12", "a=b"]
     path = save(tmp_path / "=a.gpkg", [HOUSE] * len(ids), layer="a", osm_id=ids)
     store, area = VectorStore(tmp_path / "out", GRID, LABELS), shapely.box(900, 0, 1100, 400)
-    partition([path], BASE_CLASSES, area, area, store)
+    partition([path], BASE_CLASSES, area, store)
     cells = "'=1+1", "'+1+1", "'@a", "'-1+1", "-12", "a=b"
     rows = (store.folder / OUTSIDE).read_text().splitlines()[1:]
     assert [row.split(",")[:2] for row in rows] == [[cell, "'=a.gpkg"] for cell in cells]

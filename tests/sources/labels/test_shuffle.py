@@ -19,7 +19,7 @@ from mapmend.tiling.stores import VectorStore, join
 from geodata import save
 from support import GRID
 
-AREA, TRAIN_AREA = shapely.box(0, 0, 1400, 1400), shapely.box(0, 0, 600, 600)
+AREA = shapely.box(0, 0, 1400, 1400)
 IDS = "1", "2", "1-2", "1-2-2", "2-3", "south:1", "south:1-2", "way/1", "way/-1", "a:b", None
 
 
@@ -73,9 +73,9 @@ def small_batches(monkeypatch):
 
 def test_the_shards_and_the_order_of_the_pieces_change_no_byte(paths, tmp_path, monkeypatch):
     whole, shared = (VectorStore(tmp_path / name, GRID, LABELS) for name in "ab")
-    summary = partition(paths, BASE_CLASSES, AREA, TRAIN_AREA, whole)
+    summary = partition(paths, BASE_CLASSES, AREA, whole)
     monkeypatch.setattr("mapmend.sources.labels.partition.SHARD_FEATURES", 25)
-    work = Partition(paths, BASE_CLASSES, AREA, TRAIN_AREA, shared)
+    work = Partition(paths, BASE_CLASSES, AREA, shared)
     for _, pieces in work.steps():
         assert len(pieces) > 5
         for piece in Random(0).sample(pieces, len(pieces)) + pieces[:1]:  # one is tried twice
@@ -92,7 +92,7 @@ def test_the_shards_and_the_order_of_the_pieces_change_no_byte(paths, tmp_path, 
 def test_the_ids_are_those_that_an_export_finds_in_one_pass(paths, tmp_path, monkeypatch):
     monkeypatch.setattr("mapmend.sources.labels.partition.SHARD_FEATURES", 25)
     store = VectorStore(tmp_path, GRID, LABELS)
-    summary = partition(paths, BASE_CLASSES, AREA, TRAIN_AREA, store)
+    summary = partition(paths, BASE_CLASSES, AREA, store)
     with closing(Intake(GRID.crs, BASE_CLASSES, AREA, None)) as intake:
         batches = ((path, *one) for path in paths for one in label_batches(path, BASE_CLASSES))
         taken = join([intake.take(batch, path, layer) for path, layer, batch in batches])

@@ -57,7 +57,7 @@ def test_an_osm_way_at_version_1_dates_from_its_edit(tmp_path, name):
     path.write_text(json.dumps({"elements": elements}) if "json" in name else as_xml(elements))
     store = VectorStore(tmp_path / "store", Grid("EPSG:32611", 1.0, 2048), LABELS)
     area = project(shapely.Point(corners[0]).buffer(0.001), WGS84, store.grid.crs)
-    (block,) = partition([path], BASE_CLASSES, area, area, store).blocks
+    (block,) = partition([path], BASE_CLASSES, area, store).blocks
     assert [*store.read(block).since] == ["2024-05-06", "", "", "1950-01-01"]
 
 

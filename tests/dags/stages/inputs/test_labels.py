@@ -17,7 +17,7 @@ from mapmend.core.folder import RunFolder
 from mapmend.dags import Job, commands, run
 from mapmend.dags.executor.cluster import Cluster
 from mapmend.dags.planning.planner import make_plan
-from mapmend.dags.workflow import Run, stage_versions
+from mapmend.dags.workflow import Run
 from mapmend.results.review import record
 from mapmend.results.writers.formats import ExportOptions
 
@@ -134,7 +134,7 @@ def test_every_value_type_and_height_comes_back(tmp_path):
 def test_many_labels_are_tiled_in_steps_that_resume_and_heal(
     job_file, scheduler, tmp_path, monkeypatch
 ):
-    plan, titles = make_plan(Job.load(job_file), stage_versions()), []
+    plan, titles = make_plan(Job.load(job_file)), []
     alone, shared = (Run(RunFolder(tmp_path / name), plan).labels for name in "ab")
 
     def tile(stage, until=None):
@@ -146,8 +146,8 @@ def test_many_labels_are_tiled_in_steps_that_resume_and_heal(
 
         titles.clear()
         stage.folder.parent.mkdir(parents=True, exist_ok=True)
-        with Cluster(None, scheduler, note) as cluster:
-            cluster.finish(stage)
+        with Cluster(note, plan.job.replace(scheduler=scheduler)) as cluster:
+            cluster.make(lambda: [stage])
         return {name: (stage.folder / name).read_bytes() for name in stage.summary.files}
 
     expected = tile(alone)

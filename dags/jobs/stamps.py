@@ -10,7 +10,7 @@ from pydantic import Field
 from ...core.files import key
 from ...core.records import JsonModel
 from ...sources.formats.layer import Layer
-from ...sources.labels.files import feature_digest, has_first_suffix, label_digest, label_stamp
+from ...sources.labels.files import feature_digest, is_map_file, label_digest, label_stamp
 from ...sources.layers.choice import LayerChoice, layers_to_read
 
 
@@ -19,9 +19,6 @@ class LabelHistory(JsonModel, frozen=True):
 
     digests: dict[str, list[str]] = Field(default_factory=dict)
     """By name and `label_stamp`, the digests of the files that were first met with these."""
-    unkeyed: tuple[str, ...] = ()
-    """The stamps of files that the release which trained the job overlooked in a folder. They are
-    read, but stay out of the lineage so that the job keeps its models."""
     features: dict[str, str] = Field(default_factory=dict)
     """By a stamp and the layers that were read, the `feature_digest` of the file that got it."""
 
@@ -62,7 +59,7 @@ class LabelHistory(JsonModel, frozen=True):
     def stamp_of(self, entry: str, digest: str) -> str:
         """Return the stamp of a file with an entry in `digests`, or none yet, and some bytes.
 
-        It is that of size and time alone, as in stored keys, while the file holds what it held
+        It is that of size and time alone while the file holds what it held
         when it was first met with these.
         """
         plain = entry.rpartition("/")[2]
@@ -88,22 +85,14 @@ def stamp_labels(
     read, stamps, met = layers_to_read(layers), {}, defaultdict(list)
     unclaimed = dict.fromkeys(earlier.values())
     for path in (path for paths in files.values() for path in paths):
-        is_stray = not (has_first_suffix(path) or read.get(path, True))  # it changes no key
+        is_stray = not (is_map_file(path) or read.get(path, True))  # it changes no key
         if not is_stray and str(path) not in stamps:
             entry, digest = _entry(path), label_digest(path)
             kept = history.recognise(path, digest, read.get(path, ()), unclaimed)
             stamps[str(path)] = kept or history.stamp_of(entry, digest)
             unclaimed.pop(stamps[str(path)], None)
             met[entry].append(digest)
-    unkeyed = [stamp for stamp in stamps.values() if stamp in history.unkeyed]
-    if earlier and not history.digests:  # it was planned before these were kept
-        new = [path for path, stamp in stamps.items() if stamp not in earlier.values()]
-        is_overlooked = all(path not in files and not has_first_suffix(Path(path)) for path in new)
-        if is_overlooked and len(stamps) == len(earlier) + len(new):
-            unkeyed = [stamps[path] for path in new]
-    history = LabelHistory(
-        digests=met | history.digests, unkeyed=unkeyed, features=history.features
-    )
+    history = LabelHistory(digests=met | history.digests, features=history.features)
     return stamps, history.with_features(stamps, layers)
 
 

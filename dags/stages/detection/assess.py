@@ -2,22 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
-from ...core.records import Record
-from ...models.bundle import Bundle
-from ...pipeline.align.shift import CommonShift
-from ...pipeline.skill import LEAST_SKILL, pixel_counts, skill
-from ...pipeline.targets import MAPPED_WITHIN_M, make_targets
-from ..executor.stage import Stage
-from ..planning.schedule import FEWEST_STEPS
-from ..planning.scope import Scope
-from .inputs.labels import TileLabels
+from ....core.records import Record
+from ....models.bundle import Bundle
+from ....pipeline.skill import LEAST_SKILL, pixel_counts, skill
+from ....pipeline.targets import MAPPED_WITHIN_M, make_targets
+from ...executor.stage import Halo, Stage
+from ...jobs.recipe import FEWEST_STEPS
+from ..inputs.imagery import Imagery
+from ..inputs.labels import TileLabels
+from ..inputs.shift import FindShift
 from .predict import Predict
 
 ASSESSED_BLOCKS = 16
-"""At most so many blocks, spread over the labels in the training area, are measured."""
+"""At most so many blocks, spread over the labels that may be learnt from, are measured."""
 
 
 class SkillRecord(Record, frozen=True):
@@ -26,58 +28,50 @@ class SkillRecord(Record, frozen=True):
     skill: dict[str, float]
 
 
+@dataclass(frozen=True, eq=False)
 class Assess(Stage[SkillRecord]):
-    """Compares the probabilities with the labels as given, in one task.
+    """Compares a network's probabilities with the labels as given, in one task.
 
     It needs neither training nor validation cells, so an `init` model and a small area will do.
-
-    Args:
-        scope: The round.
-        labels: The tiled labels.
-        shift: Their common shift, in metres along the grid's axes.
-        predict: The round's probabilities.
     """
 
-    name, version, record_type = "skill", 2, SkillRecord  # version 1 is not to assess at all
+    photo: Annotated[Imagery, Halo()]
+    probabilities: Annotated[Predict, Halo()]
+    labels: TileLabels
+    shift: FindShift
 
-    def __init__(
-        self, scope: Scope, labels: TileLabels, shift: CommonShift, predict: Predict
-    ) -> None:
-        super().__init__(
-            scope, "assess", predict.key, labels.key, shift.key, *scope.plan.ground_settings
-        )
-        self.labels, self.shift, self.predict = labels, shift, predict
+    name, action, record_type = "skill", "assess", SkillRecord
 
     @property
     def blocks(self) -> Sequence[None]:
-        """One task, if the job has labels."""
-        return [None] if self.plan.job.has_labels and self.planned_version > 1 else []
+        """One task, if there are labels."""
+        return self.labels.blocks
 
     def task(self, block: None) -> SkillRecord:
-        """Measure each class on a sample of the blocks."""
-        plan, bundle, image = self.plan, self.predict.train.bundle, self.predict.imagery.store
-        blocks = self.labels.train_blocks
+        """Measure each class on some of the blocks."""
+        grid, region, shift = self.grid, self.region, self.shift.value
+        bundle, blocks = self.probabilities.bundle, self.labels.blocks_in(region)
         counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
-        for sampled in blocks[:: len(blocks) // ASSESSED_BLOCKS + 1]:
-            labels = self.labels.store.around(sampled, plan.grid.pixels(MAPPED_WITHIN_M))
-            labels = self.shift.applied(labels[labels.in_train_area])
+        for one in blocks[:: len(blocks) // ASSESSED_BLOCKS + 1]:
+            labels = region.marking(self.labels.store).around(one, grid.pixels(MAPPED_WITHIN_M))
+            labels, mapped = shift.applied(labels[labels.teaches]), region.mapped_at(shift)
             target, weight = make_targets(
-                labels, bundle, image, sampled, plan.train_area, plan.mapped_at(self.shift)
+                labels, bundle, self.photo.pixels, one, region.teaching, mapped
             )
-            probabilities = self.predict.store.read(plan.grid.box(sampled))
+            probabilities = self.probabilities.pixels.read(grid.box(one))
             for feature_class in bundle.trained_classes:
                 plane = bundle.planes(feature_class)[0]
                 detected = probabilities[plane] > 255 * bundle.threshold(feature_class)
                 counts[feature_class.name] += pixel_counts(
-                    detected, target[plane], weight[plane], plan.grid.resolution
+                    detected, target[plane], weight[plane], grid.resolution
                 )
-        skills = {name: skill(total, plan.grid.resolution) for name, total in counts.items()}
+        skills = {name: skill(total, grid.resolution) for name, total in counts.items()}
         return SkillRecord(skill={name: j for name, j in skills.items() if j is not None})
 
     @property
     def skill(self) -> dict[str, float]:
         """By class, from about 0 for none to 1. Empty until it is measured."""
-        return self.record(None).skill if self.has_summary else {}
+        return summary.skill if (summary := self.summary) else {}
 
     @property
     def unlearned(self) -> list[str]:
@@ -91,18 +85,18 @@ class Assess(Stage[SkillRecord]):
 
     def diagnosis(self, effect: str) -> str:
         """Return the unlearned classes in words, then the sentence `effect`, then likely causes."""
-        plan, unlearned = self.plan, self.unlearned
-        layers = [one.layer for one in plan.bundle.trained_classes if one.name in unlearned]
+        recipe, unlearned = self.probabilities.network.recipe, self.unlearned
+        layers = [one.layer for one in recipe.bundle.trained_classes if one.name in unlearned]
         skills = [f"{max(self.skill[name], 0):.2f}" for name in unlearned]
         causes = [
             "the labels lie far from their features, or are of another place or time",
             "the imagery does not show them (clouds, trees, wrong bands, coarse pixels)",
         ]
-        if not plan.steps:
+        if not recipe.steps:
             causes.insert(0, "the `--init` model is of other imagery (train it with `--steps`)")
             causes.append("nearly all are gone (take in ground where they still stand)")
-        elif plan.steps < FEWEST_STEPS:
-            causes.insert(0, f"{plan.steps} training step(s) are too few (raise `--steps`)")
+        elif recipe.steps < FEWEST_STEPS:
+            causes.insert(0, f"{recipe.steps} training step(s) are too few (raise `--steps`)")
         else:
             causes.append("there are too few labels (take a larger area, or start from `--init`)")
         return (
@@ -114,6 +108,6 @@ class Assess(Stage[SkillRecord]):
     @property
     def bundle(self) -> Bundle:
         """The model's description, for the classes that it is fit to mend."""
-        bundle, unlearned = self.predict.train.bundle, self.unlearned
+        bundle, unlearned = self.probabilities.bundle, self.unlearned
         classes = tuple(name for name in bundle.classes if name not in unlearned)
         return bundle.model_copy(update={"classes": classes})

@@ -36,7 +36,7 @@ def test_two_steps_fail_before_anything_is_traced(job_file, tmp_path, rounds):
         run(job, tmp_path)
     [line] = mapmend("export" if rounds == 0 else "resume", tmp_path, code=1).stderr.splitlines()
     assert "No map is made" in line
-    assert not [*tmp_path.glob("*.geojson"), *tmp_path.glob("work/*-found-*/*")]
+    assert not [*tmp_path.glob("*.geojson"), *tmp_path.glob("work/*-detections-*/*")]
     assert not status(tmp_path)["finished"] and not (tmp_path / "model").exists()
     commands.plan(job.replace(steps=100), tmp_path)  # the remedy needs no `--replace`
 
@@ -54,16 +54,13 @@ def test_a_class_that_an_init_model_cannot_see_is_left_alone(hamlet_file, blind,
 def test_a_lasting_worker_forgets_the_model_of_a_folder_that_was_deleted(
     hamlet, finished, scheduler, blind, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(
-        "mapmend.dags.planning.planner.first_weights_key", same := lambda job: "same"
-    )
-    monkeypatch.setattr("mapmend.dags.stages.train.first_weights_key", same)
+    monkeypatch.setattr("mapmend.dags.stages.detection.network.weights_digest", lambda _: "same")
     found, folders = [], set()
-    for bundle in finished / "model", blind:  # as when training gives other weights under one key
+    for bundle in finished / "model", blind:  # as if two networks had one key
         metrics = predict(
             bundle, tmp_path / "out", imagery=hamlet.photo, scheduler=scheduler, block_size=512
         )
         found.append(bool(metrics["map"]["buildings"]))
-        folders |= {*tmp_path.glob("out/work/1-model-*")}
+        folders |= {*tmp_path.glob("out/work/1-probabilities-*")}
         shutil.rmtree(tmp_path / "out")
     assert found == [True, False] and len(folders) == 1

@@ -1,22 +1,28 @@
 """Searching for the U-Net's widths and depth by short trainings. Only `mapmend search` uses it."""
 
 import logging
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
+from pathlib import Path
+from typing import Annotated, TypeVar
 
 import tomli_w
 
-from ...core.errors import InputError
-from ...core.files import write_bytes
-from ...core.folder import RunFolder
-from ...core.records import Record
-from ...models.bundle import Bundle
-from ...models.designs import DESIGNS, Design, Widths, peak, starts
-from ..executor.base import Executor
-from ..executor.stage import Stage
-from ..planning.job import Job
-from .prepare import Prepare
+from ..core.errors import InputError
+from ..core.files import write_bytes
+from ..core.folder import RunFolder
+from ..core.lazy import cached_property
+from ..core.records import Record
+from ..models.bundle import Bundle
+from ..models.designs import DESIGNS, Design, Widths, peak, starts
+from .executor.base import Executor
+from .executor.stage import UNKEYED, Stage
+from .graphs.rounds import Round
+from .jobs.job import Job
+from .jobs.recipe import Recipe
+from .stages.inputs.imagery import Imagery
+from .stages.prepare import SPLITS, Prepare
+from .stages.train import crop_sampler
 
 TOLERANCE = 0.003
 """The search ends when a trial's IoU is this near to what the spline expected."""
@@ -30,46 +36,68 @@ class TrialRecord(Record, frozen=True):
     score: float
 
 
+@dataclass(frozen=True, eq=False)
 class Search(Stage[TrialRecord]):
     """Trains and scores networks on a job's labels as given. A network takes a block's place.
 
-    Args:
-        prepare: The first round's targets.
-        steps: The minibatches of each trial.
+    Attributes:
+        targets: The first round's, in each photo.
+        photos: The photos of `targets`.
+        recipe: The job's own network, its first weights and its augmentation.
+        seed: The job's.
+        minibatches: The length of each trial.
+        job: Says where the first weights lie, and which device to use.
     """
 
-    name, version, record_type, uses_gpu = "trials", 1, TrialRecord, True
+    targets: tuple[Prepare, ...]
+    photos: tuple[Imagery, ...]
+    recipe: Recipe
+    seed: int
+    minibatches: int
+    job: Annotated[Job, UNKEYED]
 
-    def __init__(self, prepare: Prepare, steps: int) -> None:
-        plan, scope = prepare.plan, replace(prepare.scope, round_number=0)
-        recipe = plan.bundle.encoder, plan.start, plan.job.seed, plan.augmentation, steps
-        super().__init__(scope, "search", prepare.key, *recipe)
-        # Publishing clears away unused folders that have a hyphen, and trials are worth keeping.
-        self.key = replace(self.key, lineage=self.key.lineage.replace("-", "."))
-        self.prepare, self.minibatches = prepare, steps
+    name, action, record_type, uses_gpu = "trials", "search", TrialRecord, True
+
+    @classmethod
+    def before(cls, first: Round, minibatches: int) -> "Search":
+        """Return the search on the targets of a job's first round."""
+        scope, plan = replace(first.outcome.scope, round_number=0, heading=""), first.plan
+        return cls(
+            scope,
+            first.targets,
+            first.trial.photos,
+            plan.recipe,
+            plan.job.seed,
+            minibatches,
+            plan.job,
+        )
+
+    @cached_property
+    def folder(self) -> Path:
+        """It has no hyphen, so that publishing does not clear the trials away."""
+        return self.scope.folder.work / f"{self.name}.{self.key}"
 
     def task(self, block: Design | Widths) -> TrialRecord:
         """Train one network briefly, and score it."""
-        from ...models.device import Device
-        from ...models.networks.factory import create
-        from ...models.training.loop import train
-        from ...models.training.validation import agreement
+        from ..models.device import Device
+        from ..models.networks.factory import create
+        from ..models.training.loop import train
+        from ..models.training.validation import agreement
 
-        job = self.plan.job
-        crops, held_out = self.prepare.sampler("weight"), self.prepare.sampler("validation")
+        crops, held_out = (crop_sampler(self.targets, self.recipe, split) for split in SPLITS)
         if not (crops and held_out):
             raise InputError("The area is too small to train and validate on. Give a larger one.")
-        device = Device.choose(job.device)
-        network = create(self._bundle(block), job.encoder_weights, job.seed)
+        device = Device.choose(self.job.device)
+        network = create(self._bundle(block), self.job.encoder_weights, self.seed)
         checkpoint = self.folder / f"{block.name}.safetensors"
-        train(network, crops, device, self.minibatches, (job.seed,), checkpoint, lambda _: None)
+        train(network, crops, device, self.minibatches, (self.seed,), checkpoint, lambda _: None)
         score = agreement(network, held_out, device)
         checkpoint.unlink()
         return TrialRecord(score=score)
 
     def cost(self, design: Design | Widths) -> float:
         """Return a network's arithmetic, as a multiple of that of the job's own network."""
-        own = _operations(self.plan.bundle.model_dump_json())
+        own = _operations(self.recipe.bundle.model_dump_json())
         return _operations(self._bundle(design).model_dump_json()) / own
 
     def scores(self, designs: list[Candidate], executor: Executor) -> dict[Candidate, float]:
@@ -94,7 +122,7 @@ class Search(Stage[TrialRecord]):
 
         if not allowed(DESIGNS[0]):
             raise InputError(f"No network is as cheap as {max_cost}. Raise `--max-cost`.")
-        scores = self.scores(starts(allowed, self.plan.job.seed)[:trials], executor)
+        scores = self.scores(starts(allowed, self.seed)[:trials], executor)
         while len(scores) < trials and (proposal := peak(scores, allowed)):
             design, expected = proposal
             scores = self.scores([*scores, design], executor)
@@ -104,7 +132,7 @@ class Search(Stage[TrialRecord]):
 
     def best(self, trials: int, max_cost: float, executor: Executor) -> Widths:
         """Return the best network that `explore` finds, unless the job's own is better."""
-        candidates = [Widths(self.plan.bundle.widths)] if max_cost >= 1 else []
+        candidates = [Widths(self.recipe.bundle.widths)] if max_cost >= 1 else []
         candidates += [Widths(design.widths) for design in self.explore(trials, max_cost, executor)]
         scores = self.scores(candidates, executor)
         for design, score in scores.items():
@@ -113,7 +141,7 @@ class Search(Stage[TrialRecord]):
 
     def _bundle(self, design: Design | Widths) -> Bundle:
         changes = {"architecture": "unet", "paired": True, "widths": design.widths}
-        return self.plan.bundle.model_copy(update=changes)
+        return self.recipe.bundle.model_copy(update=changes)
 
 
 def write_job(folder: RunFolder, job: Job, design: Widths) -> None:
@@ -127,6 +155,6 @@ def write_job(folder: RunFolder, job: Job, design: Widths) -> None:
 @cache
 def _operations(bundle: str) -> int:
     """Return the arithmetic for a pixel of the network that a bundle's JSON describes."""
-    from ...models.networks.factory import operations
+    from ..models.networks.factory import operations
 
     return operations(Bundle.model_validate_json(bundle))

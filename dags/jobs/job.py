@@ -182,6 +182,11 @@ class Job(Services):
             raise InputError("Comparing two photos takes a round of mending. Raise `--rounds`.")
 
     @property
+    def photos(self) -> list[tuple[str, ...]]:
+        """The sources of each photo, in the order of their dates."""
+        return [self.imagery, self.later] if self.later else [self.imagery]
+
+    @property
     def uses_naip(self) -> bool:
         """Whether any of its imagery is NAIP's, from the catalogue."""
         return any(map(NAIP_FLIGHT.fullmatch, (*self.imagery, *self.later)))

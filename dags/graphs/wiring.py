@@ -1,0 +1,205 @@
+"""The parts that graphs are made of: stages with their parameters taken from a plan."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...core.folder import RunFolder
+from ...core.lazy import cached_property
+from ...pipeline.mend.block import Policy
+from ..executor.scope import Scope
+from ..jobs.plan import Plan
+from ..jobs.region import Region
+from ..stages.align import Align, Correlate
+from ..stages.changes import FitChanges, SimulateChanges
+from ..stages.confidence import Calibrate
+from ..stages.dates.register import MeasureOffset
+from ..stages.detection.assess import Assess
+from ..stages.detection.network import Borrow, Network
+from ..stages.detection.predict import Predict
+from ..stages.detection.vectorise import Vectorise
+from ..stages.inputs.census import Census
+from ..stages.inputs.imagery import Imagery, TileImagery
+from ..stages.inputs.labels import TileLabels
+from ..stages.inputs.shift import FindShift, MatchEdges
+from ..stages.mend import Mend
+from ..stages.outcome import Conclude, CountChanges, Validate
+from ..stages.prepare import Prepare
+from ..stages.sight import Sight
+from ..stages.train import Train
+from .rounds import Mapping, Round
+
+SUBJECTS = "", ", later photo"
+"""How the titles end of the stages that work on each of a job's photos."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """Builds the stages of one round of a job.
+
+    Attributes:
+        folder: The run folder.
+        plan: The job.
+        previous: The round before, or None for the first.
+    """
+
+    folder: RunFolder
+    plan: Plan
+    previous: Round | None = None
+
+    def scope(self, region: Region) -> Scope:
+        """Return the scope of a stage that all rounds share."""
+        return Scope(self.folder, self.plan.models_in(self.folder), self.plan.code, region)
+
+    @cached_property
+    def trial(self) -> Scope:
+        """The round's scope: the region that it trains on and tries its network on."""
+        number = self.previous.number + 1 if self.previous else 1
+        heading = f"Round {number}" if self.plan.job.rounds else ""
+        return replace(self.scope(self.plan.training), round_number=number, heading=heading)
+
+    @cached_property
+    def final(self) -> Scope:
+        """The scope of the published map. It equals `trial` where all ground is trained on."""
+        return replace(
+            self.trial,
+            region=self.plan.training.whole(),
+            drops_pixels=bool(self.plan.streaming),
+            heading=self.trial.heading and "Whole area",
+        )
+
+    @cached_property
+    def labels(self) -> TileLabels:
+        """The user's labels on the grid."""
+        plan, site = self.plan, self.plan.site
+        scope = self.scope(Region(site, site.area))
+        return TileLabels(scope, plan.labels, plan.cache, may_be_empty=bool(plan.job.init))
+
+    @cached_property
+    def census(self) -> Census:
+        """The labels' counts."""
+        return Census(self.scope(self.plan.trainable.whole()), self.labels)
+
+    def photos(self, scope: Scope) -> list[TileImagery]:
+        """Return the job's photos on the grid: all blocks, unless a scope has only some."""
+        plan, site = self.plan, self.plan.site
+        shared = self.scope(Region(site, site.area, only=scope.region.only))
+        shared = replace(shared, drops_pixels=scope.drops_pixels)
+        return [
+            TileImagery(replace(shared, subject=subject), photo, plan.recipe.bundle.bands)
+            for photo, subject in zip(plan.photos, SUBJECTS)
+        ]
+
+    def shift(self, photo: Imagery | None) -> FindShift:
+        """Return the labels' common shift against a photo. Without one, it is 0."""
+        scope = self.scope(self.plan.training)
+        return FindShift(scope, MatchEdges(scope, photo, self.labels) if photo else None)
+
+    def prepare(
+        self, photo: Imagery, shift: FindShift, date: int = 0, kind: type = Prepare, **more: Any
+    ) -> Prepare:
+        """Return the targets in a photo: the labels at first, and later the last round's map.
+
+        Args:
+            photo: The photo.
+            shift: The labels' common shift.
+            date: The photo's place among the job's.
+            kind: `Prepare`, or a subclass.
+            more: The subclass's further fields.
+        """
+        recipe, scope = self.plan.recipe, _on(self.trial, photo)
+        feedback = self.previous.trial.maps[date].feedback if self.previous else None
+        reviewed = recipe.reviewed if date == len(self.plan.photos) - 1 else ()
+        settings = recipe.bundle, reviewed, recipe.validation_cell_m
+        return kind(scope, photo, self.labels, shift, feedback, *settings, **more)
+
+    def network(self, *targets: Prepare, suffix: str = "") -> Network:
+        """Return a network that is trained on some targets, or the `init` one as it is.
+
+        Args:
+            targets: What to learn, in each photo.
+            suffix: Its name among several of one round. It goes on from the last round's namesake.
+        """
+        job, recipe = self.plan.job, self.plan.recipe
+        if not recipe.steps:
+            return Borrow(self.trial, job, recipe)
+        photos = tuple(one.photo for one in targets)
+        before = self.previous.networks if self.previous else ()
+        previous = next((one for one in before if one.suffix == suffix), None)
+        return Train(self.trial, job, recipe, targets, photos, previous, suffix=suffix)
+
+    def predict(self, scope: Scope, photo: Imagery, network: Network) -> Predict:
+        """Return a network's probabilities in a photo."""
+        job, views = self.plan.job, self.plan.recipe.views
+        return Predict(_on(scope, photo), photo, network, views, job.precision, job.device)
+
+    def assess(self, probabilities: Predict, shift: FindShift) -> Assess:
+        """Return the skill that some probabilities show."""
+        return Assess(self.trial, probabilities.photo, probabilities, self.labels, shift)
+
+    def detect(self, probabilities: Predict, assess: Assess) -> Vectorise:
+        """Return the detections in some probabilities."""
+        return Vectorise(probabilities.scope, probabilities.photo, probabilities, assess)
+
+    def sight(self, probabilities: Predict, assess: Assess, align: Align | None = None) -> Sight:
+        """Return the evidence in some probabilities, with offsets from them unless it gets some."""
+        scope, photo = probabilities.scope, probabilities.photo
+        volumes = Correlate(scope, photo, probabilities, assess, self.labels, assess.shift)
+        detections = self.detect(probabilities, assess)
+        return Sight(photo, probabilities, assess, detections, align or Align(scope, volumes))
+
+    def classifiers(self, sight: Sight, targets: Prepare) -> FitChanges:
+        """Return the classifiers that are fitted to simulated changes in some evidence."""
+        scope, first = sight.probabilities.scope, self._first_targets(targets)
+        simulated = SimulateChanges(scope, sight, self.labels, self.census, first)
+        return FitChanges(scope, simulated, self.plan.recipe.bundle.classes)
+
+    def mend(self, sight: Sight, classifiers: FitChanges, policy: Policy) -> Mend:
+        """Return the labels as they are mended by some evidence."""
+        scope = sight.probabilities.scope
+        return Mend(scope, sight, self.labels, self.census, policy, classifiers)
+
+    def round(
+        self,
+        targets: Sequence[Prepare],
+        networks: Sequence[Network],
+        trial: Mapping,
+        mapping: Callable[[Scope, Policy], Mapping],
+        offset: MeasureOffset | None = None,
+    ) -> Round:
+        """Return a round with the stages that measure it. The arguments are as in `Round`."""
+        scope, assess, mended = self.trial, trial.detections.assess, trial.mended
+        before = self.previous.trial.mended if self.previous else None
+        counts = CountChanges(scope, mended, before) if mended else None
+        validate = calibrate = None
+        if first := self._first_targets(targets[0]):
+            validate = Validate(scope, assess.probabilities, targets[0])
+            detections = trial.maps[0].sight.detections if mended else trial.detections
+            calibrate = Calibrate(
+                replace(scope, heading=""), detections, mended or self.labels, first
+            )
+        return Round(
+            plan=self.plan,
+            previous=self.previous,
+            labels=self.labels,
+            shift=assess.shift,
+            offset=offset,
+            targets=tuple(targets) if first else (),
+            networks=tuple(networks),
+            trial=trial,
+            outcome=Conclude(scope, networks[0], assess, validate, counts),
+            calibrate=calibrate,
+            final=self.final,
+            mapping=mapping,
+        )
+
+    def _first_targets(self, targets: Prepare) -> Prepare | None:
+        """Return the first round's targets, given this round's, or None if nothing is trained."""
+        if not self.plan.recipe.steps:
+            return None
+        return self.previous.history[0].targets[0] if self.previous else targets
+
+
+def _on(scope: Scope, photo: Imagery) -> Scope:
+    """Return a scope whose titles name a photo."""
+    return replace(scope, subject=photo.scope.subject)

@@ -1,0 +1,57 @@
+"""The network that a job trains, and how."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from ...core.errors import InputError
+from ...models.bundle import WEIGHTS, Bundle
+from ...models.inference.views import View
+from ...models.training.augmentation import Augmentation
+from ...results.reviewed import Reviewed
+from ...tiling.rasterise import VALIDATION_CELL_M
+from .job import Job
+from .value import Value
+
+FEWEST_STEPS = 150
+"""The fewest minibatches that the planner gives a round of mending."""
+
+
+class FlightView(BaseModel, frozen=True):
+    """How a network that is used as it is gets to see one flight."""
+
+    scenes: tuple[str, ...]
+    """The stamps of the flight's scenes."""
+    view: View
+
+
+class Recipe(Value, frozen=True):
+    """The network and the schedule that follow from a job's settings and from its labels."""
+
+    bundle: Bundle
+    """The description of the network."""
+    start: str
+    """`imagenet`, `none`, or a digest of the weights that training starts from."""
+    reviewed: tuple[Reviewed, ...] = ()
+    """What the review of `learn_from` had decided when the plan was made."""
+    is_surveyed: bool = False
+    """Whether the labels are counted. Until then, every class is taken to have enough."""
+    steps: int = 0
+    """A round's minibatches; 0 if the `init` model is used as it is."""
+    augmentation: Augmentation = Augmentation.NONE
+    validation_cell_m: int = VALIDATION_CELL_M
+    mapped_wkt: dict[str, str] = Field({})
+    """By class name, the ground that its labels cover, where that is only a part of the imagery."""
+    views: tuple[FlightView, ...] = ()
+    """The views of the flights that need one."""
+
+
+def first_weights_key(job: Job) -> str:
+    """Return `imagenet`, `none`, or a digest of the file of weights that training starts from."""
+    if not job.init and job.encoder_weights in ("imagenet", "none"):
+        return job.encoder_weights
+    path = Path(job.init) / WEIGHTS if job.init else Path(job.encoder_weights)
+    if not path.is_file():
+        raise InputError(f"The weights {path} do not exist. Check the path.")
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -1,0 +1,70 @@
+"""Choosing a job's recipe: the classes, the mapped ground and the training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from ...core.classes import FeatureClass
+from ...core.errors import InputError
+from ...models.bundle import Bundle
+from ...pipeline.survey.forms import fitted
+from ...tiling.grid import steady_wkt
+from ..jobs.plan import Plan
+from . import schedule
+from .orientation import with_views
+from .survey import LabelSample, mapped_ground, validation_cell_m
+
+
+def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSample | None) -> Plan:
+    """Return a plan with the recipe that its labels allow.
+
+    Args:
+        plan: Its recipe has only the network, the first weights and the reviewed features.
+        amounts: What the labels hold, or None if they are not counted yet.
+        sample: Some of the labels, if they are counted.
+    """
+    job, known, resolution = plan.job, plan.labels.classes, plan.site.grid.resolution
+    init = Bundle.read(Path(job.init)) if job.init else None
+    assumed = schedule.fewest_labels(known) if amounts is None else amounts
+    classes, trains = schedule.choose_classes(job, known, init, assumed)
+    if init and not trains and resolution != init.resolution:
+        raise InputError(
+            f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
+            "Leave `--resolution` out, or train it further."
+        )
+    bundle = plan.recipe.bundle.model_copy(update={"classes": classes})
+    if sample and not init:
+        polygons = sample.polygons(known)
+        tuned = {one: fitted(one, polygons[one], resolution) for one in polygons}
+        bundle = bundle.with_classes([tuned.get(one, one) for one in known])
+    mapped = _mapped(plan, bundle.trained_classes, sample) if sample and plan.site.scenes else {}
+    areas = {name: (ground & plan.training.teaching).area for name, ground in mapped.items()}
+    pixels = max(areas.get(name, plan.training.ground.area) for name in classes) / resolution**2
+    # Where the labels cover all ground, the region that is trained on stands for all that may be.
+    stands_for = pixels if mapped else plan.trainable.ground.area / resolution**2
+    steps = schedule.choose_steps(job, stands_for, bool(mapped))
+    recipe = plan.recipe.replace(
+        bundle=bundle,
+        is_surveyed=amounts is not None,
+        steps=steps if trains else 0,
+        augmentation=schedule.choose_augmentation(job, steps, pixels, bool(mapped)),
+        validation_cell_m=validation_cell_m(min(areas.values(), default=np.inf)),
+        mapped_wkt={name: steady_wkt(ground, 2) for name, ground in mapped.items()},
+    )
+    plan = plan.replace(recipe=recipe)
+    return plan if trains or amounts is None else plan.replace(recipe=with_views(plan))
+
+
+def _mapped(
+    plan: Plan, classes: Sequence[FeatureClass], sample: LabelSample
+) -> dict[str, shapely.Geometry]:
+    """Return, by class name, the ground of the labels that cover only a part of the imagery."""
+    told = None if plan.trainable.is_whole else plan.trainable.teaching
+    grounds = {
+        one.name: mapped_ground(one, sample.members(one), plan.photos[0], told)
+        for one in classes
+        if one.name in sample.whole
+    }
+    return {name: ground for name, ground in grounds.items() if ground}

@@ -1,0 +1,1 @@
+"""A network, what it sees in a photo, and how well."""
