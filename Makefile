@@ -13,7 +13,9 @@ demo: .venv/product
 check: install
 	$(MAKE) --jobs 2 --output-sync --no-print-directory lint quick-test
 
+# The tests start many processes, and some environments would have each compile the source anew.
 test: install
+	$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/pytest -m 'not programs' $(PARALLEL)
 
 quick-test: install

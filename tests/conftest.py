@@ -141,7 +141,7 @@ def job_file(town):
         labels = ["{town.damaged.name}"]
         encoder = "test_resnet"
         encoder_weights = "none"
-        widths = [32, 16]
+        widths = [16, 16]
         block_size = 512
         steps = 100
         rounds = 2

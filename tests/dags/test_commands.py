@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import shapely
 
-from mapmend.dags import Job, evaluate, predict, run
+from mapmend.dags import Job, commands, evaluate, predict, run
 from mapmend.pipeline.evaluate.scores import match
 from mapmend.pipeline.topology import clusters
 
@@ -135,10 +135,11 @@ def test_labels_outside_the_training_area_never_reach_the_model(job, village, fi
     job = job.replace(imagery=village.photo, labels=village.damaged)
     job = job.replace(train_area=area, steps=4, init=finished / "model")
     metrics = run(job, tmp_path / "all")
-    run(job.replace(labels=tmp_path / "fewer.gpkg"), tmp_path / "fewer")
-    weights = {
-        (tmp_path / name / "model/model.safetensors").read_bytes() for name in ("all", "fewer")
-    }
+    commands.plan(job.replace(labels=tmp_path / "fewer.gpkg"), tmp_path / "fewer")
+    for command in commands.tile, commands.train, commands.mend, commands.train:
+        command(tmp_path / "fewer")
+    [other] = tmp_path.glob("fewer/models/*/round-2/model.safetensors")
+    weights = {path.read_bytes() for path in (other, tmp_path / "all/model/model.safetensors")}
     assert outside.sum() > 20 and len(weights) == 1
     in_map = {
         *read_map(tmp_path / "all", "buildings").index,

@@ -106,18 +106,28 @@ def test_the_first_export_keeps_a_copy_of_the_bundle_only_if_it_was_edited(first
     assert bool([*first.glob("edited/*/model")]) == is_edited
 
 
-@pytest.mark.parametrize("lost", ["**/*.*", "edges-*/summary.json"])
-def test_a_purged_folder_keeps_its_last_model(tmp_path, lost):
-    first = unpacked("d2578c0", tmp_path)  # whose common shift is in every model's lineage
+def test_a_purged_folder_keeps_its_last_model(first):
     before, titles = (first / "model" / WEIGHTS).read_bytes(), set()
-    rounds = [one["training"]["loss"] for one in read_metrics(first)["rounds"]]
-    for path in filter(Path.is_file, first.glob(f"work/{lost}")):
-        path.unlink()
-    status(first)
-    run(Job.load(first.with_name("run.toml")), first, progress=lambda title, *_: titles.add(title))
+    losses = [one["training"]["loss"] for one in read_metrics(first)["rounds"]]
+    shutil.rmtree(first / "work")
+    run(Job.load(first.with_name("job.toml")), first, progress=lambda title, *_: titles.add(title))
     assert "Export" in titles and not [title for title in titles if title.endswith("train")]
     assert (first / "model" / WEIGHTS).read_bytes() == before and status(first)["finished"]
-    assert [one["training"]["loss"] for one in read_metrics(first)["rounds"]] == rounds
+    assert [one["training"]["loss"] for one in read_metrics(first)["rounds"]] == losses
+
+
+@pytest.mark.parametrize(("lost", "kept"), [("**/*.*", 1), ("edges-*/summary.json", 2)])
+def test_models_are_kept_without_the_shift_that_is_in_their_names(tmp_path, lost, kept):
+    folder = unpacked("d2578c0", tmp_path)
+    for path in filter(Path.is_file, folder.glob(f"work/{lost}")):
+        path.unlink()
+    commands.plan(Job.load(tmp_path / "run.toml"), folder)
+    with commands.planned(folder) as stored:
+        last = stored.current_round()
+    assert last.number == 2 and last.stop_reason
+    weights = last.networks[0].folder / WEIGHTS
+    assert weights.read_bytes() == (folder / "model" / WEIGHTS).read_bytes()
+    assert len([*folder.glob(f"models/*/round-*/{WEIGHTS}")]) == kept
 
 
 def test_no_model_is_deleted_that_is_another_jobs_or_the_users(first):
@@ -132,13 +142,11 @@ def test_no_model_is_deleted_that_is_another_jobs_or_the_users(first):
     assert (own / WEIGHTS).exists()
 
 
-def test_a_job_goes_on_that_had_mapped_only_its_training_area(tmp_path):
-    folder = unpacked("d2578c0", tmp_path)
-    largest(folder, "work/2-seen-*/*_*.json").unlink()
-    for path in folder.glob("work/2-mended-*/*_*.json"):
-        path.unlink()
+def test_probabilities_that_only_the_training_area_has_are_completed(tmp_path):
+    status(folder := unpacked("d2578c0", tmp_path))
+    (record := largest(folder, "work/2-probabilities-*/*.json")).unlink()
     commands.export(folder)
-    assert status(folder)["finished"]
+    assert record.exists() and status(folder)["finished"]
 
 
 def test_models_whose_plan_is_lost_are_not_replaced_unasked(first):

@@ -103,7 +103,7 @@ def half(town, county, tmp_path_factory):
         truth = gpd.read_file(county, layer=name).to_crs(5070)
         truth[truth.centroid.x < middle].to_file(folder / "west.gpkg", layer=name)
     gpd.GeoSeries([shapely.box(middle, south, east, north)], crs=5070).to_file(folder / "east.gpkg")
-    job = "encoder = 'test_resnet'\nencoder_weights = 'none'\nwidths = [32, 16]\nblock_size = 512"
+    job = "encoder = 'test_resnet'\nencoder_weights = 'none'\nwidths = [16, 16]\nblock_size = 512"
     (folder / "job.toml").write_text(job)
     run = "run", "--config", folder / "job.toml", "--imagery", town.photo, "--out", folder / "run"
     classes = (f"--class={name}={folder / 'west.gpkg'}" for name in ("roofs", "lanes"))
