@@ -215,7 +215,7 @@ def search(
         trials: The most networks to try.
         steps: The minibatches of each trial.
         max_cost: The most arithmetic of a network, as a multiple of that of the job's own.
-        proxy: A small area to try them on, in place of the training area.
+        proxy: A small area to try them on, in place of the ground that the job trains on.
         settings: Where the work runs.
     """
     with planned(out, **settings) as run, ExitStack() as stack:

@@ -77,7 +77,7 @@ def submit(
         for path, script in paths.items():
             write_bytes(path, os.fsencode(script.text(folder.work, scripts)))
         if not run.plan.job.scheduler and (
-            run.plan.streaming or any(s.gpus for s in paths.values())
+            run.round(1).final.drops_pixels or any(s.gpus for s in paths.values())
         ):
             log.info("All but training runs on one node's CPUs. For more, give `--scheduler`.")
         if dry_run:

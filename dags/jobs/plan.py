@@ -107,6 +107,12 @@ class Plan(Value, frozen=True):
         return region.within(self.streaming.sample) if self.streaming else region
 
     @property
+    def training_in_words(self) -> str:
+        """What a message calls the region `training`."""
+        size = self.streaming and self.streaming.sample_size
+        return f"a sample of {size} block(s)" if size else "the training area"
+
+    @property
     def trained_north(self) -> float | None:
         """The `Bundle.north` of the networks that the job trains, or None if it trains none.
 

@@ -28,7 +28,7 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
     job, known, resolution = plan.job, plan.labels.classes, plan.site.grid.resolution
     init = Bundle.read(Path(job.init)) if job.init else None
     assumed = schedule.fewest_labels(known) if amounts is None else amounts
-    classes, trains = schedule.choose_classes(job, known, init, assumed)
+    classes, trains = schedule.choose_classes(job, known, init, assumed, plan.training_in_words)
     if init and not trains and resolution != init.resolution:
         raise InputError(
             f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "

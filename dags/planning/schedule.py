@@ -180,7 +180,7 @@ def bounds(geometry: shapely.Geometry) -> str:
 
 
 def choose_classes(
-    job: Job, classes: Sequence[FeatureClass], init: Bundle | None, amounts: Amounts
+    job: Job, classes: Sequence[FeatureClass], init: Bundle | None, amounts: Amounts, ground: str
 ) -> tuple[tuple[str, ...], bool]:
     """Return the names of the classes to map, and whether a model is trained for them.
 
@@ -189,6 +189,7 @@ def choose_classes(
         classes: Those that the network has outputs for.
         init: The bundle that the job starts from. With too few labels, it is used as it is.
         amounts: What the labels hold.
+        ground: Where they were counted, in words.
     """
     fewest = fewest_labels(classes)
     enough = tuple(name for name in fewest if amounts[name] >= fewest[name])
@@ -198,9 +199,6 @@ def choose_classes(
                 words = "Too few %s to learn from: none will be added or judged."
                 log.info(words, feature_class.layer)
         return enough, True
-    ground = (
-        f"a sample of {job.sample_blocks} block(s)" if job.sample_blocks else "the training area"
-    )
     too_few = (
         f"Too few labels to learn from: {' and '.join(_in_words(amounts, classes))} lie on the "
         f"imagery in {ground}, and it takes {' or '.join(_in_words(fewest, classes))}."

@@ -269,7 +269,7 @@ def disk_bytes(plan: Plan) -> float:
 
 
 def _training_share(plan: Plan) -> float:
-    """Return the training area's share of the imaged area. Only the last round leaves it."""
+    """Return the share of the imaged area that the rounds work on."""
     sampled = _sample_size(plan) * (plan.site.grid.block_size * plan.site.grid.resolution) ** 2
     return min(plan.trainable.ground.area, sampled or np.inf) / plan.site.ground.area
 
