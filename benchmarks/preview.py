@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -21,6 +22,7 @@ from threading import Event
 
 import geopandas as gpd
 import numpy as np
+import psutil
 import requests
 import shapely
 
@@ -32,7 +34,8 @@ from harness import MAPMEND, Bench, main, show
 
 # isort: split
 import chromium  # `harness` has put the tests' helpers on the path
-from support import Reviewer, at, read_metrics, serving, tile_of
+import support
+from support import Reviewer, at, read_metrics, tile_of
 
 LAYERS = "imagery", "confidence", "given", "map", "changes"
 TILES_A_ZOOM = 20
@@ -54,6 +57,11 @@ TIMED_PRESS = """() => {
 }"""
 """Times the next key, until the next change's pictures are on screen, and its map is whole."""
 Tile = tuple[int, int, int]
+
+# A server of its own: the tests' forks begin with torch in their memory.
+serving = partial(
+    support.serving, launch=partial(psutil.Popen, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+)
 
 
 def _run(bench: Bench) -> Path:
@@ -205,7 +213,11 @@ def keys(bench: Bench) -> None:
     A calm reviewer waits for the whole map, and a hurried one looks at the pictures for 0.3 s.
     Chromium draws in software, on the server's cores.
     """
-    with _copied(bench) as folder, serving(folder) as (_, url), chromium.tab() as (page, errors, _):
+    with (
+        _copied(bench) as folder,
+        serving(folder) as (_, url),
+        chromium.tab(scale=1) as (page, errors, _),
+    ):
         page.goto(url)
         chromium.settle(page)
         page.keyboard.press("n")

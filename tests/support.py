@@ -48,9 +48,9 @@ def start(arguments, until):
 
 
 @contextmanager
-def serving(folder, port=0, command=("serve",)):
+def serving(folder, port=0, command=("serve",), launch=Command):
     """The process of `mapmend serve`, or of another command that serves, and its printed URL."""
-    process = Command([MAPMEND, *command, folder, "--port", port], text=False)
+    process = launch([MAPMEND, *command, folder, "--port", str(port)], text=False)
     try:
         yield process, re.search(r"http://\S+", process.stdout.readline().decode())[0]
     finally:
