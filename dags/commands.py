@@ -35,7 +35,7 @@ from .guards.replacing import refuse_overwriting, refuse_replacing
 from .guards.review import back_up_review, require_whole_review
 from .guards.scrub import scrub
 from .jobs.job import Job
-from .migration.folders import migrate, readable, trial_migration
+from .migration.folders import claiming, readable, trial_migration
 from .migration.plans import stored_plan
 from .planning.planner import make_plan
 from .publish import publish
@@ -103,7 +103,7 @@ def predict(
 def plan(job: Job, out: str | Path, replace: bool = False) -> None:
     """Check a job, record it in the folder `out`, and log what it will take."""
     checked = _checked(job, out, has_labels=True, replace=replace, only_plans=True)
-    with _claiming(checked.folder):
+    with claiming(checked.folder):
         _record(_with_published_map(checked))
 
 
@@ -226,7 +226,7 @@ def search(
             testbed = _checked(
                 job.replace(area=proxy), run.folder.proxy, has_labels=True, replace=True
             )
-            stack.enter_context(_claiming(testbed.folder))
+            stack.enter_context(claiming(testbed.folder))
             testbed.plan.write(testbed.folder)
         testbed = _ready(testbed)
         log.info("Device:  %s", testbed.round(1).networks[0].device())
@@ -241,18 +241,10 @@ def search(
 def planned(out: str | Path, **settings: Any) -> Iterator[Run]:
     """Lock a folder, and yield the run that it records, with its models restored if need be."""
     stored_plan(folder := RunFolder(out))  # refuses one without a job, before the lock makes it one
-    with _claiming(folder):
+    with claiming(folder):
         scrub(folder)
         recover(run := Run.open(folder, **settings))
         yield run
-
-
-@contextmanager
-def _claiming(folder: RunFolder) -> Iterator[None]:
-    """Hold a folder's lock, and bring the folder to the present format."""
-    with folder.claim():
-        migrate(folder)
-        yield
 
 
 def _checked(
@@ -322,7 +314,7 @@ def _complete(run: Run, progress: Progress) -> dict[str, Any]:
         executor.check()
         # A new folder is not made for a job that is refused. An old one may hold the network.
         device = None if run.folder.work.exists() else run.round(1).networks[0].device()
-        with _claiming(run.folder), executor:  # workers end before the lock is let go
+        with claiming(run.folder), executor:  # workers end before the lock is let go
             scrub(run.folder)
             recover(run)
             device = device or run.round(1).networks[0].device()

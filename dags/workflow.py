@@ -6,7 +6,6 @@ from typing import Any
 
 from ..core.files import read_whole_json
 from ..core.folder import RunFolder
-from ..pipeline.mend.block import Policy
 from ..results.review import Review
 from .executor.stage import Stage
 from .graphs.modes import next_round
@@ -83,7 +82,7 @@ class Result:
         self.run, self.last, job = run, last, run.plan.job
         self.review = Review(run.folder.review, run.plan.site.grid.crs)
         moves = next(one for one in (moves, self.review.moves, job.move) if one is not None)
-        self.policy = Policy(moves, job.trust == "map", job.add_above)
+        self.policy = job.policy(moves)
         self.mapping = mapping = last.mapping(last.final, self.policy)
         scope, photo = replace(last.final, heading=""), mapping.photos[-1]
         confidence = last.calibrate or run.plan.recipe.bundle.odds

@@ -8,8 +8,8 @@ from pathlib import Path
 from ...core.errors import InputError
 from ...core.files import read_whole_json, write_bytes, write_json
 from ...core.folder import RunFolder
-from ...dags.commands import planned
 from ...dags.executor import mpi
+from ...dags.migration.folders import claiming
 from ...dags.migration.plans import stored_plan
 from ...dags.stages.train import Train
 from ...dags.workflow import Run
@@ -61,7 +61,7 @@ def submit(
         dry_run: Whether only to write the scripts.
     """
     folder = RunFolder(out)
-    stored_plan(folder)
+    stored_plan(folder)  # refuses a folder without a job, before the lock would make it one
     scripts = folder.root / "slurm"
     if "\\" in str(scripts):
         raise InputError(f"Slurm drops the backslash from {folder.root}. Rename the folder.")
@@ -72,7 +72,8 @@ def submit(
             f"`scancel {' '.join(left)}`."
         )
     settings = {"scheduler": scheduler} if scheduler else {}
-    with planned(out, **settings) as run:  # the lock is let go before the first job can start
+    with claiming(folder):  # let go before the first job can start
+        run = Run.open(folder, **settings)
         paths = {scripts / f"{script.name}.sh": script for script in chain(run, resources)}
         for path, script in paths.items():
             write_bytes(path, os.fsencode(script.text(folder.work, scripts)))

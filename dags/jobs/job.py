@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from ...core.errors import InputError
 from ...core.secrets import refuse_connection
 from ...models.bundle import Family
+from ...pipeline.mend.block import Policy
 from ...pipeline.mend.rules import ADD_ABOVE
 from ...sources.areas import is_file
 from ...sources.services.web import Services, is_url, is_web
@@ -190,6 +191,15 @@ class Job(Services):
     def uses_naip(self) -> bool:
         """Whether any of its imagery is NAIP's, from the catalogue."""
         return any(map(NAIP_FLIGHT.fullmatch, (*self.imagery, *self.later)))
+
+    @property
+    def local_labels(self) -> list[str]:
+        """The sources in `labels` that are files, folders or globs, and are not downloaded."""
+        return [source for source in self.labels if source != OSM and not is_url(source)]
+
+    def policy(self, moves: bool) -> Policy:
+        """Return its choices about the published map, with the offsets applied or not."""
+        return Policy(moves, self.trust == "map", self.add_above)
 
     @property
     def has_labels(self) -> bool:

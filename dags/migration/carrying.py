@@ -2,8 +2,6 @@
 
 import shutil
 from contextlib import suppress
-from itertools import islice
-from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +43,7 @@ class Carrier:
     def __init__(self, run: Run, lineages: Lineages, metrics: dict[str, Any], link: Link) -> None:
         self.run, self.lineages, self.metrics, self.link = run, lineages, metrics, link
         job, rounds = run.plan.job, metrics.get("rounds", [])
-        self.policies = [
-            Policy(moves, job.trust == "map", job.add_above) for moves in (True, False)
-        ]
+        self.policies = [job.policy(moves) for moves in (True, False)]
         lineage = metrics.get("result", "").partition(".")[0]
         exported = (
             one for one in self.policies if rounds and lineages.export(len(rounds), one) == lineage
@@ -55,10 +51,7 @@ class Carrier:
         self.carried, self.carried_models = set[Path](), set[Path | None]()
         self._exported = next(exported, None)
         # Without the common shift no model's lineage can be worked out, and the settings must tell.
-        settings = (one.get("job", {}) for one in (metrics, lineages.stored))
-        is_same_job = eq(
-            *({k: v for k, v in one.items() if k not in NEUTRAL_SETTINGS} for one in settings)
-        )
+        is_same_job = _decisive(metrics.get("job", {})) == _decisive(lineages.stored["job"])
         self._lacks_lineages = is_same_job and bool(job.rounds) and not lineages.shift
         is_ours = self._exported or self._lacks_lineages or metrics.get("models") == run.plan.models
         self.published = [*map(RoundMetrics.model_validate, rounds)] if is_ours else []
@@ -103,11 +96,11 @@ class Carrier:
             if source and (source / name).exists():
                 shutil.copyfile(source / name, network.folder / name)
         stored = source and read_whole_json(source / SUMMARY)
-        rounds = islice(self.published, number - 1, None)
-        training = (
-            TrainingSummary(**stored) if stored else next((one.training for one in rounds), None)
-        )
-        if not training:
+        if stored:
+            training = TrainingSummary(**stored)
+        elif number <= len(self.published):
+            training = self.published[number - 1].training
+        else:
             return None
         if _is_bundle(network.folder):
             network.record_training(training)
@@ -200,8 +193,10 @@ class Carrier:
         if not (self.published and _is_bundle(model) and len([*model.iterdir()]) == 2):
             return False
         kept = self.run.round(len(self.published)).networks[0].folder
-        described = (Bundle.read(one).model_copy(update={"odds": {}}) for one in (model, kept))
-        return _is_bundle(kept) and eq(*described) and weights_digest(model) == weights_digest(kept)
+        if not _is_bundle(kept):
+            return False
+        ours, theirs = (Bundle.read(one).model_copy(update={"odds": {}}) for one in (model, kept))
+        return ours == theirs and weights_digest(model) == weights_digest(kept)
 
     def present_metrics(self) -> dict[str, Any]:
         """Return the old metrics with the present names of the models and of the published map."""
@@ -215,6 +210,11 @@ class Carrier:
         if self._exported:
             members["result"] = Result(self.run, last, self._exported.moves).export.folder.name
         return members
+
+
+def _decisive(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return those of a job's settings that can change its models."""
+    return {name: value for name, value in settings.items() if name not in NEUTRAL_SETTINGS}
 
 
 def _is_bundle(folder: Path) -> bool:

@@ -7,6 +7,8 @@ makes it a folder of the present format, so an interrupted migration just begins
 import logging
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -35,7 +37,15 @@ class _Shadow(RunFolder):
             setattr(self, name, Path(self._scratch.name, getattr(folder, name).name))
 
 
-def migrate(folder: RunFolder) -> None:
+@contextmanager
+def claiming(folder: RunFolder) -> Iterator[None]:
+    """Hold a folder's lock, with the folder in the present format."""
+    with folder.claim():
+        _migrate(folder)
+        yield
+
+
+def _migrate(folder: RunFolder) -> None:
     """Bring a folder to the present format, if it is not. The caller holds its lock."""
     if stored := version_1_plan(folder):
         log.info("Bringing %s to the present format. Nothing is trained.", folder.root)
@@ -63,9 +73,8 @@ def readable(out: str | Path) -> RunFolder:
     if not version_1_plan(folder := RunFolder(out)):
         return folder
     try:
-        with folder.claim():
-            migrate(folder)
-        return folder
+        with claiming(folder):
+            return folder
     except (MapmendError, OSError):
         return trial_migration(folder, with_map=True)
 

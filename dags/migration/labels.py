@@ -13,7 +13,6 @@ from ...sources.layers.choice import Chooser, layers_to_read
 from ...sources.services.web import is_url
 from ...tiling.grid import Block
 from ...tiling.stores import VectorStore, join
-from ..jobs.job import OSM
 from ..jobs.labels import LabelSources
 from ..jobs.plan import Plan
 from ..stages.inputs.labels import TileLabels
@@ -26,8 +25,7 @@ def with_overlooked_files(plan: Plan) -> LabelSources:
     """
     job, sources = plan.job, plan.labels
     with suppress(InputError):  # the files have moved, or the job would be refused now
-        local = (source for source in job.labels if source != OSM and not is_url(source))
-        found = {source: find_labels(source) for source in local}
+        found = {source: find_labels(source) for source in job.local_labels}
         paths = [path for some in found.values() for path in some]
         if {*sources.files} < {*map(str, paths)}:
             chooser = Chooser(plan.site.grid.crs, sources.classes, job.layer)

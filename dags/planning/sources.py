@@ -40,8 +40,7 @@ class Sources:
 
     def label_files(self) -> dict[str, list[Path]]:
         """Return the label files on disk, by the source that names them."""
-        local = (source for source in self.job.labels if source != OSM and not is_url(source))
-        return {source: find_labels(source) for source in local}
+        return {source: find_labels(source) for source in self.job.local_labels}
 
     def class_files(self) -> dict[str, list[Path]]:
         """Return the label files of each of the user's own classes, by its name."""
