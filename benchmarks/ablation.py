@@ -8,7 +8,6 @@ import json
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -27,17 +26,15 @@ from mending import model_on_check, ruined, third
 
 ROUNDS, STEPS = 2, 300
 THRESHOLDS = 0.2, 0.35, 0.5
-NO_ALIGNING = {"align.offsets.OffsetField.at": lambda self, xy: np.zeros_like(xy)}
-NO_WEIGHING = {"targets.INCOMPLETE": 2}
-NO_DOUBTING = {"mend.block.UNSEEN_BELOW": -1, "mend.block.CANDIDATE_ABOVE": 2}
-NO_DOUBTING |= {"mend.polygons.GONE_ABOVE": 2, "mend.polygons.SUSPECT": 2}
+NO_ALIGNING = {"pipeline.align.offsets.OffsetField.at": lambda self, xy: np.zeros_like(xy)}
+NO_WEIGHING = {"pipeline.doubts.INCOMPLETE": 2}
+NO_DOUBTING = {"dags.stages.prepare.doubted": lambda *_: np.False_}
 
 
 def _run(bench: Bench, name: str, changes: dict[str, Any], **settings: int) -> Path:
     given = labels(ruined(bench))[1::2]
     job = Job(imagery=third(bench)[0], labels=given, **settings)
-    patches = {f"pipeline.{target}": value for target, value in changes.items()}
-    return _patched_run(job, bench.out / name, patches)
+    return _patched_run(job, bench.out / name, changes)
 
 
 def _patched_run(job: Job, folder: Path, patches: dict[str, Any]) -> Path:
@@ -56,7 +53,7 @@ def _variant(bench: Bench, name: str, changes: dict[str, Any]) -> None:
         if not (folder := bench.out / f"loop-{name}").exists():
             with RunFolder(folder).claim():
                 shutil.copytree(first.parent, folder / first.parent.relative_to(first.parents[3]))
-    never_settled = {"mend.tally.SETTLED_SHARE": -1}
+    never_settled = {"pipeline.mend.tally.SETTLED_SHARE": -1}
     folder = _run(bench, f"loop-{name}", changes | never_settled, rounds=ROUNDS, steps=STEPS)
     figures = scores(folder, place, third(bench)[1])
     show(name, figures | Answers(folder, ruined(bench)).fates() | model_on_check(bench, folder))
@@ -97,9 +94,7 @@ def aged_no_doubting(bench: Bench) -> None:
             "[2-9]-*-*", "round-[2-9]", "outcome-[2-9].json", "metrics.json", "model"
         )
         shutil.copytree(bench.out / "glendale-changes", folder, ignore=later)
-    patches = {"dags.stages.prepare.disputed": lambda *_: np.False_}
-    patches |= {"pipeline.targets.Status": SimpleNamespace(UNSEEN=None)}
-    _patched_run(Plan.read(RunFolder(folder)).job.replace(rounds=2), folder, patches)
+    _patched_run(Plan.read(RunFolder(folder)).job.replace(rounds=2), folder, NO_DOUBTING)
     score(Answers(folder, bench.out / "glendale-aged"))
 
 

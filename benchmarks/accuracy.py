@@ -16,6 +16,8 @@ from mapmend.sources.imagery.scenes import describe
 from harness import Bench, imagery, labels, main, scores, show
 from mending import third
 
+CITIES = "santa_monica", "long_beach"
+
 
 def train(bench: Bench, name: str, *options: str) -> Path:
     place = bench.data / "glendale"
@@ -51,16 +53,39 @@ def boston(bench: Bench) -> None:
     show("  training", json.loads((model / SUMMARY).read_text()))
 
 
+def _halves(bench: Bench, name: str) -> tuple[Path, list[Path], list[Path], Path]:
+    """Return a Californian city's folder, every other chip, the rest, and the rest's own area."""
+    city, area = bench.data / "california" / name, bench.out / f"{name}.geojson"
+    chips = sorted((city / "imagery").glob("*.tif"))
+    taught, held = (
+        shapely.union_all([describe(chip).footprint for chip in chips[first::2]])
+        for first in (0, 1)
+    )
+    gpd.GeoSeries([held - taught], crs=4326).to_file(area)
+    return city, chips[::2], chips[1::2], area
+
+
+def grids(bench: Bench) -> None:
+    """A round of mending on NAIP of 0.6 m, worked at 1 m and at 0.6 m, scored on other chips."""
+    halves = [_halves(bench, city) for city in CITIES]
+    job = [
+        word for city, taught, *_ in halves for word in (*imagery(taught), *labels(city, "osm_"))
+    ]
+    for metres in 1, 0.6:
+        settings = "--resolution", metres, "--rounds", 1, "--steps", 300
+        folder, cost = bench.mapmend(f"grid-{metres}", "run", *job, *settings, *bench.options)
+        show(f"{metres} m", cost)
+        for city, _, held, area in halves:
+            predict = "predict", folder / "model", *imagery(held), *bench.options
+            seen, _ = bench.mapmend(f"grid-{metres}-{city.name}", *predict)
+            show(f"  {city.name}", scores(seen, city, area))
+
+
 def places(bench: Bench) -> None:
     """The bundle of `glendale` elsewhere: as it is, and after 200 steps on other ground there."""
     model, boston = bench.out / "glendale" / "model", bench.data / "boston"
     cases = [(boston, third(bench)[0], [boston / "imagery" / "check"], boston / "check.geojson")]
-    for city in (bench.data / "california" / name for name in ("santa_monica", "long_beach")):
-        chips, area = sorted((city / "imagery").glob("*.tif")), bench.out / f"{city.name}.geojson"
-        held = shapely.union_all([describe(chip).footprint for chip in chips[1::2]])
-        taught = shapely.union_all([describe(chip).footprint for chip in chips[::2]])
-        gpd.GeoSeries([held - taught], crs=4326).to_file(area)
-        cases.append((city, chips[::2], chips[1::2], area))
+    cases += (_halves(bench, city) for city in CITIES)
     for place, taught, held, area in cases:
         job = *imagery(taught), *labels(place, "osm_"), "--rounds", 0, "--steps", 200
         tuned, _ = bench.mapmend(f"{place.name}-tuned", "run", *job, "--init", model)
@@ -93,4 +118,4 @@ def seams(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, glendale, quick, best, boston, places, scratch, seams)
+    main(__doc__, glendale, quick, best, boston, places, grids, scratch, seams)

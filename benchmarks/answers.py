@@ -6,8 +6,8 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from fates import Fate
 
-from mapmend.pipeline.changes.damage import Fate
 from mapmend.pipeline.evaluate.scores import SMALLEST_M2, match
 
 from faults import MISSING, RESHAPED

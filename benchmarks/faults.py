@@ -1,7 +1,4 @@
-"""A good map made wrong on purpose, with an answer key.
-
-The faults of shape are those that mending simulates to calibrate itself.
-"""
+"""A good map made wrong on purpose, with an answer key."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +7,8 @@ from typing import NamedTuple
 import geopandas as gpd
 import numpy as np
 import shapely
+from fates import Fate, simulate
 from scipy.ndimage import map_coordinates
-
-from mapmend.pipeline.changes.damage import Fate, simulate
 
 MISSING = "MISSING"
 """In the key, the fate of a building that the map lacks. The others are the names of `Fate`."""

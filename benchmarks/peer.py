@@ -9,6 +9,7 @@ import torch
 from geoai.train import semantic_inference_on_geotiff
 from geoai.utils import export_geotiff_tiles, raster_to_vector
 from safetensors.torch import load_file
+from torch.nn.functional import interpolate
 
 
 class Buildings(torch.nn.Module):
@@ -30,7 +31,12 @@ class Buildings(torch.nn.Module):
         self.load_state_dict(load_file(folder / "model.safetensors"))
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        logits = self.unet((pixels * 255 - self.bundle["mean"]) / self.bundle["deviation"])[:, :1]
+        scaled = (pixels * 255 - self.bundle["mean"]) / self.bundle["deviation"]
+        if (zoom := self.bundle.get("zoom", 1)) == 1:
+            logits = self.unet(scaled)[:, :1]
+        else:
+            logits = self.unet(interpolate(scaled, scale_factor=zoom, mode="bicubic"))[:, :1]
+            logits = interpolate(logits, pixels.shape[2:], mode="bilinear")
         return torch.cat([torch.zeros_like(logits), logits], 1)
 
 

@@ -14,7 +14,7 @@ RESERVED = {
     *("changes", "candidates", "reshapes", "differences", "additions", "missing", "map", "ground"),
     *("exports", "model", "proxy", "work", "outside", "skipped", "not_taught", "object"),
     *("features", "changed", "settled", "seconds", "network_seconds", "files", "round"),
-    *("training", "agreement_iou", "skill", "imagery", "layer_styles"),
+    *("training", "agreement_iou", "skill", "self_test", "imagery", "layer_styles"),
 }
 """The names of files, folders and keys that stand beside those of the classes."""
 OWN_COLOURS = (0, 158, 115), (204, 121, 167), (86, 180, 233), (240, 228, 66), (213, 94, 0)

@@ -13,7 +13,8 @@ from ..core.classes import BASE_CLASSES, CLASSES, FeatureClass, planes
 from ..core.errors import InputError
 from ..core.files import read_json, write_bytes, write_json
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format. A bundle without `zoom` is written as 1, which every release reads."""
 WEIGHTS = "model.safetensors"
 DESCRIPTION = "model.json"
 MISFIT = "The weights in {} do not fit the bundle. Copy it again."
@@ -32,7 +33,7 @@ class Bundle(BaseModel, frozen=True):
     A new field needs a default that means what bundles without it do.
     """
 
-    format: int = FORMAT
+    format: int = 1
     architecture: Family = "unet"
     paired: bool = True
     """Whether training matched each photo with its own labels."""
@@ -45,6 +46,8 @@ class Bundle(BaseModel, frozen=True):
     """Whether its three bands are near-infrared, red and green instead."""
     resolution: float
     """Metres a pixel."""
+    zoom: float = 1
+    """The factor by which the network enlarges its input. Its output has the input's size."""
     north: float | None = None
     """Where north points in the images that it knows, in degrees anticlockwise from up.
 
@@ -108,7 +111,8 @@ class Bundle(BaseModel, frozen=True):
     def write(self, folder: Path, weights: bytes) -> None:
         """Write a bundle folder from this description and a safetensors file's bytes."""
         write_bytes(folder / WEIGHTS, weights)
-        write_json(folder / DESCRIPTION, self.model_dump(mode="json"))
+        version = 1 if self.zoom == 1 else FORMAT
+        write_json(folder / DESCRIPTION, self.model_dump(mode="json") | {"format": version})
 
     @property
     def feature_classes(self) -> list[FeatureClass]:
@@ -132,6 +136,10 @@ class Bundle(BaseModel, frozen=True):
     def threshold(self, feature_class: FeatureClass) -> float:
         """Return the probability above which a pixel is of a class."""
         return self.thresholds.get(feature_class.outputs[0], MASK_THRESHOLD)
+
+    def clear_probability(self, feature_class: FeatureClass) -> float:
+        """Return the probability that the model gives to a clear example of a class."""
+        return 2 * self.threshold(feature_class)
 
     def outline_threshold(self, feature_class: FeatureClass) -> float:
         """Return the probability above which a pixel parts two polygons of a class."""

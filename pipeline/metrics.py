@@ -1,6 +1,6 @@
 """The contents of `metrics.json`, and the parts of it that stages produce."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -9,6 +9,8 @@ from ..core.status import Change, Obstacle, Status
 from ..models.training.summary import TrainingSummary
 
 StatusCounts = dict[Status, int]
+Size = Literal["small", "large"]
+"""The self-test's two groups of polygons. For buildings, the small ones are houses."""
 
 
 class Tally(Record, frozen=True, extra="allow"):
@@ -43,6 +45,17 @@ class ConfidenceFit(JsonModel, frozen=True):
     """Mean confidence and hit rate in each tenth of the examples, the least sure first."""
 
 
+class Recall(JsonModel, frozen=True):
+    """How many faults of one kind and size were planted, and how many of them a round lists."""
+
+    planted: int
+    found: int
+
+
+SelfTest = dict[Change, dict[Size, Recall]]
+"""One class's hidden labels under `new`, and its invented ones under `gone`."""
+
+
 class RoundMetrics(JsonModel, frozen=True, extra="allow"):
     """One round's training and, if the job mends, its `Tally` and whether the map had settled."""
 
@@ -54,6 +67,8 @@ class RoundMetrics(JsonModel, frozen=True, extra="allow"):
     """By class, between the model and the round's labels on the validation cells."""
     skill: dict[str, float] = Field(default_factory=dict)
     """By class, how well the model tells the given labels from other ground: 0 for not at all."""
+    self_test: dict[str, SelfTest] = Field(default_factory=dict)
+    """By layer, for those that had faults planted."""
     features: int | None = None
     changed: int | None = None
     settled: bool | None = None
@@ -149,14 +164,14 @@ class ClassChanges(JsonModel, frozen=True):
     candidates: int
     reasons: dict[Obstacle, int]
     """The labels that are kept because the photo cannot tell."""
+    self_test: SelfTest = Field(default_factory=dict)
+    """That of the last round. It is empty if no fault was planted."""
     hidden: int | None
-    """How many labels were hidden on held-out ground. None if too few to tell a share."""
+    """How many labels the self-test hid, of any size; None if it hid none."""
     came_back: float | None
-    """The share of those that got the confidence that an addition needs."""
+    """The share of those that were found."""
     additions_by_rule: bool
     """Whether fixed rules decided what is added, for want of labels to calibrate on."""
-    footprints_by_rule: bool
-    """Likewise for which polygons are unseen. None is then misplaced or reshaped."""
 
 
 class Precision(JsonModel, frozen=True):

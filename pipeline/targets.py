@@ -7,14 +7,12 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from ..core.status import Obstacle, Status
 from ..models.bundle import Bundle
 from ..tiling import rasterise
 from ..tiling.grid import Block, Box, Grid
 from ..tiling.rasterise import OUTLINE_M, burn, draw, surfaces
-from ..tiling.schema import FeatureFrame, LabelFrame
+from ..tiling.schema import LabelFrame
 from ..tiling.stores import RasterStore, shapes
-from .align.offsets import OffsetField
 from .metrics import Overlap
 from .parts import without_parts
 from .untaught import footprints, with_street_widths
@@ -23,12 +21,6 @@ MAPPED_WITHIN_M = 250
 """Farther than this from any label of a class, nobody may have mapped that class."""
 NEARNESS_CELL = 16
 """Pixels a side of the cells in which that distance is measured."""
-POSSIBLE = 0.1
-"""Over this probability, a pixel may belong to an unmapped feature."""
-INCOMPLETE = 0.15
-"""Over this missing share, the map is too incomplete to teach such a pixel as background."""
-RIM_M = 2
-"""The ground this near a label is known to be background, whatever the model predicts."""
 
 
 def make_targets(
@@ -69,72 +61,6 @@ def make_targets(
     return target, weight
 
 
-def is_absent(features: FeatureFrame) -> np.ndarray:
-    """Return which mended features the photo does not show: the `unseen` and the `newer` ones."""
-    return ((features.status == Status.UNSEEN) | (features.reason == Obstacle.NEWER)).to_numpy()
-
-
-def uncertain(
-    labels: FeatureFrame,
-    target: np.ndarray,
-    bundle: Bundle,
-    probabilities: RasterStore,
-    offsets: OffsetField,
-    box: Box,
-) -> np.ndarray:
-    """Return boolean (outputs, rows, columns): the pixels that the last round puts in doubt.
-
-    They are the labels that are `is_absent`, and what might be an unmapped feature where the map is
-    incomplete.
-
-    Args:
-        labels: The last round's mended features.
-        target: Of `box`, as `make_targets` drew it from those features.
-        bundle: Gives each class's planes.
-        probabilities: The last round's.
-        offsets: The last round's, for each class's missing share.
-        box: A block's pixels.
-    """
-    grid = probabilities.grid
-    probability, missing = probabilities.read(box), offsets.missing_rasters(box)
-    mask = np.zeros_like(target)
-    for feature_class in bundle.feature_classes:
-        planes = bundle.planes(feature_class)
-        possible = (probability[planes[0]] > 255 * POSSIBLE) & (missing[feature_class] > INCOMPLETE)
-        rim = grid.pixels(RIM_M * feature_class.scale)
-        labelled = ndimage.maximum_filter(target[planes[0]], 2 * rim + 1)
-        absent = labels[(labels.kind == feature_class.name) & is_absent(labels)]
-        mask[planes] = ndimage.maximum_filter(possible, 3) & ~labelled
-        mask[planes] |= burn(surfaces(absent, OUTLINE_M * feature_class.scale), grid, box)
-    return mask
-
-
-def disputed(
-    labels: FeatureFrame, proposals: FeatureFrame, bundle: Bundle, grid: Grid, box: Box
-) -> np.ndarray:
-    """Return boolean (outputs, rows, columns): the pixels that a proposal would change.
-
-    Teaching them as the labels have them would make the model blind to that very change.
-
-    Args:
-        labels: The last round's mended features.
-        proposals: Its candidates and new outlines.
-        bundle: Gives each class's planes.
-        grid: The job's.
-        box: A block's pixels.
-    """
-    mask = np.zeros((len(bundle.outputs), *box.shape), bool)
-    for feature_class in bundle.feature_classes:
-        members = proposals[proposals.kind == feature_class.name]
-        ours = labels[labels.kind == feature_class.name]
-        old = shapes(ours.set_index("id").reindex(members.id))
-        changed, is_reshape = surfaces(members), ~shapely.is_missing(old)
-        changed[is_reshape] = shapely.symmetric_difference(changed, old)[is_reshape]
-        changed = shapely.buffer(changed, (OUTLINE_M + 0.5) * feature_class.scale, quad_segs=1)
-        mask[bundle.planes(feature_class)] = burn(changed, grid, box)
-    return mask
-
-
 def agreement(
     probabilities: np.ndarray, target: np.ndarray, validation: np.ndarray, bundle: Bundle
 ) -> dict[str, Overlap]:
@@ -173,6 +99,11 @@ def packed(planes: np.ndarray) -> np.ndarray:
     """
     bits = (plane * _bit(index) for index, plane in enumerate(planes))
     return reduce(np.bitwise_or, bits)[None]
+
+
+def unpacked(bits: np.ndarray, outputs: int) -> np.ndarray:
+    """Return the boolean (outputs, rows, columns) that were `packed`."""
+    return np.array([bits[0] & _bit(plane) > 0 for plane in range(outputs)])
 
 
 def _bit(plane: int) -> np.uint8:

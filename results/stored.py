@@ -13,7 +13,6 @@ from ..models.bundle import Odds
 from ..pipeline.align.offsets import OffsetField
 from ..pipeline.mend.junctions import with_junctions
 from ..pipeline.mend.moving import mark_moved, move
-from ..pipeline.mend.polygons import is_likely
 from ..pipeline.mend.reliability import calibrated
 from ..tiling.grid import Block
 from ..tiling.schema import FeatureFrame
@@ -84,8 +83,7 @@ def routine_moves(stored: StoredMap, block: Block) -> pd.DataFrame:
 
 
 def _proposed(proposals: pd.DataFrame, mended: Table) -> Table:
-    """Return the likely outlines, and the candidates under ids that no mended feature has."""
-    proposals = proposals[(proposals.proposal == Proposal.CANDIDATE) | is_likely(proposals)]
+    """Return the new outlines, and the candidates under ids that no mended feature has."""
     is_candidate = (proposals.proposal == Proposal.CANDIDATE).to_numpy()
     taken = {*zip(mended.kind, mended.id)}
     ids = [

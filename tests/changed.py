@@ -82,7 +82,7 @@ def changed_view(folder, shift=(2, 0)):
     labels = [
         label("way/1", house(0), dx=2.0),
         label("pair", house(1, 24)),
-        label("suspect", house(2), dx=3.0),
+        label("plain", house(2), dx=3.0),
         label("shaded", house(3), dx=7.0, reason="shadow"),
         label("astray", house(4), dx=6.0, is_misplaced=True, chance=0.7),
         label("gone", house(5), status="unseen", chance=0.8),
@@ -91,7 +91,6 @@ def changed_view(folder, shift=(2, 0)):
     proposals = [
         label("way/1", house(0, 20), dx=2.0, proposal="extended", chance=0.65),
         label("pair", halves, proposal="split", chance=0.85),
-        label("suspect", house(2, 5), proposal="reduced", chance=0.25),
         row("shed", house(7), proposal="candidate", chance=0.3),
         row("lane", shapely.LineString([(200, 180), (260, 180)]), proposal="candidate", chance=0.1),
     ]

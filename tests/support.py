@@ -146,6 +146,11 @@ def probabilities(buildings=(), roads=()):
     return ndimage.gaussian_filter(planes, (0, 0.8, 0.8)).round().astype(np.uint8)
 
 
+def sharpened(predicted):
+    """Drawn probabilities with outlines as clear as a trained network's: about 0.85 on a wall."""
+    return (predicted * np.reshape([1, 1.25, 1], (3, 1, 1))).clip(max=255).astype(np.uint8)
+
+
 def houses(seed=0, step=40):
     rng = np.random.default_rng(seed)
     corners = np.mgrid[20:1000:step, 20:1000:step].reshape(2, -1).T

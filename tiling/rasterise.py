@@ -98,6 +98,9 @@ def validation(grid: Grid, box: Box, cell_m: float = VALIDATION_CELL_M) -> np.nd
     They are a fixed tenth of the ground, in squares that lie evenly apart.
     """
     rows, cols = np.ogrid[box.top : box.bottom, box.left : box.right]
-    row = (rows + 0.5) * grid.resolution // cell_m
-    col = (cols + 0.5) * grid.resolution // cell_m
-    return (col % 10).astype(np.uint8) == (3 * row % 10).astype(np.uint8)
+    return is_held_out((cols + 0.5) * grid.resolution, -(rows + 0.5) * grid.resolution, cell_m)
+
+
+def is_held_out(x: np.ndarray, y: np.ndarray, cell_m: float) -> np.ndarray:
+    """Return whether each point of the grid's CRS lies in a validation cell of so many metres."""
+    return (x // cell_m % 10).astype(np.uint8) == (3 * (-y // cell_m) % 10).astype(np.uint8)

@@ -40,7 +40,7 @@ def mend(job: Wiring) -> Round:
     shift = job.shift(photo)
     network = job.network(targets := job.prepare(photo, shift))
     assess = job.assess(probabilities := job.predict(job.trial, photo, network), shift)
-    classifiers = job.classifiers(job.sight(probabilities, assess), targets)
+    classifiers = job.classifiers(job.sight(probabilities, assess))
 
     def mapping(scope: Scope, policy: Policy) -> Mapping:
         [photo] = job.photos(scope)
@@ -70,7 +70,7 @@ def compare(job: Wiring) -> Round:
         old = job.sight(job.predict(scope, earlier, network), assess)
         return old, job.sight(job.predict(scope, later, network), assess, old.align)
 
-    classifiers = [job.classifiers(sight, targets) for sight in sights(job.trial)]
+    classifiers = [job.classifiers(sight) for sight in sights(job.trial)]
 
     def mapping(scope: Scope, policy: Policy) -> Mapping:
         (old, new), (earlier, later, similarity) = sights(scope), photos(scope)

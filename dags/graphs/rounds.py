@@ -17,7 +17,8 @@ from ..stages.inputs.labels import TileLabels
 from ..stages.inputs.shift import FindShift
 from ..stages.maps import MendedMap
 from ..stages.outcome import Conclude
-from ..stages.prepare import Prepare
+from ..stages.prepare import Feedback, Prepare
+from ..stages.selftest import SearchFaults
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Round:
         targets: What the round trains on, in each photo. Empty if it trains nothing.
         networks: The round's networks. The first is the one that is published.
         trial: Its map of the region that is trained on.
+        findings: What it makes of the planted faults, if the job has a self-test.
         outcome: Its metrics.
         calibrate: The confidence of its detections, if it trained.
         final: The scope of the map that is published, if this round is the last.
@@ -83,6 +85,7 @@ class Round:
     targets: tuple[Prepare, ...]
     networks: tuple[Network, ...]
     trial: Mapping
+    findings: SearchFaults | None
     outcome: Conclude
     calibrate: Calibrate | None
     final: Scope
@@ -97,6 +100,12 @@ class Round:
     def history(self) -> list["Round"]:
         """The rounds from the first to this one."""
         return [*self.previous.history, self] if self.previous else [self]
+
+    def feedback(self, date: int) -> Feedback:
+        """Return what the next round trains on in a photo, given its place among the job's."""
+        mended = self.trial.maps[date]
+        sight, findings = mended.sight, self.history[0].findings
+        return Feedback(mended, sight.probabilities, sight.align, self.targets[date], findings)
 
     @property
     def tiles(self) -> list[Stage]:

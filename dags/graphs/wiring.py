@@ -19,12 +19,14 @@ from ..stages.detection.network import Borrow, Network
 from ..stages.detection.predict import Predict
 from ..stages.detection.vectorise import Vectorise
 from ..stages.inputs.census import Census
+from ..stages.inputs.faults import CountSizes, PlantFaults
 from ..stages.inputs.imagery import Imagery, TileImagery
 from ..stages.inputs.labels import TileLabels
 from ..stages.inputs.shift import FindShift, MatchEdges
 from ..stages.mend import Mend
 from ..stages.outcome import Conclude, CountChanges, Validate
 from ..stages.prepare import Prepare
+from ..stages.selftest import SearchFaults
 from ..stages.sight import Sight
 from ..stages.train import Train
 from .rounds import Mapping, Round
@@ -80,6 +82,22 @@ class Wiring:
         """The labels' counts."""
         return Census(self.scope(self.plan.trainable.whole()), self.labels)
 
+    @cached_property
+    def faults(self) -> PlantFaults | None:
+        """The faults of the self-test, if the job has one."""
+        recipe, scope = self.plan.recipe, self.scope(self.plan.training)
+        classes = tuple(one for one in recipe.bundle.trained_classes if one.is_polygon)
+        return (
+            PlantFaults(scope, CountSizes(scope, self.labels, classes))
+            if recipe.plants_faults
+            else None
+        )
+
+    @property
+    def _planted(self) -> PlantFaults | None:
+        """The faults that this round's network is taught."""
+        return self.faults if self.plan.recipe.steps and not self.previous else None
+
     def photos(self, scope: Scope) -> list[TileImagery]:
         """Return the job's photos on the grid: all blocks, unless a scope has only some."""
         plan, site = self.plan, self.plan.site
@@ -108,10 +126,10 @@ class Wiring:
             more: The subclass's further fields.
         """
         recipe, scope = self.plan.recipe, _on(self.trial, photo)
-        feedback = self.previous.trial.maps[date].feedback if self.previous else None
+        feedback = self.previous.feedback(date) if self.previous else None
         reviewed = recipe.reviewed if date == len(self.plan.photos) - 1 else ()
         settings = recipe.bundle, reviewed, recipe.validation_cell_m
-        return kind(scope, photo, self.labels, shift, feedback, *settings, **more)
+        return kind(scope, photo, self.labels, shift, self._planted, feedback, *settings, **more)
 
     def network(self, *targets: Prepare, suffix: str = "") -> Network:
         """Return a network that is trained on some targets, or the `init` one as it is.
@@ -148,16 +166,17 @@ class Wiring:
         detections = self.detect(probabilities, assess)
         return Sight(photo, probabilities, assess, detections, align or Align(scope, volumes))
 
-    def classifiers(self, sight: Sight, targets: Prepare) -> FitChanges:
+    def classifiers(self, sight: Sight) -> FitChanges:
         """Return the classifiers that are fitted to simulated changes in some evidence."""
-        scope, first = sight.probabilities.scope, self._first_targets(targets)
-        simulated = SimulateChanges(scope, sight, self.labels, self.census, first)
-        return FitChanges(scope, simulated, self.plan.recipe.bundle.classes)
+        scope, recipe = sight.probabilities.scope, self.plan.recipe
+        cell_m = recipe.validation_cell_m if recipe.steps else None
+        simulated = SimulateChanges(scope, sight, self.labels, self.census, cell_m)
+        return FitChanges(scope, simulated, recipe.bundle.classes)
 
     def mend(self, sight: Sight, classifiers: FitChanges, policy: Policy) -> Mend:
         """Return the labels as they are mended by some evidence."""
         scope = sight.probabilities.scope
-        return Mend(scope, sight, self.labels, self.census, policy, classifiers)
+        return Mend(scope, sight, self.labels, self.census, policy, classifiers, self._planted)
 
     def round(
         self,
@@ -171,7 +190,11 @@ class Wiring:
         scope, assess, mended = self.trial, trial.detections.assess, trial.mended
         before = self.previous.trial.mended if self.previous else None
         counts = CountChanges(scope, mended, before) if mended else None
-        validate = calibrate = None
+        ended = self.previous.outcome if self.previous else None
+        validate = calibrate = findings = None
+        if self.faults and mended and trial.classifiers:
+            earliest = self.previous.history[0].findings if self.previous else None
+            findings = SearchFaults(scope, mended.sight, self.faults, trial.classifiers, earliest)
         if first := self._first_targets(targets[0]):
             validate = Validate(scope, assess.probabilities, targets[0])
             detections = trial.maps[0].sight.detections if mended else trial.detections
@@ -187,7 +210,8 @@ class Wiring:
             targets=tuple(targets) if first else (),
             networks=tuple(networks),
             trial=trial,
-            outcome=Conclude(scope, networks[0], assess, validate, counts),
+            findings=findings,
+            outcome=Conclude(scope, networks[0], assess, validate, counts, findings, ended),
             calibrate=calibrate,
             final=self.final,
             mapping=mapping,

@@ -39,12 +39,20 @@ class Recipe(Value, frozen=True):
     """Whether the labels are counted. Until then, every class is taken to have enough."""
     steps: int = 0
     """A round's minibatches; 0 if the `init` model is used as it is."""
+    first_steps: int | None = None
+    """The first round's minibatches, if they are fewer than `steps`."""
+    plants_faults: bool = False
+    """Whether the first round's labels get the faults of the self-test."""
     augmentation: Augmentation = Augmentation.NONE
     validation_cell_m: int = VALIDATION_CELL_M
     mapped_wkt: dict[str, str] = Field({})
     """By class name, the ground that its labels cover, where that is only a part of the imagery."""
     views: tuple[FlightView, ...] = ()
     """The views of the flights that need one."""
+
+    def steps_in(self, round_number: int) -> int:
+        """Return the minibatches of a round, which is counted from 1."""
+        return (round_number == 1 and self.first_steps) or self.steps
 
 
 def first_weights_key(job: Job) -> str:

@@ -16,7 +16,6 @@ from ...pipeline.metrics import Overlap, RoundMetrics
 from ..executor.stage import SUMMARY, Stage
 from ..graphs.rounds import Mapping, Round
 from ..guards.replacing import NEUTRAL_SETTINGS
-from ..stages.changes import ChangesRecord
 from ..stages.detection.assess import SkillRecord
 from ..stages.inputs.shift import ShiftRecord
 from ..stages.outcome import agreement_iou
@@ -166,10 +165,8 @@ class Carrier:
             return
         if assess.blocks and not self._carry(assess, names.skill):
             self._record(assess, SkillRecord(skill={}))
-        if mapping.mended and (classifiers := mapping.classifiers):
+        if mapping.mended:
             self._carry(mapping.mended.sight.align, names.lattice)
-            if not self._carry(classifiers, names.changes[0]):
-                self._record(classifiers, ChangesRecord(calibrations={}))
 
     def _carry(self, stage: Stage, *lineages: str) -> bool:
         """Carry a stage, unless an equal one was. Return whether it is there now."""

@@ -22,6 +22,8 @@ Link = Callable[[Path, Path], None]
 """Makes the file at the second path have the bytes of that at the first."""
 COLUMNS = {"inside": "teaches", "home": "is_owner", "seen_width_m": "predicted_width_m"}
 """The present names of the stored columns."""
+PROPOSED_FROM = {"extended": 0.6, "reduced": 0.8, "split": 0.8}
+"""Version 1 also stored new outlines with a lower confidence than these, and did not show them."""
 OVERVIEWS = "", "-4", "-16", "-64"
 BLANK = {"features": 0, "nodes": 0, "matched": 0, "median_m": 0, "longest_m": 0, "files": {}}
 """The record, for any stage, of a block that holds nothing."""
@@ -74,6 +76,8 @@ def _carry_file(path: Path, name: str, stage: Stage, link: Link) -> int:
     if path.suffix == ".parquet":
         schema = LABELS if isinstance(stage, TileLabels) else FEATURES
         frame = schema.to_stored(gpd.read_parquet(path).rename(columns=COLUMNS))
+        if "proposal" in frame:
+            frame = frame[~(frame.chance < frame.proposal.map(PROPOSED_FROM))]
         frame.to_parquet(buffer := io.BytesIO(), index=False)
         write_bytes(target, buffer.getvalue())
     else:

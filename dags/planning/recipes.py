@@ -34,7 +34,8 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
             f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
             "Leave `--resolution` out, or train it further."
         )
-    bundle = plan.recipe.bundle.model_copy(update={"classes": classes})
+    zoom = schedule.choose_zoom(job, plan.recipe.bundle)
+    bundle = plan.recipe.bundle.model_copy(update={"classes": classes, "zoom": zoom})
     if sample and not init:
         polygons = sample.polygons(known)
         tuned = {one: fitted(one, polygons[one], resolution) for one in polygons}
@@ -45,10 +46,13 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
     # Where the labels cover all ground, the region that is trained on stands for all that may be.
     stands_for = pixels if mapped else plan.trainable.ground.area / resolution**2
     steps = schedule.choose_steps(job, stands_for, bool(mapped))
+    first_steps = schedule.choose_first_steps(job, steps, pixels, zoom)
     recipe = plan.recipe.replace(
         bundle=bundle,
         is_surveyed=amounts is not None,
         steps=steps if trains else 0,
+        first_steps=first_steps if trains and not mapped else None,
+        plants_faults=bool(job.rounds) and not job.later and not mapped,
         augmentation=schedule.choose_augmentation(job, steps, pixels, bool(mapped)),
         validation_cell_m=validation_cell_m(min(areas.values(), default=np.inf)),
         mapped_wkt={name: steady_wkt(ground, 2) for name, ground in mapped.items()},

@@ -24,6 +24,10 @@ from ..jobs.recipe import FEWEST_STEPS
 
 MENDING_EPOCHS, PLAIN_EPOCHS = 5, 100
 """How often a model sees each pixel in a round of mending, and in a job that does not mend."""
+FIRST_EPOCHS = 1.5
+"""The same in the first round of mending, which must end before it learns the map's errors."""
+ZOOM, ZOOMED_FROM_M, DEEPEST_ZOOMED = 1.5, 0.8, 3
+"""A new U-Net that mends enlarges pixels of this size or more, if it has at most so many widths."""
 PARTIAL_EPOCHS = 120
 """The most, over all rounds, where the labels cover only a part of the imagery."""
 AFFINE_EPOCHS = 15
@@ -70,6 +74,30 @@ def choose_steps(job: Job, pixels: float, is_partial: bool) -> int:
     fewest, most = (FEWEST_STEPS, preset.mending_steps) if job.rounds else preset.plain_steps
     steps = min(max(int(round(enough, -1)), fewest), most)
     return job.steps or int(steps * _longer(job))
+
+
+def choose_first_steps(job: Job, steps: int, pixels: float, zoom: float) -> int | None:
+    """Return the steps of the first round on a whole map, or None if it is as long as the others.
+
+    Args:
+        job: The settings.
+        steps: Of the later rounds.
+        pixels: Of the ground that is trained on.
+        zoom: The network's. Its crops cover less ground by the square of it.
+    """
+    enough = int(round(FIRST_EPOCHS * _epoch(pixels) * zoom**2, -1))
+    first = int(max(enough, FEWEST_STEPS) * _longer(job))
+    return first if job.rounds and not job.steps and first < steps else None
+
+
+def choose_zoom(job: Job, bundle: Bundle) -> float:
+    """Return the `Bundle.zoom` of a job's network. An `init` one keeps its own.
+
+    At 1 m a garage is smaller than a cell of the encoder's first stages, and is mostly missed.
+    """
+    is_plain = bundle.architecture == "unet" and len(bundle.widths) <= DEEPEST_ZOOMED
+    gains = job.rounds and not job.init and is_plain and bundle.resolution >= ZOOMED_FROM_M
+    return ZOOM if gains else bundle.zoom
 
 
 def choose_augmentation(job: Job, steps: int, pixels: float, is_partial: bool) -> Augmentation:

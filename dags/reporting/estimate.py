@@ -142,7 +142,10 @@ def _area(plan: Plan) -> str:
 
 def _work(plan: Plan) -> str:
     steps = f"{plan.recipe.steps:,} training steps"
-    return f"{steps} a round, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
+    first = f" ({plan.recipe.first_steps:,} in the first)" if plan.recipe.first_steps else ""
+    return (
+        f"{steps} a round{first}, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
+    )
 
 
 def _disk(plan: Plan) -> str:
@@ -162,9 +165,10 @@ def likely_seconds(plan: Plan) -> float:
     passes = (
         rounds * _training_share(plan) + 1 if not plan.training.is_whole and job.rounds else rounds
     )
-    rate = PREDICT_CORE_SECONDS + (MEND_CORE_SECONDS if job.rounds else 0)
+    rate = PREDICT_CORE_SECONDS * plan.recipe.bundle.zoom**2
+    rate += MEND_CORE_SECONDS if job.rounds else 0
     workers = max(min(job.workers or cpu_count(), cpu_count(), _blocks(plan)), 1)
-    training = rounds * plan.recipe.steps * _step_seconds(plan)
+    training = (plan.recipe.steps_in(1) + (rounds - 1) * plan.recipe.steps) * _step_seconds(plan)
     return START_SECONDS + training + passes * megapixels * rate / workers
 
 

@@ -17,6 +17,7 @@ from ...pipeline.metrics import (
     PhotoOffset,
     RoundMetrics,
     SceneMetrics,
+    SelfTest,
 )
 from ...results.report.digest import Digest
 from ...sources.imagery.scenes import Scene
@@ -26,9 +27,6 @@ from ..workflow import Result, Run
 from .dates import older_photo
 from .imagery import describe_views
 from .privacy import public_settings, short_name, with_numbered_hosts
-
-FEWEST_HIDDEN = 20
-"""Of fewer hidden labels, the share that came back says too little."""
 
 ADAPTING_STEPS = 200
 """They are enough to adapt a model to another flight."""
@@ -161,7 +159,10 @@ def mapped_ground(plan: Plan) -> dict[str, MappedGround]:
 
 
 def class_changes(
-    feature_class: FeatureClass, digest: Digest, calibration: Calibration | None, add_above: float
+    feature_class: FeatureClass,
+    digest: Digest,
+    calibration: Calibration | None,
+    self_test: SelfTest,
 ) -> ClassChanges:
     """Return a class's counts, and how its changes were decided.
 
@@ -169,22 +170,20 @@ def class_changes(
         feature_class: The class.
         digest: Of the reviewed map.
         calibration: The class's, or None if the model did not judge it.
-        add_above: The chance that an addition needs.
+        self_test: The class's in the last round. It is empty if no fault was planted.
     """
-    name, hidden = feature_class.name, calibration.hidden if calibration else []
-    came_back = sum(chance >= add_above for chance in hidden)
-    is_telling = len(hidden) >= FEWEST_HIDDEN
-    lacks_footprints = calibration is not None and not calibration.footprints
+    name, recalls = feature_class.name, self_test.get(Change.NEW, {}).values()
+    hidden, came_back = sum(one.planted for one in recalls), sum(one.found for one in recalls)
     return ClassChanges(
         misplaced=digest.misplaced[name],
         reshapes=digest.reshapes[name],
         reshaped=digest.reshaped[name],
         candidates=digest.candidates[name],
         reasons=dict(sorted(digest.reasons[name].items())),
-        hidden=len(hidden) if is_telling else None,
-        came_back=round(came_back / len(hidden), 3) if is_telling else None,
+        self_test=self_test,
+        hidden=hidden or None,
+        came_back=round(came_back / hidden, 3) if hidden else None,
         additions_by_rule=calibration is not None and not calibration.additions,
-        footprints_by_rule=feature_class.is_polygon and lacks_footprints,
     )
 
 
@@ -192,10 +191,11 @@ def _changes(result: Result, digest: Digest) -> dict[str, ClassChanges]:
     """Return `class_changes` by layer."""
     plan, classifiers = result.run.plan, result.mapping.classifiers
     fitted = classifiers.calibrations if classifiers else {}
+    tests = result.last.outcome.record().metrics.self_test
     judged = {*plan.recipe.bundle.classes} - {*result.mapping.detections.assess.unlearned}
     calibrations = {name: fitted.get(name, Calibration()) for name in judged}
     return {
-        one.layer: class_changes(one, digest, calibrations.get(one.name), plan.job.add_above)
+        one.layer: class_changes(one, digest, calibrations.get(one.name), tests.get(one.layer, {}))
         for one in plan.recipe.bundle.feature_classes
     }
 

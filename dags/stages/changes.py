@@ -14,26 +14,40 @@ from ...core.files import read_json, write_bytes
 from ...core.lazy import cached_property
 from ...core.records import Record
 from ...pipeline.changes.calibration import Calibration, calibrate_class
-from ...pipeline.changes.examples import Example, draw_lots, line_examples, polygon_examples
+from ...pipeline.changes.examples import (
+    Example,
+    Survey,
+    draw_lots,
+    line_examples,
+    polygon_examples,
+    survey_footprints,
+)
 from ...pipeline.changes.unmapped import roofs_against
 from ...pipeline.mend.block import HALO_M
 from ...pipeline.mend.moving import move
 from ...pipeline.parts import is_part
 from ...pipeline.untaught import with_street_widths
 from ...tiling.grid import Block
-from ...tiling.rasterise import VALIDATION_SHARE
+from ...tiling.rasterise import VALIDATION_SHARE, is_held_out
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..executor.stage import Stage, Summary
 from .inputs.census import Census
 from .inputs.labels import TileLabels
-from .prepare import Prepare
 from .sight import JUDGING, Sight
 
 EXAMPLE_BLOCKS = 48
 """At most so many blocks, spread over the labels that may be learnt from, give examples."""
 FEWEST_LABELS, MOST_LABELS = 600, 2000
-"""About so many labels of a class are damaged. Trained ground only makes up the fewest."""
+"""About so many labels of a class are hidden. Trained ground only makes up the fewest."""
+SURVEYED_LABELS = 10_000
+"""About so many of a class are surveyed, and the unmapped detections on as much of the ground."""
+
+
+class SurveysRecord(Record, frozen=True):
+    """A block's survey of each class of polygons."""
+
+    surveys: list[Survey]
 
 
 class ChangesRecord(Record, frozen=True):
@@ -43,23 +57,23 @@ class ChangesRecord(Record, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class SimulateChanges(Stage[Record]):
-    """Hides, invents and damages labels, and describes what a network says of them.
+class SimulateChanges(Stage[SurveysRecord]):
+    """Hides labels, and describes their detections beside those that the map really lacks.
 
     Attributes:
         sight: The round's evidence.
         labels: The user's labels.
         census: Their counts.
-        targets: The first round's, which mark the validation cells. None if nothing was trained,
-            so that the network has seen no label.
+        cell_m: A side of the validation cells. None if nothing was trained, so that the network
+            has seen no label.
     """
 
     sight: Annotated[Sight, JUDGING]
     labels: TileLabels
     census: Census
-    targets: Prepare | None
+    cell_m: int | None
 
-    name, action = "examples", "calibrate"
+    name, action, record_type = "examples", "calibrate", SurveysRecord
 
     @property
     def blocks(self) -> list[Block]:
@@ -67,28 +81,27 @@ class SimulateChanges(Stage[Record]):
         blocks = self.labels.blocks_in(self.region)
         return blocks[:: len(blocks) // EXAMPLE_BLOCKS + 1]
 
-    def task(self, block: Block) -> Record:
-        """Write a block's examples."""
+    def task(self, block: Block) -> SurveysRecord:
+        """Write a block's examples, and survey its footprints."""
         evidence = self.sight.evidence(block)
         labels = self.region.marking(self.labels.store).around(block, self.grid.pixels(HALO_M))
         labels = move(with_street_widths(labels[labels.teaches]), evidence.offsets)
-        examples: list[Example] = []
+        examples, surveys = list[Example](), []
         for feature_class in evidence.bundle.trained_classes:
             members = labels[labels.kind == feature_class.name]
             if not feature_class.is_polygon:
                 roofs = roofs_against(feature_class, labels)
                 examples += line_examples(feature_class, members, roofs, block, evidence)
                 continue
-            is_held_out = self._is_held_out(members, feature_class)
             held_rate, trained_rate = self._rates(feature_class)
-            rates = np.where(is_held_out, held_rate, trained_rate)
+            rates = np.where(self._is_held_out(members), held_rate, trained_rate)
             is_chosen = members.is_owner.to_numpy() & (draw_lots(members.id.to_numpy()) < rates)
-            examples += polygon_examples(
-                feature_class, members, is_chosen, is_held_out, min(3 * held_rate, 1), evidence
-            )
+            rate = min(SURVEYED_LABELS / max(self._candidates.get(feature_class.name, 0), 1), 1)
+            examples += polygon_examples(feature_class, members, is_chosen, rate, evidence)
+            surveys.append(survey_footprints(feature_class, members, rate, evidence))
         rows = [[*example[:-1], np.round(example.descriptors, 4).tolist()] for example in examples]
         write_bytes(self._path(block), json.dumps(rows).encode())
-        return Record()
+        return SurveysRecord(surveys=surveys)
 
     def examples(self) -> list[Example]:
         """Return the examples of all blocks."""
@@ -97,17 +110,14 @@ class SimulateChanges(Stage[Record]):
     def _path(self, block: Block) -> Path:
         return self.folder / f"{block.name}.examples"
 
-    def _is_held_out(self, labels: LabelFrame, feature_class: FeatureClass) -> np.ndarray:
+    def _is_held_out(self, labels: LabelFrame) -> np.ndarray | bool:
         """Return which labels the network was not trained on."""
-        if not self.targets:
-            return np.ones(len(labels), bool)
-        middles = shapely.get_coordinates(shapely.centroid(shapes(labels)))
-        weights = np.unpackbits(self.targets.weights("validation").sample(middles), axis=1)
-        return weights[:, self.targets.bundle.planes(feature_class)[0]] > 0
+        x, y = shapely.get_coordinates(shapely.centroid(shapes(labels))).T
+        return is_held_out(x, y, self.cell_m) if self.cell_m else True
 
     @cached_property
     def _candidates(self) -> dict[str, float]:
-        """By class name, about how many labels of `blocks` can be damaged: none inside another."""
+        """By class name, about how many labels of `blocks` can be hidden: none inside another."""
         parts, labelled = Counter[str](), self.labels.blocks_in(self.region)
         for labels in map(self.region.marking(self.labels.store).read, self.blocks):
             parts.update(labels.kind[is_part(labels) & labels.is_owner & labels.teaches])
@@ -117,7 +127,7 @@ class SimulateChanges(Stage[Record]):
     def _rates(self, feature_class: FeatureClass) -> tuple[float, float]:
         """Return the shares of the labels that are chosen on held-out ground, and on the rest."""
         candidates = max(self._candidates.get(feature_class.name, 0), 1)
-        held_out = candidates * (VALIDATION_SHARE if self.targets else 1)
+        held_out = candidates * (VALIDATION_SHARE if self.cell_m else 1)
         return min(MOST_LABELS / held_out, 1), max(FEWEST_LABELS - held_out, 0) / candidates
 
 
@@ -133,8 +143,14 @@ class FitChanges(Summary[ChangesRecord]):
     def task(self, block: None) -> ChangesRecord:
         """Fit the classifiers."""
         examples = self.simulated.examples()
-        by_class = {name: [one for one in examples if one.kind == name] for name in self.classes}
-        calibrations = {name: calibrate_class(some) for name, some in by_class.items()}
+        surveys = [survey for record in self.simulated.records() for survey in record.surveys]
+        calibrations = {
+            name: calibrate_class(
+                [one for one in examples if one.kind == name],
+                [one for one in surveys if one.kind == name],
+            )
+            for name in self.classes
+        }
         return ChangesRecord(calibrations=calibrations)
 
     @property

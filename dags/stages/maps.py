@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from pydantic import Field
 
@@ -12,8 +12,6 @@ from ...tiling.grid import Block
 from ...tiling.schema import FEATURES
 from ...tiling.stores import VectorStore
 from ..executor.stage import Stage
-from .align import Align
-from .detection.predict import Predict
 from .detection.vectorise import FeaturesRecord
 from .inputs.census import Census
 from .inputs.labels import TileLabels
@@ -54,18 +52,13 @@ class MendedMap(Stage[MapRecord]):
 
     @property
     def proposals(self) -> VectorStore:
-        """The candidates, and new outlines for the labels that are suspect."""
+        """The candidates, and the new outlines."""
         return VectorStore(self.folder / "proposals", self.grid, FEATURES)
 
     @property
     def blocks(self) -> list[Block]:
         """Those with imagery and, for the whole area, those that own a label beyond it."""
         return self.region.blocks_with(self.labels.owner_blocks)
-
-    @property
-    def feedback(self) -> "Feedback":
-        """What the next round trains on."""
-        return Feedback(self, self.sight.probabilities, self.sight.align)
 
     def distant_blocks(self) -> Mapping[Block, Sequence[Block]]:
         """Return by block those that its long labels run through."""
@@ -84,11 +77,3 @@ class MendedMap(Stage[MapRecord]):
         self.store.write(block, mended.features)
         self.proposals.write(block, mended.proposals)
         return MapRecord(features=int(mended.features.is_owner.sum()), fits=fits)
-
-
-class Feedback(NamedTuple):
-    """What a round hands to the next: its mended map, and the evidence for it."""
-
-    map: MendedMap
-    probabilities: Predict
-    align: Align

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from ...core.records import Record
 from ...core.status import Status
-from ...pipeline.mend.tally import is_settled, tally, total
+from ...pipeline.mend.tally import has_improved, is_settled, tally, total
 from ...pipeline.metrics import Overlap, RoundMetrics, StatusCounts, Tally
 from ...pipeline.targets import agreement
 from ...tiling.grid import Block
@@ -18,6 +18,7 @@ from .detection.network import Network
 from .detection.predict import Predict
 from .maps import MendedMap
 from .prepare import Prepare
+from .selftest import SearchFaults
 
 log = logging.getLogger("mapmend")
 
@@ -86,12 +87,16 @@ class Conclude(Kept[OutcomeRecord]):
         assess: Its skill.
         validate: Its agreement with its targets, if it was trained.
         counts: What mending changed, if the job mends.
+        findings: What it made of the planted faults, if there are any.
+        before: This stage in the round before, or None in the first.
     """
 
     network: Network
     assess: Assess
     validate: Validate | None
     counts: CountChanges | None
+    findings: SearchFaults | None
+    before: "Conclude | None"
 
     name, record_type = "outcome", OutcomeRecord
 
@@ -103,9 +108,13 @@ class Conclude(Kept[OutcomeRecord]):
     def task(self, block: None) -> OutcomeRecord:
         """Gather the round's metrics, and log its counts."""
         number, mending = self.scope.round_number, {}
+        self_test = self.findings.results() if self.findings else {}
         if self.counts:
             counts = total(self.counts.records())
-            mending = counts.to_json() | {"settled": is_settled(counts)}
+            earlier = self.before.record().metrics.self_test if self.before else {}
+            is_brief = self.network.length < self.network.recipe.steps
+            may_gain = is_brief or has_improved(self_test, earlier)
+            mending = counts.to_json() | {"settled": is_settled(counts) and not may_gain}
             log.info("Round %d: %s.", number, describe_counts(counts.layers))
         records = self.validate.records() if self.validate else ()
         metrics = RoundMetrics(
@@ -113,6 +122,7 @@ class Conclude(Kept[OutcomeRecord]):
             training=self.network.record(),
             agreement_iou=agreement_iou(record.overlaps for record in records),
             skill=self.assess.skill,
+            self_test=self_test,
             **mending,
         )
         return OutcomeRecord(metrics=metrics)

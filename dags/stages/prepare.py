@@ -1,24 +1,31 @@
 """Rasterising a round's labels into training targets and weights."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
 from ...core.records import Record
 from ...models.bundle import Bundle
 from ...models.training.sampler import Sample, centres
-from ...pipeline.targets import MAPPED_WITHIN_M, disputed, hold_out, make_targets, packed, uncertain
+from ...pipeline.doubts import doubted, ground_of, is_sure_addition, possibly_unmapped
+from ...pipeline.mend.moving import move
+from ...pipeline.selftest.faults import with_faults
+from ...pipeline.targets import MAPPED_WITHIN_M, hold_out, make_targets, packed, unpacked
 from ...results.reviewed import Reviewed, reviewed_ground, with_reviewed
 from ...tiling.grid import Block
 from ...tiling.rasterise import burn
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
 from ..executor.stage import Halo, Stage
+from .align import Align
+from .detection.predict import Predict
+from .inputs.faults import PlantFaults
 from .inputs.imagery import Imagery
 from .inputs.labels import TileLabels
 from .inputs.shift import FindShift
-from .maps import Feedback
+from .maps import MendedMap
+from .selftest import SearchFaults
 
 Split = Literal["weight", "validation"]
 """The pixels that are trained on, or those that are held out, by their name on disk."""
@@ -31,6 +38,24 @@ class TargetsRecord(Record, frozen=True):
     centres: dict[Split, tuple[int, int]]
 
 
+class Feedback(NamedTuple):
+    """What a round hands to the next.
+
+    Attributes:
+        map: Its mended map.
+        probabilities: Those that the map was mended by.
+        align: The map's offsets.
+        targets: What the round trained on, with the doubts of all rounds before it.
+        findings: What the first round made of the planted faults, if there are any.
+    """
+
+    map: MendedMap
+    probabilities: Predict
+    align: Align
+    targets: "Prepare"
+    findings: SearchFaults | None
+
+
 @dataclass(frozen=True, eq=False)
 class Prepare(Stage[TargetsRecord]):
     """Draws what a round trains on in one photo: the labels, or the last round's mended map.
@@ -39,6 +64,7 @@ class Prepare(Stage[TargetsRecord]):
         photo: The photo that the crops are cut from.
         labels: The user's labels.
         shift: Their common shift.
+        faults: Those to plant in the labels. Only a first round has any.
         feedback: The map of the round before, with its evidence. None in the first round.
         bundle: The description of the network to train.
         reviewed: Features that a reviewer has decided. They count whatever the model thinks.
@@ -48,6 +74,7 @@ class Prepare(Stage[TargetsRecord]):
     photo: Annotated[Imagery, Halo(blocks=1)]
     labels: TileLabels
     shift: FindShift
+    faults: PlantFaults | None
     feedback: Annotated[Feedback | None, Halo(blocks=1)]
     bundle: Bundle
     reviewed: tuple[Reviewed, ...]
@@ -59,6 +86,11 @@ class Prepare(Stage[TargetsRecord]):
     def target(self) -> RasterStore:
         """(1, rows, columns), with one bit for each of the network's outputs."""
         return RasterStore(self.folder, "target", self.grid, 1)
+
+    @property
+    def doubts(self) -> RasterStore:
+        """The pixels that any round before this one has doubted, packed like `target`."""
+        return RasterStore(self.folder, "doubts", self.grid, 1)
 
     def weights(self, split: Split) -> RasterStore:
         """Return the store of the pixels that count in a split, packed like `target`."""
@@ -90,6 +122,8 @@ class Prepare(Stage[TargetsRecord]):
             features = self.feedback.map.store.around(block, halo)
         else:
             labels = self.region.marking(self.labels.store).around(block, halo)
+            if self.faults:
+                labels = with_faults(labels, self.faults.store.around(block, halo))
             features = self.shift.value.applied(labels)
         return features[features.teaches]
 
@@ -100,11 +134,28 @@ class Prepare(Stage[TargetsRecord]):
         target, weight = make_targets(
             features, bundle, self.photo.pixels, block, region.teaching, region.mapped_at(shift)
         )
-        if self.feedback:
-            mended, probabilities, align = self.feedback
-            weight &= ~disputed(features, mended.proposals.around(block), bundle, self.grid, box)
-            weight &= ~uncertain(features, target, bundle, probabilities.pixels, align.offsets, box)
+        if feedback := self.feedback:
+            evidence = feedback.probabilities.pixels, feedback.align.offsets
+            weight &= ~possibly_unmapped(target, bundle, *evidence, box)
+            doubts = self._doubts(block, features, feedback)
+            self.doubts.write(block, packed(doubts))
+            weight &= ~doubts | ground_of(self._settled(block, features), bundle, self.grid, box)
         return target, weight
+
+    def _doubts(self, block: Block, features: LabelFrame, feedback: Feedback) -> np.ndarray:
+        """Return boolean (outputs, rows, columns): what any round before this one doubted."""
+        mended, probabilities, align, before, findings = feedback
+        bundle, box, proposals = probabilities.bundle, self.grid.box(block), mended.proposals
+        doubts = doubted(features, proposals.around(block), bundle, probabilities.pixels, box)
+        if before.faults and findings:  # the network was taught against the map there
+            planted, still_open = before.faults.store.around(block), findings.doubted_around(block)
+            doubts &= ~ground_of(move(planted, align.offsets), bundle, self.grid, box)
+            doubts |= ground_of(move(still_open, align.offsets), bundle, self.grid, box)
+        return doubts | unpacked(before.doubts.read(box), len(bundle.outputs))
+
+    def _settled(self, block: Block, features: LabelFrame) -> LabelFrame:
+        """Return the changes that are sure enough to be taught, whatever was doubted there."""
+        return features[is_sure_addition(features)]
 
     def _reviewed_ground(self, block: Block) -> np.ndarray | bool:
         """Return the pixels that count, whatever the model thinks, as a reviewer decided them."""

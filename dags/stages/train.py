@@ -40,8 +40,7 @@ class Train(Network):
 
     def progress(self) -> tuple[int, int]:
         """Return how many steps are done, and how many there are."""
-        steps = self.recipe.steps
-        return steps if self.summary else steps_done(self.checkpoint), steps
+        return self.length if self.summary else steps_done(self.checkpoint), self.length
 
     def device(self) -> str:
         """Return the device's name. Refuse a device, MPI or first weights that cannot be had."""
@@ -72,7 +71,7 @@ class Train(Network):
         """
 
         def on_step(step: int) -> None:
-            progress(self.title, step, self.recipe.steps)
+            progress(self.title, step, self.length)
 
         if self.job.ranks > 1 and strategy is None:
             mpi.launch(self.scope.folder, self.job, self.stem, on_step)
@@ -105,7 +104,7 @@ class Train(Network):
                 "`--init BUNDLE --steps 0`."
             )
         device = strategy.choose_device(job.device, cpu_count())
-        network, steps, seed = device.place(self.first_network()), self.recipe.steps, job.seed
+        network, steps, seed = device.place(self.first_network()), self.length, job.seed
         summary = train(
             network, crops, device, steps, (seed, number), self.checkpoint, on_step, strategy
         )
@@ -124,4 +123,5 @@ def crop_sampler(targets: Iterable[Prepare], recipe: Recipe, split: Split) -> Sa
     if not (samples := [sample for one in targets for sample in one.samples(split)]):
         return None
     augmentation = recipe.augmentation if split == "weight" else Augmentation.NONE
-    return Sampler(samples, len(recipe.bundle.outputs), augmentation, recipe.bundle.north)
+    bundle = recipe.bundle
+    return Sampler(samples, len(bundle.outputs), augmentation, bundle.north, bundle.zoom)

@@ -27,6 +27,8 @@ RANGE_DEVIATIONS = 7
 """An activation is clipped this many standard deviations above its mean."""
 WEIGHT_LEVELS = 63
 """A weight's largest integer. Seven bits: with eight, sums overflow on processors without VNNI."""
+SIDES = np.array([2, 3])
+"""The axes of the rows and the columns."""
 Weights = dict[str, np.ndarray]
 
 
@@ -58,10 +60,16 @@ def compile_bundle(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
     centre = np.float32(round(bundle.mean))
     centred = op.subtract(op.convert(pixels, np.float32), centre)
     span = -centre, 255 - centre
+    if bundle.zoom != 1:
+        scales = np.full(2, bundle.zoom, np.float32)
+        centred = op.interpolate(centred, scales, "cubic", "scales", axes=SIDES)
     try:
         logits = _unet(op.fake_quantize(centred, *span, *span, 256), weights, bundle)
     except (KeyError, ValueError, RuntimeError) as error:
         raise InputError(MISFIT.format(folder)) from error
+    if bundle.zoom != 1:
+        sizes = op.gather(op.shape_of(pixels), SIDES, 0)
+        logits = op.interpolate(logits, sizes, "linear_onnx", "sizes", axes=SIDES)
     scaled = op.multiply(op.sigmoid(logits), np.float32(255))
     probabilities = op.convert(op.add(scaled, np.float32(0.5)), np.uint8)
     settings = {"INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}

@@ -6,7 +6,7 @@ import numpy as np
 import segmentation_models_pytorch as smp
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 
 from ..bundle import Bundle
 from ..crops import BatchSource
@@ -43,7 +43,11 @@ class UNet(nn.Module):
 
         Pixels are floats from 1 to 255, with 0 for no data.
         """
-        return self.unet(self.normalise(pixels))
+        scaled, zoom = self.normalise(pixels), self.bundle.zoom
+        if zoom == 1:
+            return self.unet(scaled)
+        logits = self.unet(interpolate(scaled, scale_factor=zoom, mode="bicubic"))
+        return interpolate(logits, pixels.shape[2:], mode="bilinear")
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """Return pixels scaled by the bundle's mean and deviation, with 0 for no data."""

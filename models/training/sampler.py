@@ -74,6 +74,7 @@ class Sampler:
         outputs: How many planes the targets and weights are unpacked to.
         augmentation: How each crop is moved.
         north: Where north is to point in the crops, before that. With None, they are not turned.
+        zoom: The network's. Crops are smaller by this factor, so that a step costs the same.
     """
 
     def __init__(
@@ -82,10 +83,11 @@ class Sampler:
         outputs: int,
         augmentation: Augmentation = Augmentation.NONE,
         north: float | None = None,
+        zoom: float = 1,
     ) -> None:
         self.samples, self.outputs, self.augmentation = samples, outputs, augmentation
         self.cumulative_cells = np.cumsum([sample.cells for sample in samples], axis=0).T.copy()
-        self.north = north
+        self.north, self.zoom = north, zoom
         self.is_turned = any(turn_between(sample.north, north) for sample in samples)
         self._open = lru_cache(OPEN_FILES)(partial(_map, layouts={}))
 
@@ -95,8 +97,8 @@ class Sampler:
 
     def windows(self, shape: BatchShape, *seed: int) -> Windows:
         """Return the batch that a seed determines, for `augment` or for a GPU to augment."""
-        rng = np.random.default_rng(seed)
-        side = 2 * shape.side if self.augmentation.is_affine or self.is_turned else shape.side
+        rng, crop = np.random.default_rng(seed), round(shape.side / self.zoom)
+        side = 2 * crop if self.augmentation.is_affine or self.is_turned else crop
         bands = len(self._open(self.samples[0].image))
         planes, moves = np.empty((shape.crops, bands + 2, side, side), np.uint8), []
         for window in planes:
@@ -108,7 +110,7 @@ class Sampler:
             np.concatenate([a[:, top : top + side, left : left + side] for a in arrays], out=window)
             centre = [column - left, row - top]
             turn = turn_between(sample.north, self.north) if self.is_turned else None
-            moves.append(Move.draw(self.augmentation, shape.side, centre, rng, turn))
+            moves.append(Move.draw(self.augmentation, crop, centre, rng, turn))
         return Windows(planes, moves, ColourJitter.draw(shape.crops, bands, rng))
 
     def augment(self, windows: Windows) -> Batch:

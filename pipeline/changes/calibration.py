@@ -1,64 +1,44 @@
-"""The classifiers that a map's own examples give for each class."""
+"""What a map's own labels tell of how likely its changes are."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import Field
 
 from ...core.records import JsonModel
 from ...models.classifier import Classifier, fit_classifier
-from .damage import Fate
-from .examples import Example
-from .footprints import presence
+from .examples import Example, Survey
+from .suspicions import Fault, prior
 
-FEWEST_REAL_FOOTPRINTS = 80
 FEWEST_HIDDEN, FEWEST_UNMAPPED = 60, 20
-"""With fewer examples there is no classifier, and fixed rules decide."""
+"""With fewer examples there is no classifier, and fixed rules decide what is added."""
+NEGLECTED, RAISED = 0.12, 0.62
+"""A map that lacks the first share of its polygons lacks typical ones. One that lacks fewer lacks
+the harder ones, of which few are clear cases. Its odds are raised by the ratio to this power."""
 
 
 class Calibration(JsonModel, frozen=True):
     """How changes of one class are told from the model's errors.
 
     Attributes:
-        gone: From a label's `presence` to the chance that no building stands there.
-        footprints: From a label's descriptors to the chance of each `Fate`.
-        additions: From an unmapped detection's descriptors to the chance that it is real.
-        hidden: The chance that each hidden label on held-out ground got; 0 if it was not detected.
+        additions: From an unmapped detection's descriptors to the log odds that it is real.
+        priors: By fault of a footprint, what this map adds to its log odds.
     """
 
-    gone: Classifier | None = None
-    footprints: Classifier | None = None
     additions: Classifier | None = None
-    hidden: tuple[float, ...] = ()
+    priors: dict[Fault, float] = Field({})
 
 
-def calibrate_class(examples: Sequence[Example]) -> Calibration:
-    """Return the classifiers for which there are enough examples. Their order does not matter."""
+def calibrate_class(examples: Sequence[Example], surveys: Sequence[Survey]) -> Calibration:
+    """Return a class's calibration from what some blocks gave. The order does not matter."""
+    footprints = sum(survey.footprints for survey in surveys)
+    clear = sum((Counter(survey.clear) for survey in surveys), Counter[Fault]())
+    priors = {fault: prior(clear[fault], footprints) for fault in Fault} if footprints else {}
     examples = sorted(examples)
-    footprints = [example for example in examples if not example.is_addition]
-    additions = [example for example in examples if example.is_addition and example.descriptors]
-    real_footprints = sum(not example.simulated for example in footprints)
-    found = sum(example.simulated for example in additions)
-    for_gone = for_footprints = for_additions = None
-    hidden = []
-    if real_footprints >= FEWEST_REAL_FOOTPRINTS:
-        for_footprints = _fit(footprints, len(Fate))
-        some = [example for example in footprints if example.simulated <= Fate.GONE]
-        descriptors = presence(np.array([example.descriptors for example in some]))
-        for_gone = fit_classifier(descriptors, np.array([one.simulated for one in some]), 2)
-    if found >= FEWEST_HIDDEN and len(additions) - found >= FEWEST_UNMAPPED:
-        for_additions = _fit(additions, 2)
-        for example in examples:
-            if example.is_addition and example.is_held_out:
-                row = np.array([example.descriptors])
-                hidden.append(round(for_additions.chances(row)[0, 1], 3) if row.size else 0.0)
-    return Calibration(
-        gone=for_gone,
-        footprints=for_footprints,
-        additions=for_additions,
-        hidden=tuple(sorted(hidden)),
-    )
-
-
-def _fit(examples: Sequence[Example], classes: int) -> Classifier:
-    descriptors = np.array([example.descriptors for example in examples])
-    return fit_classifier(descriptors, np.array([one.simulated for one in examples]), classes)
+    is_hidden = np.array([example.is_hidden for example in examples], bool)
+    if is_hidden.sum() < FEWEST_HIDDEN or (~is_hidden).sum() < FEWEST_UNMAPPED:
+        return Calibration(priors=priors)
+    additions, missing = fit_classifier(np.array([one.descriptors for one in examples]), is_hidden)
+    raised = RAISED * np.log(max(NEGLECTED * footprints / missing, 1))
+    return Calibration(additions=additions.shifted(raised), priors=priors)

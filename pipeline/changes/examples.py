@@ -1,4 +1,4 @@
-"""Examples for the calibration: a block's labels as they are, hidden, and damaged on purpose."""
+"""What a block gives the calibration: unmapped detections, hidden labels and clear faults."""
 
 import zlib
 from collections.abc import Iterator
@@ -15,13 +15,16 @@ from ...tiling.stores import shapes
 from ..evidence import is_in_view, share_near
 from ..parts import is_part
 from ..untaught import footprints
-from .damage import FARTHEST_M, Fate, simulate
-from .footprints import Neighbourhood, can_describe, likeness
 from .inputs import Evidence
-from .unmapped import describe_lines, unmapped_lines, unmapped_part, unmapped_polygons
+from .suspicions import CLEAR, Fault, suspect
+from .unmapped import (
+    describe_lines,
+    describe_polygons,
+    unmapped_lines,
+    unmapped_part,
+    unmapped_polygons,
+)
 
-FAULTS, ATTEMPTS = 2, 3
-"""How many faults of each kind are made of a label, and the most draws for each."""
 FOUND_IOU = 0.3
 """A detection with this IoU is a hidden polygon come back."""
 FOLLOWS, FOLLOWS_M = 0.8, 5
@@ -31,23 +34,42 @@ FOLDS, HIDDEN_FOLDS = 5, 2
 
 
 class Example(NamedTuple):
-    """One row for a classifier.
+    """An unmapped detection, as a row for a classifier.
 
     Attributes:
         kind: Its class's name.
-        is_addition: Whether it is an unmapped detection, and not a footprint.
         name: The same at any block size, to put the examples in order.
-        simulated: 0 if it is real, 1 for a detection of a hidden label, and else its `Fate`.
-        is_held_out: Whether the network was not trained on its ground.
-        descriptors: Empty for a hidden label that was not detected.
+        is_hidden: Whether it is the detection of a hidden label, and so known to be real.
+        descriptors: As from `describe_polygons` or `describe_lines`.
     """
 
     kind: str
-    is_addition: bool
     name: str
-    simulated: int
-    is_held_out: bool
+    is_hidden: bool
     descriptors: list[float]
+
+
+class Survey(NamedTuple):
+    """How many of a block's footprints of a class were sampled, and have each fault clearly."""
+
+    kind: str
+    footprints: int
+    clear: dict[Fault, int]
+
+
+def survey_footprints(
+    feature_class: FeatureClass, labels: LabelFrame, rate: float, evidence: Evidence
+) -> Survey:
+    """Apply the fixed rules to a share of a block's own polygons. See `polygon_examples`."""
+    labels = labels[labels.visible.to_numpy() & ~is_part(labels)]
+    chosen = np.flatnonzero(labels.is_owner & (draw_lots(labels.id.to_numpy()) < rate))
+    subjects = labels.iloc[chosen]
+    # A label that came after the photo says nothing of how often the map is wrong.
+    is_later = evidence.is_newer(subjects) & evidence.is_faint(subjects)
+    chosen = chosen[is_in_view(shapes(subjects), evidence.image) & ~is_later]
+    log_odds = suspect(shapes(labels), chosen, feature_class, evidence, {}).log_odds
+    clear = {fault: int((odds > CLEAR).sum()) for fault, odds in log_odds.items()}
+    return Survey(feature_class.name, len(chosen), clear)
 
 
 def draw_lots(names: np.ndarray) -> np.ndarray:
@@ -59,7 +81,6 @@ def polygon_examples(
     feature_class: FeatureClass,
     labels: LabelFrame,
     is_chosen: np.ndarray,
-    is_held_out: np.ndarray,
     detection_rate: float,
     evidence: Evidence,
 ) -> Iterator[Example]:
@@ -68,57 +89,28 @@ def polygon_examples(
     Args:
         feature_class: The class.
         labels: All of its labels in and around the block, moved onto the imagery.
-        is_chosen: Which of them are made into examples.
-        is_held_out: Which lie on ground that the network was not trained on.
+        is_chosen: Which of them are hidden, one at a time.
         detection_rate: The share of the block's unmapped detections that become examples.
         evidence: The round's.
     """
-    kind = feature_class.name
     visible = labels.visible.to_numpy() & ~is_part(labels)
-    polygons, untaught = shapes(labels[visible]), footprints(labels)
-    names, is_held_out = labels.id.to_numpy()[visible], is_held_out[visible]
-    chosen = np.flatnonzero(is_chosen[visible] & can_describe(polygons))
-    subjects = labels[visible].iloc[chosen]
-    is_faint = evidence.is_faint(subjects)
-    # A label that came after the photo says nothing of how often the map is wrong.
-    tells = is_in_view(polygons[chosen], evidence.image) & ~(is_faint & evidence.is_newer(subjects))
-    chosen, is_faint = chosen[tells], is_faint[tells]
+    polygons, names = shapes(labels[visible]), labels.id.to_numpy()[visible]
     owned = evidence.detected(feature_class, owned=True)
     owned = owned[evidence.is_mapped(feature_class, owned)]
     owned = owned[draw_lots(np.array([*map(geometry_id, owned)])) < detection_rate]
-    unmapped, covered = unmapped_polygons(
-        feature_class, owned[can_describe(owned)], np.r_[polygons, untaught]
-    )
-    if not len(chosen) + len(unmapped):
-        return
-    reach = shapely.buffer(shapely.envelope(polygons[chosen]), FARTHEST_M, join_style="mitre")
-    around = Neighbourhood(np.r_[reach, unmapped], polygons, evidence, feature_class)
-    for polygon, share in zip(unmapped, covered):
-        descriptors = likeness(around.describe(polygon).descriptors, share)
-        yield Example(kind, True, geometry_id(polygon), 0, False, descriptors)
-
+    unmapped = unmapped_polygons(feature_class, owned, np.r_[polygons, footprints(labels)])
+    rows = [(geometry_id(part), False, part, covered) for part, covered in zip(*unmapped)]
+    chosen = np.flatnonzero(is_chosen[visible])
     tree, detections = shapely.STRtree(polygons), shapely.STRtree(evidence.detected(feature_class))
-    scale = feature_class.scale
-    for index, faint, room in zip(chosen.tolist(), is_faint, reach):
-        label, name, held = polygons[index], names[index], bool(is_held_out[index])
-        yield Example(kind, False, name, 0, held, around.describe(label, [index]).descriptors)
-        if label.area >= feature_class.smallest_addition:
-            part, share = _come_back(index, tree, detections, scale)
-            is_found = part and part.area >= feature_class.smallest_addition and room.contains(part)
-            descriptors = likeness(around.describe(part, [index])[0], share) if is_found else []
-            yield Example(kind, True, name, 1, held, descriptors)
-        if not faint:
-            rng = np.random.default_rng(zlib.crc32(name.encode()))
-            for fate in [*Fate][1:] * FAULTS:
-                draws = (simulate(fate, index, tree, rng, scale) for _ in range(ATTEMPTS))
-                fault = next((f for f in draws if f and room.contains(f.footprint)), None)
-                # A footprint that is invented on a detection may be right after all.
-                if fault and (
-                    fault.replaces or not len(detections.query(fault.footprint, "intersects"))
-                ):
-                    yield Example(
-                        kind, False, name, fate, held, around.describe(*fault).descriptors
-                    )
+    for index in chosen[is_in_view(polygons[chosen], evidence.image)]:
+        part, covered = _come_back(index, tree, detections, feature_class.scale)
+        if part and min(part.area, polygons[index].area) >= feature_class.smallest_addition:
+            rows.append((names[index], True, part, covered))
+    if rows:
+        names, are_hidden, parts, shares = map(np.array, zip(*rows))
+        descriptors = describe_polygons(feature_class, parts, shares, evidence)
+        for row in zip(names.tolist(), are_hidden.tolist(), descriptors.tolist()):
+            yield Example(feature_class.name, *row)
 
 
 def line_examples(
@@ -150,8 +142,7 @@ def line_examples(
             lines = lines[share_near(lines, shapes(labels[is_hidden]), FOLLOWS_M) >= FOLLOWS]
         descriptors = describe_lines(feature_class, lines, labels[~is_hidden], evidence).tolist()
         for line, row in zip(lines, descriptors):
-            simulated = int(fold is not None)
-            yield Example(feature_class.name, True, geometry_id(line), simulated, False, row)
+            yield Example(feature_class.name, geometry_id(line), fold is not None, row)
 
 
 def _come_back(

@@ -13,8 +13,8 @@ from ...tiling.stores import RasterStore, meets, shapes
 from ..align.offsets import OffsetField
 from ..evidence import confidence, probes
 
-SUPPORTED = 0.6
-"""The photo shows a label whose mean probability is over this share of its class's threshold."""
+SUPPORTED = 0.3
+"""The photo shows a label whose `Evidence.presence` is over this."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Evidence:
         mapped: By class name, the ground of labels that cover only a part of the imagery.
         scene_numbers: Which scene lies under each small cell, counted from 1, if that is known.
         scene_dates: Those scenes' dates, as YYYY-MM-DD or YYYY; None where unknown.
+        planted: The faults that the network has just been taught, moved onto the imagery. Its
+            probabilities prove no change there.
     """
 
     image: RasterStore
@@ -40,16 +42,27 @@ class Evidence:
     mapped: Mapping[str, shapely.Geometry] = field(default_factory=dict)
     scene_numbers: RasterStore | None = None
     scene_dates: Sequence[str | None] = ()
+    planted: Sequence[shapely.Geometry] = ()
+
+    def is_planted(self, polygons: np.ndarray) -> np.ndarray:
+        """Return whether each polygon's middle lies on one of `planted`."""
+        pairs = shapely.STRtree(self.planted).query(shapely.point_on_surface(polygons), "within")
+        return np.isin(np.arange(len(polygons)), pairs[0])
 
     def mean_probability(self, features: LabelFrame) -> np.ndarray:
         """Return that of each feature, from 0 to 1; NaN where most of it has no imagery."""
         return confidence(features, self.image, self.probabilities, self.bundle)
 
+    def presence(self, features: LabelFrame) -> np.ndarray:
+        """Return each feature's mean probability as a share of a clear example's; NaN as above."""
+        clear = {
+            one.name: self.bundle.clear_probability(one) for one in self.bundle.feature_classes
+        }
+        return self.mean_probability(features) / features.kind.map(clear).to_numpy(float)
+
     def is_faint(self, features: LabelFrame) -> np.ndarray:
         """Return whether each feature lies on imagery, and is not `SUPPORTED` by the model."""
-        thresholds = {one.name: self.bundle.threshold(one) for one in self.bundle.feature_classes}
-        least = SUPPORTED * features.kind.map(thresholds).to_numpy(float)
-        return self.mean_probability(features) <= least
+        return self.presence(features) <= SUPPORTED
 
     def is_newer(self, labels: LabelFrame) -> np.ndarray:
         """Return whether each label is known to be newer than a scene under it.

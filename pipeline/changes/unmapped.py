@@ -12,6 +12,7 @@ from ..evidence import probes, widths
 from ..topology import buffered, merge_lines
 from ..untaught import footprints
 from ..vectorise.detections import new_features
+from .descriptors import around, inside, log_odds, log_size, on_walls
 from .inputs import Evidence
 from .reshape import opened
 
@@ -55,6 +56,19 @@ def unmapped_polygons(
             parts.append(part)
             shares.append(covered)
     return np.array(parts, object), np.array(shares)
+
+
+def describe_polygons(
+    feature_class: FeatureClass, polygons: np.ndarray, covered: np.ndarray, evidence: Evidence
+) -> np.ndarray:
+    """Return (polygons, descriptors) for some `unmapped_polygons` and their covered shares.
+
+    A parking row or a ball field may be as probable as a roof, but it has no clear outline, and
+    fades into the ground around it.
+    """
+    where = polygons, feature_class, evidence
+    columns = log_odds(inside(*where)), log_odds(on_walls(*where)), around(*where), covered
+    return np.stack([log_size(polygons, feature_class), *columns], axis=1)
 
 
 def describe_lines(

@@ -1,6 +1,7 @@
 """Whether the photo plainly shows the ground under a footprint."""
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from ...core.status import Obstacle
@@ -9,16 +10,18 @@ from ..evidence import is_in_view, probes
 
 FEWEST_PIXELS = 30
 """A smaller footprint is too small for the imagery."""
-AROUND_M = np.argwhere(np.ones((9, 9))) * 15 - 60
-"""The points around a footprint that give the usual brightness: flights differ much in it."""
-SHADOW = 0.4
-"""A pixel under this share of the usual brightness lies in deep shadow."""
-LEAFY = 0.1
-"""A pixel is a plant's above this excess of green: twice green less red and blue, over the mean."""
-DARK_CROWN = 0.7
-"""Such a pixel is of a tree under this share of the usual brightness. Lawns are lighter."""
+AROUND_M, LIT = np.argwhere(np.ones((9, 9))) * 30 - 120, 0.85
+"""The brightness of sunlit ground is this quantile of these points around a footprint. Flights
+differ much in it, and in a wood the mean would be that of the trees."""
+SHADOW = 0.3
+"""A pixel under this share of the sunlit brightness lies in deep shadow."""
+DARK_CROWN, LEAFY = 0.62, 0.1
+"""A pixel is of a tree under the first share of it, if green exceeds red by the second share of its
+own brightness. Lawns are lighter."""
 HIDDEN, IN_SIGHT_M2 = 0.5, 20
 """Shadow and canopy hide a footprint if they cover this share of it and leave less than this."""
+HIDDEN_HOUSE, HOUSE_M2 = 0.8, 250
+"""They also hide one of up to this area if they cover this share of it."""
 
 
 def obstacles(
@@ -49,12 +52,13 @@ def cover(
     grey = colours.mean(1)
     around = shapely.get_coordinates(shapely.centroid(footprints))[:, None] + AROUND_M
     lit = image.sample(around.reshape(-1, 2))[:, :3].mean(1).reshape(-1, len(AROUND_M))
-    usual = (lit.sum(1) / np.maximum((lit > 0).sum(1), 1))[owner]
-    is_shadow = grey < SHADOW * usual
-    is_leafy = 3 * (colours[:, 0 if false_colour else 1] - grey) > LEAFY * grey
-    is_canopy = is_leafy & (grey < DARK_CROWN * usual) & ~is_shadow
+    sunlit = np.nan_to_num(pd.DataFrame(lit).mask(lit == 0).quantile(LIT, axis=1).to_numpy())[owner]
+    is_shadow = grey < SHADOW * sunlit
+    plants, red = colours.T[[0, 1] if false_colour else [1, 0]]
+    is_canopy = (plants - red > LEAFY * grey) & (grey < DARK_CROWN * sunlit) & ~is_shadow
     shadow, canopy = (np.bincount(owner, of) / np.bincount(owner) for of in (is_shadow, is_canopy))
-    in_sight_m2 = (1 - shadow - canopy) * shapely.area(footprints)
-    is_hidden = (shadow + canopy > HIDDEN) & (in_sight_m2 < IN_SIGHT_M2 * scale**2)
+    covered, areas = shadow + canopy, shapely.area(footprints) / scale**2
+    is_hidden = (covered > HIDDEN) & ((1 - covered) * areas < IN_SIGHT_M2)
+    is_hidden |= (covered > HIDDEN_HOUSE) & (areas <= HOUSE_M2)
     cause = np.where(shadow > canopy, Obstacle.SHADOW.value, Obstacle.CANOPY.value)
     return np.where(is_hidden, cause, "")

@@ -8,7 +8,7 @@ from ...tiling.grid import Box
 from ...tiling.rasterise import burn, surfaces
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import RasterStore, shapes
-from ..targets import RIM_M
+from ..doubts import RIM_M
 from .similarity import ALIKE, mean_similarity
 
 SURE = 0.85

@@ -8,10 +8,9 @@ from ...core.status import Change, Obstacle, Proposal, Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import join, shapes
 from ..align.offsets import OffsetField
+from ..doubts import is_absent
 from ..mend.block import Mended, Policy
-from ..mend.polygons import is_likely
 from ..mend.rules import tempered
-from ..targets import is_absent
 from .hidden import hidden
 from .verdicts import FORESEEN, RARE, SEEN, UNMAPPED, Dates, chance_of_loss, presence
 
@@ -131,7 +130,7 @@ def _with_reshapes(
     parts, prior = _on_imagery(parts, dates.earlier.offsets, policy), np.full(len(old), UNMAPPED)
     chances = [chance_of_loss(parts, way, prior) for way in (dates.reversed(), dates)]
     chance = np.where(is_wing, *chances) * reshapes.chance.to_numpy()
-    is_real = is_likely(reshapes) & (chance >= CHANGED) & (hidden(parts, dates) == "")
+    is_real = (chance >= CHANGED) & (hidden(parts, dates) == "")
     labels = labels.copy()
     labels.loc[old.index[is_real], "change"] = Change.RESHAPED.value
     labels.loc[old.index[is_real], "change_chance"] = chance[is_real]

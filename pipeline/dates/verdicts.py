@@ -45,10 +45,7 @@ class Dates(NamedTuple):
 
 def presence(features: FeatureFrame, evidence: Evidence) -> np.ndarray:
     """Return each feature's mean probability as a share of a clear example's, from 0 to 1."""
-    bundle = evidence.bundle
-    clear = {one.name: 2 * bundle.threshold(one) for one in bundle.feature_classes}
-    means = np.nan_to_num(evidence.mean_probability(features))
-    return (means / features.kind.map(clear).to_numpy(float)).clip(0, 1)
+    return np.nan_to_num(evidence.presence(features)).clip(0, 1)
 
 
 def chance_of_loss(features: FeatureFrame, dates: Dates, prior: np.ndarray) -> np.ndarray:

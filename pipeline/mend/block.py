@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from scipy.special import expit
 
 from ...core.classes import FeatureClass
 from ...core.status import Obstacle, Proposal, Status
@@ -24,7 +25,7 @@ from .rules import ADD_ABOVE, UNSEEN_BELOW, beyond_the_map, chance_by_rule, chan
 
 HALO_M = ISOLATED_M + 50
 """How far around a block `mend` needs labels and detections."""
-CANDIDATE_ABOVE = 0.05
+CANDIDATE_ABOVE = 0.1
 """A detection with a lower chance is not even a candidate."""
 
 
@@ -69,8 +70,7 @@ def mend(
     """
     grid = evidence.image.grid
     square, given = grid.polygon(grid.box(block)), labels.geometry
-    labels = move(with_street_widths(labels), evidence.offsets)
-    labels = labels.assign(status=Status.KEPT.value, chance=np.nan, is_misplaced=False, reason="")
+    labels = unjudged(move(with_street_widths(labels), evidence.offsets))
     stays = policy.trusts_map or not policy.moves
     additions, proposals = [], []
     for feature_class in evidence.bundle.trained_classes:
@@ -106,6 +106,11 @@ def mend(
     kept = _without_imagery(_measured(labels[in_block], evidence), evidence)
     kept = _with_unseen_lines(kept, evidence).set_geometry(placed[in_block])
     return Mended(join([kept, *additions]), join(proposals))
+
+
+def unjudged(labels: LabelFrame) -> FeatureFrame:
+    """Return moved labels with the columns of a verdict, as if nothing were wrong with any."""
+    return labels.assign(status=Status.KEPT.value, chance=np.nan, is_misplaced=False, reason="")
 
 
 def _measured(features: FeatureFrame, evidence: Evidence) -> FeatureFrame:
@@ -179,7 +184,7 @@ def _new_lines(
     stretches = _measured(new_features(feature_class, lines), evidence)
     if calibration.additions:
         descriptors = describe_lines(feature_class, lines, labels, evidence)
-        chances = calibration.additions.chances(descriptors)[:, 1]
+        chances = expit(calibration.additions.log_odds(descriptors))
     else:
         chances = chance_by_rule(feature_class, stretches, evidence)
     chances = beyond_the_map(feature_class, stretches, chances, evidence)

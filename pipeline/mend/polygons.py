@@ -5,41 +5,34 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import shapely
+from scipy.special import expit
 
 from ...core.classes import FeatureClass
 from ...core.status import Obstacle, Proposal, Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import meets, shapes
 from ..changes.calibration import Calibration
-from ..changes.damage import Fate
-from ..changes.footprints import Neighbourhood, can_describe, likeness, presence
 from ..changes.inputs import Evidence
 from ..changes.reshape import reshaped
-from ..changes.unmapped import SLIVER, unmapped_polygons
+from ..changes.suspicions import Fault, Suspicions, suspect
+from ..changes.unmapped import SLIVER, describe_polygons, unmapped_polygons
 from ..changes.visibility import obstacles
-from ..evidence import is_in_view, share_near
+from ..evidence import share_near
 from ..parts import hosts
 from ..untaught import footprints
 from ..vectorise.detections import new_features
 from .groups import is_attached
 from .moving import moved_by
-from .rules import beyond_the_map, chance_by_rule, chance_of_being_gone
+from .rules import beyond_the_map, chance_by_rule
 
-GONE_ABOVE, MISPLACED_ABOVE = 0.25, 0.4
-"""From these chances on, a footprint is unseen, or is put back."""
-LIKELY_WING, LIKELY_CUT = 0.6, 0.8
-"""From these chances on, a larger or a smaller outline is proposed. Trees hide parts of roofs."""
-SUSPECT = 0.2
-"""From this chance on, a new outline is drawn, so that the next round does not learn the old."""
+NEEDED = {Fault.GONE: 0.25, Fault.MISPLACED: 0.2, Fault.WING: 0.5, Fault.CUT: 0.5}
+"""The confidence from which a footprint's fault is listed."""
 NEAR_M = 40
 """A label this near a block is judged too, as it may claim one of the block's detections."""
 VERDICT = "status", "chance", "reason", "is_misplaced", "dx", "dy", "max_offset_m"
 """The columns that judging a label sets."""
-RESHAPES = {
-    Fate.EXTENDED: Proposal.EXTENDED,
-    Fate.REDUCED: Proposal.REDUCED,
-    Fate.SPLIT: Proposal.SPLIT,
-}
+Chances = dict[Fault, np.ndarray]
+"""By fault, each label's confidence if that is as high as `NEEDED`, and else 0."""
 
 
 class Verdicts(NamedTuple):
@@ -73,56 +66,50 @@ def judge_polygons(
     ground = shapely.box(*shapely.total_bounds([square.buffer(NEAR_M), *owned]))
     polygons = shapes(visible)
     near = np.flatnonzero(meets(polygons, ground) | visible.is_owner)
-    chances, moves = np.zeros((len(polygons), len(Fate))), np.zeros((len(polygons), 2))
-    means = np.full(len(polygons), np.nan)
-    means[near] = evidence.mean_probability(visible.iloc[near])
-    chances[:, Fate.GONE] = chance_of_being_gone(means)
-    judged = np.flatnonzero(np.isfinite(means) & can_describe(polygons))
-    around = Neighbourhood(np.r_[polygons[judged], ground], polygons, evidence, feature_class)
-    if calibration.footprints and calibration.gone and len(judged):
-        descriptions = [around.describe(polygons[index], [index]) for index in judged.tolist()]
-        moves[judged] = [description.move for description in descriptions]
-        descriptors = np.array([description.descriptors for description in descriptions])
-        chances[judged] = calibration.footprints.chances(descriptors)
-        chances[judged, Fate.GONE] = calibration.gone.chances(presence(descriptors))[:, 1]
-    visible = _with_verdicts(feature_class, visible, chances, moves, evidence)
-    reshapes = _reshapes(feature_class, visible, chances, evidence)
-    claims = visible.geometry.copy()
-    claims.update(reshapes.geometry[is_likely(reshapes)])
-    for index in np.flatnonzero(~shapely.equals_exact(claims.to_numpy(), polygons)).tolist():
-        around.redraw(index, claims.array[index])
-    # A wing that a label has lost is no detection of anything else.
-    cover = np.r_[around.labels, shapes(visible.loc[reshapes.index]), footprints(untaught)]
+    is_imaged = np.isfinite(evidence.mean_probability(visible.iloc[near]))
+    judged = near[is_imaged & ~evidence.is_planted(polygons[near])]
+    suspicions = suspect(polygons, judged, feature_class, evidence, calibration.priors)
+    chances = {fault: expit(odds) for fault, odds in suspicions.log_odds.items()}
+    chances = {fault: chances[fault] * (chances[fault] >= NEEDED[fault]) for fault in Fault}
+    visible = _with_verdicts(feature_class, visible, chances, suspicions.moves, evidence)
+    reshapes = _reshapes(feature_class, visible, chances, suspicions)
+    cover = np.r_[shapes(visible), shapes(reshapes), footprints(untaught)]
     newer = _newer(visible.iloc[near], reshapes, evidence)
     visible.loc[newer] = labels.loc[newer].assign(reason=Obstacle.NEWER.value)
     reshapes = reshapes[~reshapes.index.isin(newer)]
     # What the photo shows in a newer label's place has since made way for it.
     owned = owned[share_near(owned, shapes(visible.loc[newer]), 0) <= SLIVER]
-    parts, covered = unmapped_polygons(feature_class, owned, cover)
-    unmapped = new_features(feature_class, parts)
-    chance = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
-    described = np.flatnonzero(can_describe(parts) & evidence.is_mapped(feature_class, parts))
-    if calibration.additions and described.size:
-        rows = [likeness(around.describe(parts[i]).descriptors, covered[i]) for i in described]
-        chance[described] = calibration.additions.chances(np.array(rows))[:, 1]
-    chance = beyond_the_map(feature_class, unmapped, chance, evidence)
+    unmapped = _unmapped(feature_class, owned, cover, evidence, calibration)
     followers = _following(labels[is_part], visible.loc[labels.index[host[is_part]]])
     labels = labels.copy()
     labels.loc[visible.index], labels.loc[followers.index] = visible, followers
-    return Verdicts(labels, reshapes, unmapped.assign(chance=chance))
+    return Verdicts(labels, reshapes, unmapped)
 
 
-def is_likely(reshapes: FeatureFrame) -> np.ndarray:
-    """Return which new outlines are sure enough to be proposed."""
-    is_wing = reshapes.proposal == Proposal.EXTENDED
-    return (reshapes.chance >= np.where(is_wing, LIKELY_WING, LIKELY_CUT)).to_numpy()
+def _unmapped(
+    feature_class: FeatureClass,
+    detections: np.ndarray,
+    cover: np.ndarray,
+    evidence: Evidence,
+    calibration: Calibration,
+) -> FeatureFrame:
+    """Return the parts of some detections outside the polygons `cover`, each with its `chance`."""
+    parts, covered = unmapped_polygons(feature_class, detections, cover)
+    unmapped = new_features(feature_class, parts)
+    if calibration.additions:
+        descriptors = describe_polygons(feature_class, parts, covered, evidence)
+        chance = expit(calibration.additions.log_odds(descriptors))
+    else:
+        chance = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
+    chance = beyond_the_map(feature_class, unmapped, chance, evidence)
+    return unmapped.assign(chance=chance * ~evidence.is_planted(parts))
 
 
 def _newer(labels: FeatureFrame, reshapes: FeatureFrame, evidence: Evidence) -> pd.Index:
     """Return the index of the judged labels that are newer than the photo, and differ from it."""
     labels = labels[evidence.is_newer(labels) & (labels.reason != Obstacle.NO_DATA)]
     differs = (labels.status == Status.UNSEEN) | (labels.reason != "") | labels.is_misplaced
-    differs |= labels.index.isin(reshapes.index[is_likely(reshapes)]) | evidence.is_faint(labels)
+    differs |= labels.index.isin(reshapes.index) | evidence.is_faint(labels)
     return labels.index[differs]
 
 
@@ -136,28 +123,29 @@ def _following(parts: FeatureFrame, judged: FeatureFrame) -> FeatureFrame:
 def _with_verdicts(
     feature_class: FeatureClass,
     labels: FeatureFrame,
-    chances: np.ndarray,
+    chances: Chances,
     moves: np.ndarray,
     evidence: Evidence,
 ) -> FeatureFrame:
     """Return the labels with the gone ones `unseen`, if in sight, and the misplaced put back.
 
-    One that shares a wall is not moved on its own, nor is one at the imagery's edge.
+    One that shares a wall is not moved on its own. Nor is one that is likelier to be gone, or far
+    likelier to have only a wing or only a cut: a misplaced one has both.
     """
-    polygons, is_faint = shapes(labels), chances[:, Fate.GONE] >= GONE_ABOVE
-    reasons = np.full(len(labels), "", object)
+    polygons, gone, misplaced = shapes(labels), chances[Fault.GONE], chances[Fault.MISPLACED]
+    wing, cut = chances[Fault.WING], chances[Fault.CUT]
+    is_misplaced = misplaced > np.maximum(gone, abs(wing - cut) / 2)
+    astray = np.flatnonzero(is_misplaced)
+    is_misplaced[astray] = ~is_attached(polygons, astray, feature_class.scale)
+    is_faint, reasons = (gone > 0) & ~is_misplaced, np.full(len(labels), "", object)
     photo = evidence.image, evidence.bundle.false_colour
     reasons[is_faint] = obstacles(polygons[is_faint], *photo, feature_class.scale)
     is_gone = is_faint & (reasons == "")
-    is_misplaced = ~is_faint & (chances[:, Fate.MISPLACED] >= MISPLACED_ABOVE)
-    astray = np.flatnonzero(is_misplaced)
-    is_free = ~is_attached(polygons, astray, feature_class.scale)
-    is_misplaced[astray] = is_free & is_in_view(polygons[astray], evidence.image)
     moves = moves * is_misplaced[:, None]
     dx, dy = labels.dx + moves[:, 0], labels.dy + moves[:, 1]
     return labels.set_geometry(moved_by(polygons, moves)).assign(
         status=np.where(is_gone, Status.UNSEEN.value, Status.KEPT.value),
-        chance=np.select([is_gone, is_misplaced], chances.T[[Fate.GONE, Fate.MISPLACED]], np.nan),
+        chance=np.select([is_gone, is_misplaced], [gone, misplaced], np.nan),
         reason=reasons,
         is_misplaced=is_misplaced,
         dx=dx,
@@ -167,27 +155,32 @@ def _with_verdicts(
 
 
 def _reshapes(
-    feature_class: FeatureClass, labels: FeatureFrame, chances: np.ndarray, evidence: Evidence
+    feature_class: FeatureClass, labels: FeatureFrame, chances: Chances, suspicions: Suspicions
 ) -> FeatureFrame:
-    """Return the labels that are `SUSPECT` of another shape, with their new outlines.
+    """Return the labels that have a wing or a cut, with their new outlines.
 
     Where two could grow onto one roof, the surer takes it.
     """
-    fates = [*RESHAPES]
-    total, polygons = chances[:, fates].sum(1), shapes(labels)
+    chance, polygons = np.maximum(chances[Fault.WING], chances[Fault.CUT]), shapes(labels)
     is_open = (labels.status == Status.KEPT) & (labels.reason == "") & ~labels.is_misplaced
-    tree, detections = shapely.STRtree(polygons), shapely.STRtree(evidence.detected(feature_class))
-    suspects = np.flatnonzero(is_open & (total >= SUSPECT))
-    suspects = suspects[is_in_view(polygons[suspects], evidence.image)]
-    claims, rows, outlines, kinds = polygons.copy(), [], [], []
-    for index in suspects[np.argsort(-total[suspects], kind="stable")]:
-        fate, polygon = fates[chances[index, fates].argmax()], polygons[index]
-        met = detections.geometries[np.sort(detections.query(polygon, "intersects"))]
-        others = np.setdiff1d(tree.query(met, "dwithin", distance=3)[1], index)
-        if outline := reshaped(fate, polygon, met, claims[others], feature_class.scale):
-            claims[index] = outline if fate is Fate.EXTENDED else polygon
-            rows.append(index)
-            outlines.append(outline)
-            kinds.append(RESHAPES[fate].value)
-    reshapes = labels.iloc[rows].set_geometry(np.array(outlines, object))
-    return reshapes.assign(chance=total[rows], proposal=np.array(kinds, str), heights="")
+    suspects, outlines = np.flatnonzero(is_open & (chance > 0)), dict[int, shapely.Geometry]()
+    claims, tree = polygons.copy(), shapely.STRtree(polygons)
+    for index in suspects[np.argsort(-chance[suspects], kind="stable")].tolist():
+        wing, cut = (
+            suspicions.parts[fault][index] if chances[fault][index] else shapely.Polygon()
+            for fault in (Fault.WING, Fault.CUT)
+        )
+        beside = np.setdiff1d(tree.query(wing | polygons[index], "dwithin", distance=3), index)
+        others = shapely.union_all(claims[beside])
+        if outline := reshaped(polygons[index], wing, cut, others, feature_class.scale):
+            outlines[index], claims[index] = outline, outline | polygons[index]
+    old, new = polygons[[*outlines]], np.array([*outlines.values()], object)
+    is_split = shapely.get_num_geometries(new) > shapely.get_num_geometries(old)
+    is_larger = shapely.area(new) > shapely.area(old)
+    kinds = np.select(
+        [is_split, is_larger],
+        [Proposal.SPLIT.value, Proposal.EXTENDED.value],
+        Proposal.REDUCED.value,
+    )
+    reshapes = labels.iloc[[*outlines]].set_geometry(new)
+    return reshapes.assign(chance=chance[[*outlines]], proposal=kinds, heights="")

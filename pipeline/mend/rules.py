@@ -1,4 +1,4 @@
-"""The fixed rules that decide where a map has too few labels to calibrate on."""
+"""Fixed rules for unseen lines, and for additions where there is too little to calibrate on."""
 
 import numpy as np
 import shapely
@@ -10,10 +10,10 @@ from ...tiling.stores import shapes
 from ..changes.inputs import Evidence
 
 UNSEEN_BELOW = 0.015
-"""A label with a lower mean probability is unseen."""
+"""A line with a lower mean probability is unseen."""
 UNSEEN_CHANCES = 0.6, 0.4
-"""The chance that such a label is gone, at a mean probability of 0 and at `UNSEEN_BELOW`. A model
-also misses roofs and roads that are there."""
+"""The chance that such a line is gone, at a mean probability of 0 and at `UNSEEN_BELOW`. A model
+also misses roads that are there."""
 UNTEMPERED, SUREST = 0.9, 0.95
 """Chances above the first are squeezed under the second, as no fixed rule is ever certain."""
 MUCH_MISSING = 0.2
@@ -30,7 +30,7 @@ def tempered(chances: np.ndarray) -> np.ndarray:
 
 
 def chance_of_being_gone(means: np.ndarray) -> np.ndarray:
-    """Return that of labels with some mean probabilities: 0 unless it is under `UNSEEN_BELOW`."""
+    """Return that of lines with some mean probabilities: 0 unless it is under `UNSEEN_BELOW`."""
     return np.where(means < UNSEEN_BELOW, np.interp(means, [0, UNSEEN_BELOW], UNSEEN_CHANCES), 0)
 
 

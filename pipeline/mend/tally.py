@@ -1,7 +1,7 @@
 """Counts of what a round of mending did, and whether another round is needed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import shapely
@@ -10,12 +10,14 @@ from ...core.classes import BASE_CLASSES, FeatureClass
 from ...core.status import Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import shapes
-from ..metrics import Tally
-from ..targets import is_absent
+from ..doubts import is_absent
+from ..metrics import Recall, SelfTest, Tally
 from .moving import mark_moved
 
 SETTLED_SHARE = 0.03
 """A round that changes no more than this share of the features is the last."""
+IMPROVED_SHARE = 0.05
+"""A round that finds this share of the planted faults more than the one before is not the last."""
 NOTICEABLE_M = 1.0
 """A longer offset counts as a move, and so as a change in the first round."""
 JUMP_M = 2.0
@@ -69,6 +71,16 @@ def total(tallies: Iterable[Tally]) -> Tally:
 def is_settled(tally: Tally) -> bool:
     """Return whether a round changed so little that no further one is needed."""
     return tally.changed <= SETTLED_SHARE * tally.features
+
+
+def has_improved(now: Mapping[str, SelfTest], before: Mapping[str, SelfTest]) -> bool:
+    """Return whether a round found clearly more planted faults than the round before it."""
+
+    def recalls(tests: Mapping[str, SelfTest]) -> list[Recall]:
+        return [one for test in tests.values() for sizes in test.values() for one in sizes.values()]
+
+    gain = sum(one.found for one in recalls(now)) - sum(one.found for one in recalls(before))
+    return gain > IMPROVED_SHARE * sum(one.planted for one in recalls(now))
 
 
 def _split(features: FeatureFrame) -> tuple[FeatureFrame, FeatureFrame]:

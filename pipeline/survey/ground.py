@@ -84,8 +84,8 @@ def goes_on(
     counts = sum(map(len, beyond)), sum(map(len, built))
     if min(counts) < FEWEST_CELLS:
         return counts[0] >= FEWEST_CELLS
-    [share] = fit_classifier(np.concatenate(beyond + built), np.repeat([0, 1], counts), 2).shares
-    return share > GOES_ON * counts[1] / within
+    _, alike = fit_classifier(np.concatenate(beyond + built), np.repeat([False, True], counts))
+    return alike / counts[0] > GOES_ON * counts[1] / within
 
 
 def _looks(image: np.ndarray) -> Iterator[np.ndarray]:

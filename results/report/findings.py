@@ -1,7 +1,7 @@
 """What a run found beyond the four statuses, in sentences for the report and the log alike."""
 
-from ...core.status import Obstacle, Status
-from ...pipeline.metrics import Amount, ClassChanges, MappedGround, Metrics, Precision
+from ...core.status import Change, Obstacle, Status
+from ...pipeline.metrics import Amount, MappedGround, Metrics, Precision, Recall, Size
 from ..layers import CHANGES
 from ..review import CANDIDATE, MISPLACED, RESHAPED
 
@@ -118,30 +118,23 @@ def describe_precision(precision: Precision, plural: str) -> str:
 
 
 def describe_calibration(metrics: Metrics) -> list[str]:
-    """Return, class by class, how many hidden labels came back, or that fixed rules decided."""
-    return [
-        sentence
-        for layer, changes in metrics.changes.items()
-        for sentence in _calibration(_plural(layer), changes, metrics.job["add_above"])
-    ]
-
-
-def _calibration(plural: str, changes: ClassChanges, add_above: float) -> list[str]:
+    """Return, class by class, what the self-test found, and whether fixed rules decided."""
     sentences = []
-    if changes.came_back is not None:
-        sentences.append(
-            f"Of {changes.hidden:,} {plural} that were hidden as a test, {changes.came_back:.0%} "
-            f"came back with a confidence of {add_above:g} or more."
-        )
-    ruled = {"added": changes.additions_by_rule, "unseen": changes.footprints_by_rule}
-    if statuses := " or ".join(status for status, by_rule in ruled.items() if by_rule):
-        sentences.append(
-            f"There were too few {plural} to calibrate on, so fixed rules decided which are "
-            f"{statuses}, and that confidence is uncalibrated."
-        )
-    if changes.footprints_by_rule:
-        sentences[-1] += " Misplaced and reshaped ones were not looked for."
+    for layer, changes in metrics.changes.items():
+        if found := [_recall(change, sizes) for change, sizes in changes.self_test.items()]:
+            sentences.append(f"The self-test of {_plural(layer)} found {'; and '.join(found)}.")
+        if changes.additions_by_rule:
+            sentences.append(
+                f"There were too few {_plural(layer)} to calibrate on, so fixed rules decided "
+                "which are added, and that confidence is uncalibrated."
+            )
     return sentences
+
+
+def _recall(change: Change, sizes: dict[Size, Recall]) -> str:
+    """Return words such as `85 of 100 small and 24 of 30 large ones that it hid (new)`."""
+    counts = " and ".join(f"{one.found:,} of {one.planted:,} {size}" for size, one in sizes.items())
+    return f"{counts} ones that it {'hid' if change == Change.NEW else 'invented'} ({change})"
 
 
 def _plural(layer: str) -> str:

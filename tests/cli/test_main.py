@@ -15,7 +15,7 @@ from mapmend.cli.main import cli
 from mapmend.dags import Job, evaluate
 from mapmend.results.writers.formats import FORMATS
 
-from support import MAPMEND, mapmend
+from support import MAPMEND, mapmend, read_map
 
 
 def test_help_loads_no_heavy_library():
@@ -103,19 +103,16 @@ def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
 
 
 @pytest.mark.slow
-def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, monkeypatch, capsys):
-    """It keeps the default encoder, so it predicts as users do."""
+def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, capsys):
     tmp_path, other = tmp_path / "demo", tmp_path / "other"
-    monkeypatch.setattr("mapmend.cli.demo.mend_town.SIZE_M", 500)
-    small = {"rounds": 1, "steps": 50, "widths": (32, 16)}
-    monkeypatch.setattr(
-        "mapmend.cli.demo.mend_town.Job", lambda **settings: Job(**settings | small)
-    )
     cli.main(["demo", "--out", str(tmp_path)], standalone_mode=False)
     said = capsys.readouterr().out
     assert "This town is generated" in said and "F1 of buildings" in said
     assert said.endswith(f"serve {tmp_path}\n")
-    assert json.loads((tmp_path / "metrics.json").read_text())["map"]["buildings"]["added"] > 30
+    assert json.loads((tmp_path / "metrics.json").read_text())["map"]["buildings"]["added"] > 300
+    buildings = read_map(tmp_path, "buildings")
+    invented = buildings.status[buildings.index.str.startswith("phantom")]
+    assert len(invented) == 13 and (invented == "unseen").sum() >= 12
 
     again = "predict", tmp_path / "model", "--imagery", tmp_path / "town/generated_photo.tif"
     if platform.machine() in ("x86_64", "AMD64"):

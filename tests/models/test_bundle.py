@@ -21,3 +21,11 @@ def test_a_damaged_or_newer_bundle_is_refused(tmp_path):
     (tmp_path / DESCRIPTION).write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="Upgrade"):
         Bundle.read(tmp_path)
+
+
+@pytest.mark.parametrize(("zoom", "version"), [(1, 1), (1.5, 2)])
+def test_only_a_bundle_that_earlier_releases_would_misread_has_a_newer_format(
+    tmp_path, zoom, version
+):
+    BUNDLE.model_copy(update={"zoom": zoom}).write(tmp_path, serialise({"a": torch.zeros(1)}))
+    assert (Bundle.read(tmp_path).format, Bundle.read(tmp_path).zoom) == (version, zoom)

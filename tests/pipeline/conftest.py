@@ -12,7 +12,7 @@ from mapmend.pipeline.align.offsets import (
 )
 from mapmend.pipeline.align.shift import CommonShift
 from mapmend.pipeline.changes.calibration import calibrate_class
-from mapmend.pipeline.changes.examples import draw_lots, polygon_examples
+from mapmend.pipeline.changes.examples import draw_lots, polygon_examples, survey_footprints
 from mapmend.pipeline.changes.inputs import Evidence
 from mapmend.pipeline.mend.block import Policy, mend
 from mapmend.pipeline.mend.junctions import with_junctions
@@ -49,6 +49,7 @@ class World:
         calibrated=False,
         calibration=None,
         date=None,
+        planted=(),
         **policy,
     ):
         blocks = [block for block, _ in SCENE.squares(grid.block_size)]
@@ -68,7 +69,7 @@ class World:
             volumes.write(block, volume)
         for block in blocks:
             self.offsets.nodes.write(block, smooth(volumes, block, train_area, classes))
-        scenes = {}, pixels(folder, "scenes", np.ones((1, *SCENE.shape)), grid), [date]
+        scenes = {}, pixels(folder, "scenes", np.ones((1, *SCENE.shape)), grid), [date], planted
         self.inputs = inputs = {
             block: (
                 labels.assign(is_owner=(grid.owners(shapes(labels)) == block).all(1)),
@@ -76,12 +77,13 @@ class World:
             )
             for block in blocks
         }
-        examples, proposals = [], []
+        examples, surveys, proposals = [], [], []
         for owned, evidence in inputs.values() if calibrated else ():
             moved = move(owned[owned.kind == BUILDING.name], self.offsets)
             chosen = moved.is_owner.to_numpy() & (draw_lots(moved.id) < 0.4)
-            examples += polygon_examples(BUILDING, moved, chosen, chosen, 1, evidence)
-        self.calibration = calibration or calibrate_class(examples)
+            examples += polygon_examples(BUILDING, moved, chosen, 1, evidence)
+            surveys.append(survey_footprints(BUILDING, moved, 1, evidence))
+        self.calibration = calibration or calibrate_class(examples, surveys)
         for block, (owned, evidence) in inputs.items():
             calibrations = {BUILDING.name: self.calibration}
             result = mend(owned, block, evidence, calibrations, Policy(**policy))

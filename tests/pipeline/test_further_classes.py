@@ -12,9 +12,10 @@ from shapely import LineString
 from shapely.affinity import translate
 
 from mapmend.core.classes import BUILDING, CLASSES, ROAD
+from mapmend.pipeline.doubts import possibly_unmapped
 from mapmend.pipeline.evaluate.scores import compare_files, match
 from mapmend.pipeline.mend.tally import tally
-from mapmend.pipeline.targets import make_targets, uncertain
+from mapmend.pipeline.targets import make_targets
 from mapmend.pipeline.vectorise.detections import new_features
 from mapmend.results.writers.formats import ExportOptions
 from mapmend.tiling.grid import WGS84, Block, project
@@ -79,7 +80,7 @@ def test_a_polygon_class_is_taught_mended_exported_and_scored(with_class, make_w
     assert target[planes[0]].sum() == pytest.approx(4 * 50 * 40, rel=0.05)
     assert weight[planes][target[planes]].all() and not target[: planes[0]].any()
     rasters = world.probabilities, world.offsets
-    doubt = uncertain(world.labels, target, bundle, *rasters, GRID.box(BLOCK))
+    doubt = possibly_unmapped(target, bundle, *rasters, GRID.box(BLOCK))
     assert doubt[planes, 512 - 120, 385].all() and not doubt[target].any()
 
     out, view = (

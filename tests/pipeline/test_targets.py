@@ -1,7 +1,8 @@
 import shapely
 
 from mapmend.core.classes import BUILDING, ROAD
-from mapmend.pipeline.targets import make_targets, uncertain
+from mapmend.pipeline.doubts import possibly_unmapped
+from mapmend.pipeline.targets import make_targets
 from mapmend.tiling.grid import Block
 
 from support import GRID, features, houses, probabilities
@@ -21,9 +22,7 @@ def test_unmapped_ground_has_no_weight_and_neither_has_what_may_be_missing(
     target, weight = make_targets(labels, buildings_only, world.image, block, AREA)
     assert weight[roof, :, :420].all() and not weight[roof, :, 480:].any()
     assert not weight[road].any()
-    doubt = uncertain(
-        world.labels, target, bundle, world.probabilities, world.offsets, GRID.box(block)
-    )
+    doubt = possibly_unmapped(target, bundle, world.probabilities, world.offsets, GRID.box(block))
     roofs = world.probabilities.read(GRID.box(block))[roof] > 128
     assert doubt[roof, :, 210:][roofs[:, 210:]].all() and doubt[roof].mean() < 0.2
     assert not doubt[target].any()

@@ -12,7 +12,7 @@ from changed import BLOCK, changed_view, exported, house, label, row, with_map, 
 from mapmend.core.classes import BUILDING, ROAD
 from mapmend.dags.reporting.metrics import class_changes
 from mapmend.dags.reporting.progress import JobProgress
-from mapmend.pipeline.metrics import Metrics
+from mapmend.pipeline.metrics import Metrics, Recall
 from mapmend.preview.server.messages import DecisionRequest, Selection
 from mapmend.preview.server.reviewing import Desk
 from mapmend.preview.server.state import page_state
@@ -36,11 +36,11 @@ def view(tmp_path):
     return changed_view(tmp_path)
 
 
-def report(view, hidden):
+def report(view, self_test):
     """The metrics and the report, where buildings are calibrated and roads are not."""
     digest = Digest(exported(view))
-    fitted = Stub(hidden=hidden, additions=True, footprints=True)
-    unfitted = Stub(hidden=[], additions=None, footprints=None)
+    fitted = Stub(additions=True)
+    unfitted = Stub(additions=None)
     metrics = Metrics.model_construct(
         **dict.fromkeys(["version", "labels_date", "stopped"], ""),
         job={"add_above": 0.4},
@@ -55,8 +55,8 @@ def report(view, hidden):
         moves_applied=view.map.is_moved,
         routine_moves=digest.routine_moves,
         changes={
-            "buildings": class_changes(BUILDING, digest, fitted, 0.4),
-            "roads": class_changes(ROAD, digest, unfitted, 0.4),
+            "buildings": class_changes(BUILDING, digest, fitted, self_test),
+            "roads": class_changes(ROAD, digest, unfitted, {}),
         },
     )
     write_report(view, digest, metrics)
@@ -155,27 +155,32 @@ def test_a_decision_is_not_lost_when_a_job_redraws_the_map_under_it(view, tmp_pa
 
 def test_an_accepted_outline_changes_the_map(view):
     assert decide(view, "pair", "accepted") and decide(view, "way/1", "rejected")
-    assert not decide(view, "suspect", "accepted")
+    assert not decide(view, "plain", "accepted")
     pair = queued(view)["pair"]
     assert (pair["kind"], pair["review"], pair["reviewer"]) == ("split", "accepted", "Ana")
     buildings = written(exported(view))["buildings"].values()
     assert [f["geometry"]["type"] for f in buildings if "reshaped" in f["properties"]] == [
         "MultiPolygon"
     ]
-    metrics, _ = report(view, [])
+    metrics, _ = report(view, {})
     changes = metrics.changes["buildings"]
     assert (changes.reshapes, changes.reshaped) == (1, 1)
     assert metrics.review == {"accepted": 1, "rejected": 1}
 
 
 def test_the_report_states_the_common_shift_and_what_came_back(view):
-    metrics, text = report(view, [0] * 5 + [0.4] * 15)
+    new = {"small": Recall(planted=20, found=15), "large": Recall(planted=10, found=9)}
+    metrics, text = report(view, {"new": new, "gone": {"small": Recall(planted=20, found=12)}})
+    assert (metrics.changes["buildings"].hidden, metrics.changes["buildings"].came_back) == (
+        30,
+        0.8,
+    )
     routine = metrics.routine_moves
     assert routine.features == 3 and routine.distance_m == pytest.approx(3, abs=0.1)
     assert math.hypot(routine.dx_m, routine.dy_m) == pytest.approx(3, abs=0.1)
     for words in (
         "3 feature(s) only moved with their neighbourhood",
-        "Of 20 buildings that were hidden as a test, 75% came back",
+        "found 15 of 20 small and 9 of 10 large ones that it hid (new); and 12 of 20 small ones",
         "too few roads to calibrate on, so fixed rules decided which are added,",
         "1 misplaced; 2 new outline(s) proposed, 0 taken; 1 candidate(s) not added",
         "1 in shadow",
@@ -185,8 +190,8 @@ def test_the_report_states_the_common_shift_and_what_came_back(view):
     ):
         assert words in text
     assert "shaded ·" not in text and "Hit rate" not in text
-    metrics, text = report(view, [0.9] * 19)
-    assert metrics.changes["buildings"].came_back is None and "came back" not in text
+    metrics, text = report(view, {})
+    assert metrics.changes["buildings"].came_back is None and "self-test" not in text
 
 
 def test_a_trusted_map_has_no_moves(view):
@@ -196,6 +201,6 @@ def test_a_trusted_map_has_no_moves(view):
         view, JobProgress(finished=True, stopped="", stages=[], state="finished", command=None)
     )
     assert state.trusts_map and not state.moves
-    metrics, text = report(view, [])
+    metrics, text = report(view, {})
     assert metrics.map["buildings"] == {"kept": 5, "unseen": 1, "added": 1}
     assert "The map is trusted" in text and "Routine moves" not in text

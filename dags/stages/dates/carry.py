@@ -7,6 +7,7 @@ import numpy as np
 
 from ....core.status import Change
 from ....pipeline.dates.carry import carried, is_alike, is_sure
+from ....pipeline.doubts import is_sure_addition
 from ....tiling.grid import Block
 from ....tiling.schema import LabelFrame
 from ...executor.stage import Halo
@@ -30,3 +31,8 @@ class CarryLabels(Prepare):
         target, weight = super()._draw(block, standing)
         box = self.grid.box(block)
         return target, weight & carried(features, is_taught, self.bundle, similarity, box)
+
+    def _settled(self, block: Block, features: LabelFrame) -> LabelFrame:
+        """Return also the lost features. Their rubble may look like a roof, but is bare ground."""
+        mended = self._features(block)
+        return mended[is_sure_addition(mended) | (mended.change == Change.GONE)]

@@ -49,6 +49,11 @@ class Network(Kept[TrainingSummary]):
         return self.scope.models / self.stem
 
     @property
+    def length(self) -> int:
+        """The minibatches that its round trains on."""
+        return self.recipe.steps_in(self.scope.round_number)
+
+    @property
     def checkpoint(self) -> Path:
         """The file from which an unfinished training goes on."""
         return self.folder / "checkpoint.safetensors"
@@ -95,7 +100,7 @@ class Network(Kept[TrainingSummary]):
         """Return a bare summary of a bundle that is whole, with no checkpoint beside it."""
         if self._lost_part() or self.checkpoint.exists():
             return None
-        return TrainingSummary(steps=self.recipe.steps, weights=weights_digest(self.folder))
+        return TrainingSummary(steps=self.length, weights=weights_digest(self.folder))
 
     def restore(self, copy: Path, summary: TrainingSummary) -> None:
         """Make its folder whole from a bundle, if that has the weights that a summary names."""

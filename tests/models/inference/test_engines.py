@@ -39,6 +39,7 @@ def saved(folder, images, **changes):
     "changes",
     [
         {},
+        {"zoom": 1.5},
         pytest.param({"encoder": "resnet34", "widths": (16,) * 3}, marks=pytest.mark.slow),
         pytest.param({"architecture": "cyclegan", "widths": (8,) * 4}, marks=pytest.mark.slow),
         {"output_classes": ("building", "road", "pond")},

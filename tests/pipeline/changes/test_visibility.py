@@ -17,3 +17,14 @@ def test_each_obstacle_is_named_and_bare_ground_or_a_lawn_is_none(tmp_path):
     shed, half_covered = shapely.box(40, 90, 44, 95), shapely.box(123, 50, 143, 62)
     found = obstacles(np.array([*houses, shed, half_covered]), pixels(tmp_path, "a", photo), False)
     assert [*found] == [*GROUND, "", "too_small", ""]
+
+
+def test_in_a_wood_a_house_is_under_canopy_but_no_hall_is(tmp_path):
+    photo = np.full((3, *SCENE.shape), 130, np.uint8)
+    photo[:, -400:-220, 220:400] = np.reshape(GROUND["canopy"], (3, 1, 1))
+    photo[:, -320:-300, 300:302] = 130  # a strip of roof
+    house, hall = shapely.box(300, 300, 312, 320), shapely.box(300, 300, 320, 320)
+    assert [*obstacles(np.array([house, hall]), pixels(tmp_path, "a", photo), False)] == [
+        "canopy",
+        "",
+    ]

@@ -5,12 +5,13 @@ import pytest
 import shapely
 from shapely import affinity
 
+from mapmend.pipeline.doubts import doubted
 from mapmend.pipeline.evaluate.scores import match
-from mapmend.pipeline.targets import disputed, make_targets, uncertain
+from mapmend.pipeline.targets import make_targets
 from mapmend.tiling.grid import Block, Grid
 from mapmend.tiling.stores import join, shapes
 
-from support import GRID, SCENE, features, houses, probabilities
+from support import GRID, SCENE, features, houses, probabilities, sharpened
 
 pytestmark = pytest.mark.slow
 
@@ -30,7 +31,7 @@ def aged_map():
     photo = np.full((3, *SCENE.shape), 120, np.uint8)
     photo[:, probabilities(shapely.buffer(TRUE[COVERED], 3))[0] > 99] = [[40], [80], [45]]
     labels = features(drawn).assign(id=[str(number) for number in range(len(TRUE))])
-    return labels.drop(labels.index[MISSING]), predicted, photo
+    return labels.drop(labels.index[MISSING]), sharpened(predicted), photo
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def ids(part):
 def test_missing_buildings_are_added_and_specks_are_not(world):
     added = shapes(world.added)
     assert len(match(added, TRUE[MISSING], 0.7)) == len(added) == len(TRUE[MISSING])
-    assert world.added.chance.min() > 0.6 and np.mean(world.calibration.hidden) > 0.7
+    assert world.added.chance.min() > 0.6
 
 
 def test_a_building_is_unseen_only_on_ground_that_is_in_sight(world):
@@ -64,7 +65,7 @@ def test_misplaced_buildings_are_put_back_and_no_other(world):
 
 
 def test_new_outlines_are_only_proposed_and_keep_the_walls_that_hold(world):
-    reshapes = world.proposals.query("proposal != 'candidate' and chance > 0.55").set_index("id")
+    reshapes = world.proposals.query("proposal != 'candidate'").set_index("id")
     kinds = dict.fromkeys(ids(EXTENDED), "extended") | dict.fromkeys(ids(REDUCED), "reduced")
     assert reshapes.proposal.to_dict() == kinds
     for name, outline in reshapes.geometry.items():
@@ -75,7 +76,7 @@ def test_new_outlines_are_only_proposed_and_keep_the_walls_that_hold(world):
 
 
 def test_what_is_proposed_is_left_out_of_the_next_rounds_loss(world, bundle):
-    mask = disputed(world.features, world.proposals, bundle, GRID, SCENE)
+    mask = doubted(world.features, world.proposals, bundle, world.probabilities, SCENE)
     for house in TRUE[EXTENDED]:
         _, south, east, north = house.bounds
         row = int(1024 - (south + north) / 2)
@@ -109,8 +110,8 @@ def test_what_is_newer_than_the_photo_is_kept_as_drawn_and_taught_only_if_it_sho
     verdicts = ["status", "is_misplaced", "reason"]
     assert older[verdicts].equals(world.labels[~is_newer][verdicts])
     assert len(match(shapes(dated.added), TRUE[MISSING], 0.7)) == len(dated.added)
-    evidence, box = (dated.probabilities, dated.offsets), GRID.box(Block(0, -1))
-    doubt = uncertain(dated.features, np.zeros((3, *box.shape), bool), bundle, *evidence, box)[0]
+    box = GRID.box(Block(0, -1))
+    doubt = doubted(dated.features, dated.proposals, bundle, dated.probabilities, box)[0]
     newer = newer[newer.within(GRID.polygon(box))]
     cols, rows = (shapely.get_coordinates(newer.centroid) * [1, -1] - box[:2]).astype(int).T
     assert [*doubt[rows, cols]] == [*(newer.reason == "newer")]
@@ -126,7 +127,9 @@ def test_copies_and_parts_change_nothing_and_follow_their_building(
     extra = extra.assign(id=[f"part {number}" for number in extra.index])
     both = join([extra, labels])
     other = make_world(tmp_path, both, predicted, photo=photo, calibrated=True)
-    assert other.calibration.hidden == pytest.approx(world.calibration.hidden, abs=0.01)
+    assert other.calibration.additions.bias == pytest.approx(
+        world.calibration.additions.bias, abs=0.05
+    )
     assert len(match(shapes(other.added), shapes(world.added), 0.99)) == len(other.added)
     assert {*other.proposals.id} == {*world.proposals.id}
     for ours, theirs in (labels.id, labels.id), (extra.id, hosts.id):

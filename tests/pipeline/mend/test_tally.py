@@ -1,5 +1,6 @@
 from mapmend.core.classes import BASE_CLASSES
-from mapmend.pipeline.mend.tally import is_settled, tally, total
+from mapmend.pipeline.mend.tally import has_improved, is_settled, tally, total
+from mapmend.pipeline.metrics import Recall
 
 from support import features, houses
 
@@ -26,3 +27,11 @@ def test_tallies_add_up_by_layer_and_status():
         "features": 5,
         "changed": 4,
     }
+
+
+def test_a_round_has_improved_if_it_finds_clearly_more_planted_faults():
+    def finding(found):
+        return {"buildings": {"new": {"small": Recall(planted=100, found=found)}}}
+
+    assert has_improved(finding(80), finding(70)) and has_improved(finding(80), {})
+    assert not has_improved(finding(80), finding(77)) and not has_improved({}, {})

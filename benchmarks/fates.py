@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ..topology import buffered
+from mapmend.pipeline.topology import buffered
 
 SMALLEST_CHANGE_M2 = 40
 """A smaller wing cannot be told from the way in which another mapper would draw the roof."""
@@ -21,7 +21,7 @@ MERGED_GAP_M = 1.5, 10
 
 
 class Fate(IntEnum):
-    """What has become of a mapped footprint. The value is its class in the classifier."""
+    """What has become of a mapped footprint."""
 
     RIGHT = 0
     GONE = 1
