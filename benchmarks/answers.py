@@ -23,7 +23,7 @@ def read(path: Path) -> gpd.GeoDataFrame:
     return frame.set_geometry(frame.make_valid(method="structure"))
 
 
-def _covered(shapes: gpd.GeoSeries, by: gpd.GeoDataFrame) -> np.ndarray:
+def covered(shapes: gpd.GeoSeries, by: gpd.GeoDataFrame) -> np.ndarray:
     """Return whether a third of each shape lies under some polygons."""
     ours, theirs = by.sindex.query(shapes, "intersects")
     common = shapely.area(shapely.intersection(shapes.array[ours], by.geometry.array[theirs]))
@@ -60,8 +60,8 @@ class Answers:
         key["is_found"] = key.index.isin(missing[theirs])
         if second:
             other = read(second)
-            key["counts"] &= _covered(key.geometry, other) == (key.fate != Fate.GONE.name)
-            is_disputed = _covered(added.geometry, other) & ~_covered(added.geometry, key)
+            key["counts"] &= covered(key.geometry, other) == (key.fate != Fate.GONE.name)
+            is_disputed = covered(added.geometry, other) & ~covered(added.geometry, key)
             added = added[added.hit | ~is_disputed]
         self.added = added[added.area >= SMALLEST_M2]
         self.is_found = key.is_found[key.counts & (key.fate == MISSING)]
