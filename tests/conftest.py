@@ -168,6 +168,13 @@ def brief(job_file, finished):
 
 
 @pytest.fixture(scope="session")
+def tested(brief, town, once):
+    """The folder of that job on the town's true map, which is large enough for a self-test."""
+    command = "run", "--config", brief, "--labels", town.truth, "--out"
+    return once("tested", lambda out: mapmend(*command, out))
+
+
+@pytest.fixture(scope="session")
 def hamlet_file(brief, hamlet):
     """The job of `brief` on the hamlet."""
     write_bytes(path := hamlet.folder / "job.toml", brief.read_bytes())

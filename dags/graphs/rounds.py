@@ -54,7 +54,7 @@ class Mapping:
         """The map, and the stages whose results the page, the report and the writers show."""
         stages = [*self.photos, self.detections.probabilities, self.detections.assess]
         offsets = self.mended and self.mended.sight.align
-        return [*stages, *filter(None, (offsets, self.classifiers)), self.features, *self.further]
+        return [*stages, *filter(None, [offsets]), self.features, *self.further]
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,8 @@ class Round:
     def feedback(self, date: int) -> Feedback:
         """Return what the next round trains on in a photo, given its place among the job's."""
         mended = self.trial.maps[date]
-        sight, findings = mended.sight, self.history[0].findings
-        return Feedback(mended, sight.probabilities, sight.align, self.targets[date], findings)
+        _, probabilities, assess, _, align = mended.sight
+        return Feedback(mended, probabilities, assess, align, self.targets[date])
 
     @property
     def tiles(self) -> list[Stage]:

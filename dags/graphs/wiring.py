@@ -87,16 +87,8 @@ class Wiring:
         """The faults of the self-test, if the job has one."""
         recipe, scope = self.plan.recipe, self.scope(self.plan.training)
         classes = tuple(one for one in recipe.bundle.trained_classes if one.is_polygon)
-        return (
-            PlantFaults(scope, CountSizes(scope, self.labels, classes))
-            if recipe.plants_faults
-            else None
-        )
-
-    @property
-    def _planted(self) -> PlantFaults | None:
-        """The faults that this round's network is taught."""
-        return self.faults if self.plan.recipe.steps and not self.previous else None
+        sizes = CountSizes(scope, self.labels, classes)
+        return PlantFaults(scope, self.labels, sizes) if recipe.plants_faults else None
 
     def photos(self, scope: Scope) -> list[TileImagery]:
         """Return the job's photos on the grid: all blocks, unless a scope has only some."""
@@ -129,7 +121,7 @@ class Wiring:
         feedback = self.previous.feedback(date) if self.previous else None
         reviewed = recipe.reviewed if date == len(self.plan.photos) - 1 else ()
         settings = recipe.bundle, reviewed, recipe.validation_cell_m
-        return kind(scope, photo, self.labels, shift, self._planted, feedback, *settings, **more)
+        return kind(scope, photo, self.labels, shift, self.faults, feedback, *settings, **more)
 
     def network(self, *targets: Prepare, suffix: str = "") -> Network:
         """Return a network that is trained on some targets, or the `init` one as it is.
@@ -176,7 +168,8 @@ class Wiring:
     def mend(self, sight: Sight, classifiers: FitChanges, policy: Policy) -> Mend:
         """Return the labels as they are mended by some evidence."""
         scope = sight.probabilities.scope
-        return Mend(scope, sight, self.labels, self.census, policy, classifiers, self._planted)
+        planted = self.faults if self.plan.recipe.steps and not self.previous else None
+        return Mend(scope, sight, self.labels, self.census, policy, classifiers, planted)
 
     def round(
         self,
@@ -194,7 +187,9 @@ class Wiring:
         validate = calibrate = findings = None
         if self.faults and mended and trial.classifiers:
             earliest = self.previous.history[0].findings if self.previous else None
-            findings = SearchFaults(scope, mended.sight, self.faults, trial.classifiers, earliest)
+            findings = SearchFaults(
+                scope, mended.sight, self.labels, self.faults, trial.classifiers, earliest
+            )
         if first := self._first_targets(targets[0]):
             validate = Validate(scope, assess.probabilities, targets[0])
             detections = trial.maps[0].sight.detections if mended else trial.detections

@@ -7,7 +7,6 @@ from typing import Any
 
 from ...core.errors import DamagedFileError, InputError
 from ...core.files import read_whole_json
-from ...core.records import Record
 from ...models.bundle import DESCRIPTION, WEIGHTS, Bundle, weights_digest
 from ...models.training.summary import TrainingSummary
 from ...pipeline.align.shift import CommonShift
@@ -161,27 +160,32 @@ class Carrier:
     def _carry_mapping(self, mapping: Mapping, names: MapLineages) -> None:
         assess = mapping.detections.assess
         self._carry(mapping.detections.probabilities, names.seen[-1])
-        if not self._carry(mapping.features, names.mended if mapping.mended else names.found[-1]):
+        features, fitted = mapping.features, self._summary(names.changes[0]).get("calibrations", {})
+        classes = self.run.plan.recipe.bundle.classes
+        by_rule = [name for name in classes if not fitted.get(name, {}).get("additions")]
+        lineage, added = (
+            (names.mended, {"by_rule": by_rule}) if mapping.mended else (names.found[-1], {})
+        )
+        if not self._carry(features, lineage, **added):
             return
-        if assess.blocks and not self._carry(assess, names.skill):
-            self._record(assess, SkillRecord(skill={}))
+        is_assessed = not assess.blocks or self._carry(assess, names.skill)
+        if not (is_assessed or self.lineages.stored["versions"]):  # 25aeef1 measured no skill
+            assess.write_record(None, SkillRecord(skill={}), ())
+            self.carried.add(assess.folder)
         if mapping.mended:
             self._carry(mapping.mended.sight.align, names.lattice)
 
-    def _carry(self, stage: Stage, *lineages: str) -> bool:
-        """Carry a stage, unless an equal one was. Return whether it is there now."""
+    def _carry(self, stage: Stage, *lineages: str, **added: Any) -> bool:
+        """Carry a stage, unless an equal one was, and return whether it is there now.
+
+        Its records get the further members `added`.
+        """
         if stage.folder not in self.carried or not stage.is_finished:
             sources = [self.lineages.find(lineage) for lineage in lineages]
-            if not carry(stage, sources, self.link, self.lineages.stored["exact_margins"]):
+            if not carry(stage, sources, self.link, self.lineages.stored["exact_margins"], added):
                 return False
         self.carried.add(stage.folder)
         return True
-
-    def _record(self, stage: Stage, record: Record) -> None:
-        """Give a stage that 25aeef1 did not have the empty record by which its map was made."""
-        if not self.lineages.stored["versions"]:
-            stage.write_record(None, record, ())
-            self.carried.add(stage.folder)
 
     @property
     def is_bundle_unedited(self) -> bool:

@@ -29,7 +29,13 @@ BLANK = {"features": 0, "nodes": 0, "matched": 0, "median_m": 0, "longest_m": 0,
 """The record, for any stage, of a block that holds nothing."""
 
 
-def carry(stage: Stage, sources: list[Path | None], link: Link, has_fewer_blocks: bool) -> bool:
+def carry(
+    stage: Stage,
+    sources: list[Path | None],
+    link: Link,
+    has_fewer_blocks: bool,
+    added: dict[str, Any],
+) -> bool:
     """Fill a stage's folder from version 1's, and return True; or do nothing if a file is lost.
 
     Args:
@@ -37,6 +43,7 @@ def carry(stage: Stage, sources: list[Path | None], link: Link, has_fewer_blocks
         sources: Its old folder. For a registered photo, the tiled one's follows.
         link: Carries the files whose format is the same.
         has_fewer_blocks: Whether the old plan's margins were narrower, round a jagged area.
+        added: Members that its records lack.
     """
     if len(folders := [source for source in sources if source]) < len(sources):
         return False
@@ -64,7 +71,7 @@ def carry(stage: Stage, sources: list[Path | None], link: Link, has_fewer_blocks
         if isinstance(stage, TileLabels):
             record["dates"] = record.get("dates") or [record["date"]]
         members = {name: value for name, value in record.items() if not name.startswith("_")}
-        write_json(stage.record_path(block), sealed(members | {"files": sizes}), sync=False)
+        write_json(stage.record_path(block), sealed(members | added | {"files": sizes}), sync=False)
     return True
 
 

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from ...core.classes import FeatureClass
 from ...core.secrets import redact
 from ...core.status import Change
-from ...pipeline.changes.calibration import Calibration
 from ...pipeline.metrics import (
     ClassChanges,
     Comparison,
@@ -161,7 +160,7 @@ def mapped_ground(plan: Plan) -> dict[str, MappedGround]:
 def class_changes(
     feature_class: FeatureClass,
     digest: Digest,
-    calibration: Calibration | None,
+    is_by_rule: bool,
     self_test: SelfTest,
 ) -> ClassChanges:
     """Return a class's counts, and how its changes were decided.
@@ -169,7 +168,7 @@ def class_changes(
     Args:
         feature_class: The class.
         digest: Of the reviewed map.
-        calibration: The class's, or None if the model did not judge it.
+        is_by_rule: Whether a fixed rule decided its additions.
         self_test: The class's in the last round. It is empty if no fault was planted.
     """
     name, recalls = feature_class.name, self_test.get(Change.NEW, {}).values()
@@ -183,20 +182,17 @@ def class_changes(
         self_test=self_test,
         hidden=hidden or None,
         came_back=round(came_back / hidden, 3) if hidden else None,
-        additions_by_rule=calibration is not None and not calibration.additions,
+        additions_by_rule=is_by_rule,
     )
 
 
 def _changes(result: Result, digest: Digest) -> dict[str, ClassChanges]:
     """Return `class_changes` by layer."""
-    plan, classifiers = result.run.plan, result.mapping.classifiers
-    fitted = classifiers.calibrations if classifiers else {}
+    by_rule = mended.by_rule if (mended := result.mapping.mended) else set()
     tests = result.last.outcome.record().metrics.self_test
-    judged = {*plan.recipe.bundle.classes} - {*result.mapping.detections.assess.unlearned}
-    calibrations = {name: fitted.get(name, Calibration()) for name in judged}
     return {
-        one.layer: class_changes(one, digest, calibrations.get(one.name), tests.get(one.layer, {}))
-        for one in plan.recipe.bundle.feature_classes
+        one.layer: class_changes(one, digest, one.name in by_rule, tests.get(one.layer, {}))
+        for one in result.run.plan.recipe.bundle.feature_classes
     }
 
 

@@ -1,6 +1,6 @@
 """What the stages that make a mended map share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -25,6 +25,8 @@ class MapRecord(FeaturesRecord, frozen=True):
     """How many features a block owns, and by layer how its labels fit the photo."""
 
     fits: dict[str, Fit] = Field({})
+    by_rule: tuple[str, ...] = ()
+    """The names of the classes whose additions a fixed rule decided."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +71,19 @@ class MendedMap(Stage[MapRecord]):
         blocks = self.labels.blocks_in(self.region)
         return misfits(self.record(one).fits for one in blocks[:: len(blocks) // FIT_BLOCKS + 1])
 
+    @property
+    def by_rule(self) -> set[str]:
+        """The names of the classes whose additions a fixed rule decided, as in every block."""
+        return {name for block in self.blocks[:1] for name in self.record(block).by_rule}
+
     def read(self, block: Block) -> Mended:
         """Return the features that cross a finished block, and its proposals."""
         return Mended(self.store.read(block), self.proposals.read(block))
 
-    def _write(self, block: Block, mended: Mended, fits: dict[str, Fit]) -> MapRecord:
+    def _write(
+        self, block: Block, mended: Mended, fits: dict[str, Fit], by_rule: Iterable[str]
+    ) -> MapRecord:
         self.store.write(block, mended.features)
         self.proposals.write(block, mended.proposals)
-        return MapRecord(features=int(mended.features.is_owner.sum()), fits=fits)
+        features = int(mended.features.is_owner.sum())
+        return MapRecord(features=features, fits=fits, by_rule=tuple(by_rule))

@@ -7,6 +7,7 @@ from ...pipeline.mend.fit import measure_fit
 from ...pipeline.mend.groups import with_whole_groups
 from ...pipeline.mend.moving import move
 from ...tiling.grid import Block
+from ...tiling.stores import shapes
 from .changes import FitChanges
 from .inputs.faults import PlantFaults
 from .maps import MapRecord, MendedMap
@@ -31,9 +32,13 @@ class Mend(MendedMap):
         region, policy, evidence = self.region, self.policy, self.sight.evidence(block)
         if self.planted:
             faults = self.planted.store.around(block, self.grid.pixels(HALO_M))
-            evidence = replace(evidence, planted=[*move(faults, evidence.offsets).geometry])
+            by_class = move(faults, evidence.offsets).groupby("kind")
+            evidence = replace(evidence, planted={kind: shapes(some) for kind, some in by_class})
         halo = max(self.grid.pixels(HALO_M), self.grid.block_size // 2)
         labels = region.members(with_whole_groups(region.marking(self.labels.store), block, halo))
-        mended = mend(labels, block, evidence, self.classifiers.calibrations, policy)
+        calibrations = self.classifiers.calibrations
+        mended = mend(labels, block, evidence, calibrations, policy)
         are_moved = policy.moves and not policy.trusts_map
-        return self._write(block, mended, measure_fit(mended.features, block, evidence, are_moved))
+        fits = measure_fit(mended.features, block, evidence, are_moved)
+        by_rule = [name for name in evidence.bundle.classes if not calibrations[name].additions]
+        return self._write(block, mended, fits, by_rule)

@@ -9,6 +9,7 @@ from ...core.records import Record
 from ...models.bundle import Bundle
 from ...models.training.sampler import Sample, centres
 from ...pipeline.doubts import doubted, ground_of, is_sure_addition, possibly_unmapped
+from ...pipeline.mend.block import HALO_M
 from ...pipeline.mend.moving import move
 from ...pipeline.selftest.faults import with_faults
 from ...pipeline.targets import MAPPED_WITHIN_M, hold_out, make_targets, packed, unpacked
@@ -19,13 +20,13 @@ from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
 from ..executor.stage import Halo, Stage
 from .align import Align
+from .detection.assess import Assess
 from .detection.predict import Predict
 from .inputs.faults import PlantFaults
 from .inputs.imagery import Imagery
 from .inputs.labels import TileLabels
 from .inputs.shift import FindShift
 from .maps import MendedMap
-from .selftest import SearchFaults
 
 Split = Literal["weight", "validation"]
 """The pixels that are trained on, or those that are held out, by their name on disk."""
@@ -44,16 +45,16 @@ class Feedback(NamedTuple):
     Attributes:
         map: Its mended map.
         probabilities: Those that the map was mended by.
+        assess: Says which classes they are evidence of.
         align: The map's offsets.
         targets: What the round trained on, with the doubts of all rounds before it.
-        findings: What the first round made of the planted faults, if there are any.
     """
 
     map: MendedMap
     probabilities: Predict
+    assess: Assess
     align: Align
     targets: "Prepare"
-    findings: SearchFaults | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,8 @@ class Prepare(Stage[TargetsRecord]):
         photo: The photo that the crops are cut from.
         labels: The user's labels.
         shift: Their common shift.
-        faults: Those to plant in the labels. Only a first round has any.
+        faults: Those of the self-test. The first round is taught them, and later rounds are
+            taught nothing on their ground.
         feedback: The map of the round before, with its evidence. None in the first round.
         bundle: The description of the network to train.
         reviewed: Features that a reviewer has decided. They count whatever the model thinks.
@@ -139,23 +141,23 @@ class Prepare(Stage[TargetsRecord]):
             weight &= ~possibly_unmapped(target, bundle, *evidence, box)
             doubts = self._doubts(block, features, feedback)
             self.doubts.write(block, packed(doubts))
-            weight &= ~doubts | ground_of(self._settled(block, features), bundle, self.grid, box)
+            mended = self._features(block)
+            weight &= ~doubts | ground_of(mended[self._is_settled(mended)], bundle, self.grid, box)
         return target, weight
 
     def _doubts(self, block: Block, features: LabelFrame, feedback: Feedback) -> np.ndarray:
         """Return boolean (outputs, rows, columns): what any round before this one doubted."""
-        mended, probabilities, align, before, findings = feedback
-        bundle, box, proposals = probabilities.bundle, self.grid.box(block), mended.proposals
+        mended, probabilities, assess, align, before = feedback
+        bundle, box, proposals = assess.bundle, self.grid.box(block), mended.proposals
         doubts = doubted(features, proposals.around(block), bundle, probabilities.pixels, box)
-        if before.faults and findings:  # the network was taught against the map there
-            planted, still_open = before.faults.store.around(block), findings.doubted_around(block)
-            doubts &= ~ground_of(move(planted, align.offsets), bundle, self.grid, box)
-            doubts |= ground_of(move(still_open, align.offsets), bundle, self.grid, box)
+        if self.faults:
+            faults = self.faults.store.around(block, self.grid.pixels(HALO_M))
+            doubts |= ground_of(move(faults, align.offsets), bundle, self.grid, box)
         return doubts | unpacked(before.doubts.read(box), len(bundle.outputs))
 
-    def _settled(self, block: Block, features: LabelFrame) -> LabelFrame:
-        """Return the changes that are sure enough to be taught, whatever was doubted there."""
-        return features[is_sure_addition(features)]
+    def _is_settled(self, features: LabelFrame) -> np.ndarray:
+        """Return which mended features are sure enough to be taught, whatever was doubted there."""
+        return is_sure_addition(features)
 
     def _reviewed_ground(self, block: Block) -> np.ndarray | bool:
         """Return the pixels that count, whatever the model thinks, as a reviewer decided them."""

@@ -30,8 +30,8 @@ class Evidence:
         mapped: By class name, the ground of labels that cover only a part of the imagery.
         scene_numbers: Which scene lies under each small cell, counted from 1, if that is known.
         scene_dates: Those scenes' dates, as YYYY-MM-DD or YYYY; None where unknown.
-        planted: The faults that the network has just been taught, moved onto the imagery. Its
-            probabilities prove no change there.
+        planted: By class name, the faults that the network has just been taught, moved onto the
+            imagery. Its probabilities prove no change there.
     """
 
     image: RasterStore
@@ -42,11 +42,12 @@ class Evidence:
     mapped: Mapping[str, shapely.Geometry] = field(default_factory=dict)
     scene_numbers: RasterStore | None = None
     scene_dates: Sequence[str | None] = ()
-    planted: Sequence[shapely.Geometry] = ()
+    planted: Mapping[str, np.ndarray] = field(default_factory=dict)
 
-    def is_planted(self, polygons: np.ndarray) -> np.ndarray:
-        """Return whether each polygon's middle lies on one of `planted`."""
-        pairs = shapely.STRtree(self.planted).query(shapely.point_on_surface(polygons), "within")
+    def is_planted(self, feature_class: FeatureClass, polygons: np.ndarray) -> np.ndarray:
+        """Return whether each polygon's middle lies on a planted fault of a class."""
+        faults = shapely.STRtree(self.planted.get(feature_class.name, []))
+        pairs = faults.query(shapely.point_on_surface(polygons), "within")
         return np.isin(np.arange(len(polygons)), pairs[0])
 
     def mean_probability(self, features: LabelFrame) -> np.ndarray:

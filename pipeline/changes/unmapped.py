@@ -77,7 +77,7 @@ def describe_lines(
     """Return (lines, descriptors) for some `unmapped_lines`, given the labels of their class."""
     bundle, probabilities = evidence.bundle, evidence.probabilities
     xy, owner = probes(lines)
-    clear = 2 * 255 * bundle.threshold(feature_class)
+    clear = 255 * bundle.clear_probability(feature_class)
     along = pd.Series(probabilities.sample(xy)[:, bundle.planes(feature_class)[0]] / clear)
     along = along.groupby(owner)
     starts, ends = shapely.get_point(lines, 0), shapely.get_point(lines, -1)

@@ -67,7 +67,7 @@ def judge_polygons(
     polygons = shapes(visible)
     near = np.flatnonzero(meets(polygons, ground) | visible.is_owner)
     is_imaged = np.isfinite(evidence.mean_probability(visible.iloc[near]))
-    judged = near[is_imaged & ~evidence.is_planted(polygons[near])]
+    judged = near[is_imaged & ~evidence.is_planted(feature_class, polygons[near])]
     suspicions = suspect(polygons, judged, feature_class, evidence, calibration.priors)
     chances = {fault: expit(odds) for fault, odds in suspicions.log_odds.items()}
     chances = {fault: chances[fault] * (chances[fault] >= NEEDED[fault]) for fault in Fault}
@@ -102,7 +102,7 @@ def _unmapped(
     else:
         chance = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
     chance = beyond_the_map(feature_class, unmapped, chance, evidence)
-    return unmapped.assign(chance=chance * ~evidence.is_planted(parts))
+    return unmapped.assign(chance=chance * ~evidence.is_planted(feature_class, parts))
 
 
 def _newer(labels: FeatureFrame, reshapes: FeatureFrame, evidence: Evidence) -> pd.Index:

@@ -58,5 +58,5 @@ def chance_by_rule(
     missing = evidence.offsets.missing_at(feature_class, centres)
     needed = np.interp(missing, [0, MUCH_MISSING], feature_class.confidence_needed)
     means = evidence.mean_probability(detections)
-    shares = np.nan_to_num(means) / (2 * evidence.bundle.threshold(feature_class))
+    shares = np.nan_to_num(means) / evidence.bundle.clear_probability(feature_class)
     return tempered(expit((shares - needed) / SOFTNESS + logit(ADD_ABOVE)))

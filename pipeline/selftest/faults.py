@@ -72,10 +72,10 @@ def choose_faults(
         ground: The ground that is trained on. Every fault lies wholly on it.
     """
     own = labels.assign(size_group=size_groups(labels, [feature_class]))[labels.is_owner]
-    lots = draw_lots(own.id.to_numpy()) / own.size_group.map(rates).to_numpy(float)
+    lots = draw_lots(("fault " + own.id).to_numpy()) / own.size_group.map(rates).to_numpy(float)
     hidden, copied = own[lots < 1], own[(lots >= 1) & (lots < 2)]
-    tree, clear_m = shapely.STRtree(shapes(labels)), CLEAR_M * feature_class.scale
-    copies = [_copy(*label, tree, clear_m, ground) for label in zip(copied.id, shapes(copied))]
+    tree, scale = shapely.STRtree(shapes(labels)), feature_class.scale
+    copies = [_copy(*label, tree, scale, ground) for label in zip(copied.id, shapes(copied))]
     invented = copied.set_geometry(np.array(copies, object)).assign(id="invented " + copied.id)
     faults = join(
         [hidden.assign(change=Change.NEW.value), invented.assign(change=Change.GONE.value)]
@@ -101,12 +101,12 @@ def _copy(
     name: str,
     polygon: shapely.Geometry,
     labels: shapely.STRtree,
-    clear_m: float,
+    scale: float,
     ground: shapely.Geometry,
 ) -> shapely.Geometry | None:
     """Return a polygon moved to free ground nearby, or None if no attempt finds any."""
     rng = np.random.default_rng(zlib.crc32(name.encode()))
-    steps = rng.uniform(*DISPLACED_M, ATTEMPTS) * np.exp(2j * np.pi * rng.random(ATTEMPTS))
+    steps = scale * rng.uniform(*DISPLACED_M, ATTEMPTS) * np.exp(2j * np.pi * rng.random(ATTEMPTS))
     copies = moved_by(np.full(ATTEMPTS, polygon), np.c_[steps.real, steps.imag])
-    copies = np.delete(copies, labels.query(copies, "dwithin", distance=clear_m)[0])
+    copies = np.delete(copies, labels.query(copies, "dwithin", distance=CLEAR_M * scale)[0])
     return next(iter(copies[shapely.contains(ground, copies)]), None)

@@ -61,11 +61,11 @@ def search_faults(
     Args:
         feature_class: A trained class of polygons.
         labels: Its labels in and around the block, as given.
-        faults: Its faults that the block owns.
+        faults: Its faults there. Those that the block owns are looked for.
         evidence: The round's.
         calibration: The class's.
     """
-    placed = move(faults, evidence.offsets)
+    placed = move(faults[faults.is_owner], evidence.offsets)
     placed = placed[is_in_view(shapes(placed), evidence.image)]
     if placed.empty:
         return []

@@ -69,7 +69,8 @@ class World:
             volumes.write(block, volume)
         for block in blocks:
             self.offsets.nodes.write(block, smooth(volumes, block, train_area, classes))
-        scenes = {}, pixels(folder, "scenes", np.ones((1, *SCENE.shape)), grid), [date], planted
+        scenes = {}, pixels(folder, "scenes", np.ones((1, *SCENE.shape)), grid), [date]
+        scenes += ({BUILDING.name: planted},)
         self.inputs = inputs = {
             block: (
                 labels.assign(is_owner=(grid.owners(shapes(labels)) == block).all(1)),

@@ -39,8 +39,6 @@ def view(tmp_path):
 def report(view, self_test):
     """The metrics and the report, where buildings are calibrated and roads are not."""
     digest = Digest(exported(view))
-    fitted = Stub(additions=True)
-    unfitted = Stub(additions=None)
     metrics = Metrics.model_construct(
         **dict.fromkeys(["version", "labels_date", "stopped"], ""),
         job={"add_above": 0.4},
@@ -55,8 +53,8 @@ def report(view, self_test):
         moves_applied=view.map.is_moved,
         routine_moves=digest.routine_moves,
         changes={
-            "buildings": class_changes(BUILDING, digest, fitted, self_test),
-            "roads": class_changes(ROAD, digest, unfitted, {}),
+            "buildings": class_changes(BUILDING, digest, False, self_test),
+            "roads": class_changes(ROAD, digest, True, {}),
         },
     )
     write_report(view, digest, metrics)

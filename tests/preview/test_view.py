@@ -123,7 +123,7 @@ def test_it_is_counted_and_charted_in_the_report(view):
         map=digest.counts,
         review={},
         moves_applied=True,
-        changes={one.layer: class_changes(one, digest, None, 0.5) for one in view.classes},
+        changes={one.layer: class_changes(one, digest, False, {}) for one in view.classes},
     )
     write_report(view, digest, metrics)
     report = view.folder.report.read_text()

@@ -7,7 +7,6 @@ import numpy as np
 
 from ....core.status import Change
 from ....pipeline.dates.carry import carried, is_alike, is_sure
-from ....pipeline.doubts import is_sure_addition
 from ....tiling.grid import Block
 from ....tiling.schema import LabelFrame
 from ...executor.stage import Halo
@@ -32,7 +31,6 @@ class CarryLabels(Prepare):
         box = self.grid.box(block)
         return target, weight & carried(features, is_taught, self.bundle, similarity, box)
 
-    def _settled(self, block: Block, features: LabelFrame) -> LabelFrame:
-        """Return also the lost features. Their rubble may look like a roof, but is bare ground."""
-        mended = self._features(block)
-        return mended[is_sure_addition(mended) | (mended.change == Change.GONE)]
+    def _is_settled(self, features: LabelFrame) -> np.ndarray:
+        """Return also which are lost. Their rubble may look like a roof, but is bare ground."""
+        return super()._is_settled(features) | (features.change == Change.GONE).to_numpy()

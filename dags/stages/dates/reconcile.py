@@ -39,7 +39,8 @@ class Reconcile(MendedMap):
         before, after = self.before.read(block), self.after.read(block)
         compared = reconcile(before, after, self.dates(block), self.policy)
         dated = Mended(*map(self._dated, compared))
-        return self._write(block, dated, self.before.record(block).fits)
+        record = self.before.record(block)
+        return self._write(block, dated, record.fits, record.by_rule)
 
     def dates(self, block: Block) -> Dates:
         """Return all that the round knows of the two photos in and around a block."""

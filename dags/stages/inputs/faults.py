@@ -10,7 +10,6 @@ from ....pipeline.mend.block import HALO_M
 from ....pipeline.metrics import Size
 from ....pipeline.selftest.faults import FAULTS, choose_faults, count_sizes, fault_rates
 from ....tiling.grid import Block
-from ....tiling.schema import LabelFrame
 from ....tiling.stores import VectorStore, join
 from ...executor.stage import Stage
 from .labels import TileLabels
@@ -36,19 +35,17 @@ class CountSizes(Stage[SizesRecord]):
         """Those that have both imagery and labels."""
         return self.labels.blocks_in(self.region)
 
-    def around(self, block: Block) -> LabelFrame:
-        """Return the labels in and around a block."""
-        return self.region.marking(self.labels.store).around(block, self.grid.pixels(HALO_M))
-
     def task(self, block: Block) -> SizesRecord:
         """Count the labels that a block owns."""
-        return SizesRecord(counts=count_sizes(self.around(block), self.classes))
+        labels = self.region.marking(self.labels.store).around(block)
+        return SizesRecord(counts=count_sizes(labels, self.classes))
 
 
 @dataclass(frozen=True, eq=False)
 class PlantFaults(Stage[Record]):
     """Chooses polygons to hide and to invent, evenly over the ground that is trained on."""
 
+    labels: TileLabels
     sizes: CountSizes
 
     name, action = "faults", "plant faults"
@@ -65,8 +62,8 @@ class PlantFaults(Stage[Record]):
 
     def task(self, block: Block) -> Record:
         """Write the faults that are made of a block's own labels."""
-        labels, ground = self.sizes.around(block), self.region.ground
-        faults = [choose_faults(labels, *one, ground) for one in self._rates.items()]
+        labels = self.region.marking(self.labels.store).around(block, self.grid.pixels(HALO_M))
+        faults = [choose_faults(labels, *one, self.region.ground) for one in self._rates.items()]
         self.store.write(block, join(faults))
         return Record()
 

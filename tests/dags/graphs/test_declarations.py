@@ -30,7 +30,7 @@ def results(stage, block):
     return {name: (stage.folder / name).read_bytes() for name in stage.record(block).files}
 
 
-@pytest.mark.parametrize("name", ["finished", "compared"])
+@pytest.mark.parametrize("name", ["tested", "compared"])
 @pytest.mark.slow
 def test_a_stage_gives_the_same_with_only_the_folders_of_its_inputs(name, request, tmp_path):
     folder = shutil.copytree(request.getfixturevalue(name), tmp_path / "run")

@@ -4,6 +4,7 @@ import numpy as np
 
 from mapmend.core.folder import RunFolder
 from mapmend.dags.workflow import Run
+from mapmend.pipeline.mend.moving import move
 from mapmend.pipeline.targets import unpacked
 from mapmend.tiling.stores import join
 
@@ -18,18 +19,20 @@ def taught(current, features):
     return target, np.any(weights, axis=0)
 
 
-def test_faults_are_planted_before_training_and_are_in_no_later_target_and_no_map(finished):
-    first, second = map(Run.open(RunFolder(finished)).round, (1, 2))
+def test_faults_are_planted_before_training_and_are_in_no_later_target_and_no_map(tested):
+    first, second = map(Run.open(RunFolder(tested)).round, (1, 2))
     stage = first.findings.faults
-    faults = first.shift.value.applied(join([stage.store.read(one) for one in stage.blocks]))
+    faults_as_given = join([stage.store.read(one) for one in stage.blocks])
+    faults = first.shift.value.applied(faults_as_given)
     is_hidden = (faults.change == "new").to_numpy()
     target, counts = taught(first, faults)
     assert is_hidden.sum() > 3 and counts.all() and [*target] == [*~is_hidden]
-    target, counts = taught(second, faults)
-    is_open = faults.id.isin([name for _, name in first.findings.doubted_names])
-    assert is_open.any() and not counts[is_open].any() and target[is_hidden].all()
-    assert "invented" not in (finished / "buildings.geojson").read_text()
-    test = read_metrics(finished)["changes"]["buildings"]["self_test"]
+    assert not taught(second, move(faults_as_given, second.trial.mended.sight.align.offsets))[
+        1
+    ].any()
+    assert "invented" not in (tested / "buildings.geojson").read_text()
+    assert {*read_metrics(tested)["map"]["buildings"]} <= {"kept", "moved"}
+    test = read_metrics(tested)["changes"]["buildings"]["self_test"]
     assert 0 < test["new"]["small"]["found"] <= test["new"]["small"]["planted"] <= is_hidden.sum()
 
 

@@ -16,7 +16,7 @@ HOUSES = houses()[::2]
 STREET = shapely.LineString([(0, 286), (1024, 286)])
 LABELS = features(HOUSES, [STREET]).assign(id=[*map(str, range(len(HOUSES) + 1))])
 GROUND = shapely.box(10, 10, 1014, 900)
-FAULTS = choose_faults(LABELS, BUILDING, {"small": 0.05}, GROUND)
+FAULTS = choose_faults(LABELS, BUILDING, {"small": 0.08}, GROUND)
 HIDDEN, INVENTED = (shapes(FAULTS[FAULTS.change == change]) for change in ("new", "gone"))
 CREDULOUS = Calibration(additions={"weights": [0] * 5, "bias": 3})
 """Every unmapped detection is added."""
@@ -42,7 +42,7 @@ def test_hidden_labels_go_with_their_parts_and_invented_ones_lie_on_free_ground(
 def test_the_faults_do_not_depend_on_which_block_owns_a_label():
     is_west = LABELS.centroid.x < 400
     halves = (LABELS.assign(is_owner=own) for own in (is_west, ~is_west))
-    both = join([choose_faults(half, BUILDING, {"small": 0.05}, GROUND) for half in halves])
+    both = join([choose_faults(half, BUILDING, {"small": 0.08}, GROUND) for half in halves])
     assert {*zip(both.id, both.to_wkb().geometry)} == {*zip(FAULTS.id, FAULTS.to_wkb().geometry)}
 
 
