@@ -37,6 +37,8 @@ RULES = {
 """For a map on which `USUAL_SHARE` of the footprints, or more, clearly have the fault."""
 CLEAR, USUAL_SHARE = 1, 0.01
 """A footprint clearly has a fault from these log odds on."""
+LOWEST_PRIOR = -1.5
+"""The most by which a map with few clear faults lowers their log odds."""
 BLANK = 0.001
 """A footprint with a lower mean probability than this is no likelier to be gone."""
 
@@ -100,10 +102,10 @@ def prior(clear: int, footprints: int) -> float:
     """Return what a map adds to a fault's log odds, if so many of its footprints clearly have it.
 
     A doubtful case is less likely to be real on a map with few clear ones. Some of those are the
-    network's errors, so their share counts only by its square root. The result is from -1 to 0.
+    network's errors, so their share counts only by its square root.
     """
     ratio = (clear + 1) / (footprints * USUAL_SHARE + 1)
-    return round(float(np.clip(np.log(ratio) / 2, -1, 0)), 3)
+    return round(float(np.clip(np.log(ratio) / 2, LOWEST_PRIOR, 0)), 3)
 
 
 def _indexes(found: list[Difference]) -> np.ndarray:

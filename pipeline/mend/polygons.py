@@ -25,7 +25,7 @@ from .groups import is_attached
 from .moving import moved_by
 from .rules import beyond_the_map, chance_by_rule
 
-NEEDED = {Fault.GONE: 0.25, Fault.MISPLACED: 0.2, Fault.WING: 0.5, Fault.CUT: 0.5}
+NEEDED = {Fault.GONE: 0.3, Fault.MISPLACED: 0.2, Fault.WING: 0.5, Fault.CUT: 0.5}
 """The confidence from which a footprint's fault is listed."""
 NEAR_M = 40
 """A label this near a block is judged too, as it may claim one of the block's detections."""

@@ -32,5 +32,5 @@ def test_the_larger_a_footprint_the_less_faint_it_need_be(bundle, tmp_path):
 
 def test_only_a_large_map_with_few_clear_faults_asks_for_more_evidence():
     assert prior(0, 0) == prior(100, 10_000) == prior(5000, 10_000) == 0
-    assert prior(24, 10_000) == pytest.approx(-0.7, abs=0.01) and prior(0, 10_000) == -1
+    assert prior(24, 10_000) == pytest.approx(-0.7, abs=0.01) and prior(0, 10_000) == -1.5
     assert prior(0, 30) > -0.15
