@@ -51,6 +51,11 @@ def loose_ends(lines: np.ndarray) -> np.ndarray:
     return (degree[node] == 1).reshape(-1, 2)
 
 
+def longest_sides(geometries: np.ndarray) -> np.ndarray:
+    """Return the longer side of each geometry's bounding box."""
+    return np.ptp(shapely.bounds(geometries).reshape(-1, 2, 2), axis=1).max(1)
+
+
 def buffered(polygon: shapely.Geometry, *metres: float) -> shapely.Geometry:
     """Return a polygon grown by each distance in turn, with sharp corners, and valid."""
     for distance in metres:

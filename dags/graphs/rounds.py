@@ -53,8 +53,8 @@ class Mapping:
     def shown(self) -> list[Stage]:
         """The map, and the stages whose results the page, the report and the writers show."""
         stages = [*self.photos, self.detections.probabilities, self.detections.assess]
-        offsets = self.mended and self.mended.sight.align
-        return [*stages, *filter(None, [offsets]), self.features, *self.further]
+        offsets = [self.mended.sight.align] if self.mended else []
+        return [*stages, *offsets, self.features, *self.further]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from ...core.classes import FeatureClass
 from ...tiling.grid import Box
 from ...tiling.rasterise import burn
 from ..align.correlate import peaks
+from ..topology import longest_sides
 from .descriptors import log_size, on_walls
 from .inputs import Evidence
 
@@ -40,7 +41,7 @@ def slides(
         Their indexes, (labels, 2) metres to where else each fits best, and their descriptors:
         the fit there, the fit where it lies, and the size.
     """
-    sides = np.ptp(shapely.bounds(labels[chosen]).reshape(-1, 2, 2), axis=1).max(1)
+    sides = longest_sides(labels[chosen])
     is_off = on_walls(labels[chosen], feature_class, evidence) < ON_ITS_WALLS
     chosen, tree = chosen[is_off & (sides <= LARGEST_M)], shapely.STRtree(labels)
     rows = np.reshape([_slide(index, tree, feature_class, evidence) for index in chosen], (-1, 4))

@@ -1,6 +1,6 @@
 """The log odds that a footprint is gone, is misplaced, lacks a wing or has a part too many.
 
-Each is a fixed linear rule on a few descriptors. `docs/mending.md` says how they were fitted.
+Each is a fixed linear rule on a few descriptors. `docs/benchmarks.md` says how they were fitted.
 """
 
 from collections.abc import Mapping

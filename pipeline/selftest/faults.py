@@ -16,6 +16,7 @@ from ..changes.examples import draw_lots
 from ..mend.moving import moved_by
 from ..metrics import Size
 from ..parts import is_part
+from ..topology import longest_sides
 
 FAULTS = Schema((*LABELS.columns, Column("change", "str"), Column("size_group", "str")))
 """A hidden label's `change` is `new`, and an invented one's is `gone`."""
@@ -38,7 +39,7 @@ def size_groups(labels: LabelFrame, classes: Iterable[FeatureClass]) -> pd.Serie
     polygons = shapes(labels)
     scales = {one.name: one.scale for one in classes if one.is_polygon}
     areas = shapely.area(polygons) / labels.kind.map(scales).to_numpy(float) ** 2
-    sides = np.ptp(shapely.bounds(polygons).reshape(-1, 2, 2), axis=1).max(1)
+    sides = longest_sides(polygons)
     suits = labels.teaches & labels.visible & ~is_part(labels) & (sides <= LONGEST_M)
     groups = np.select([areas >= LARGE_M2, areas >= SMALL_M2], ["large", "small"], "")
     return pd.Series(np.where(suits, groups, ""), labels.index)

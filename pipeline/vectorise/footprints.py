@@ -7,7 +7,7 @@ from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
 from ...tiling.grid import Block, Grid, ground_axes
 from ...tiling.stores import RasterStore
-from ..topology import buffered
+from ..topology import buffered, longest_sides
 from .outlines import SMALLEST_M2, STRAY, traced_outlines
 from .walls import straighten
 
@@ -40,7 +40,7 @@ def trace_footprints(
     polygons = polygons[shapely.area(polygons) >= SMALLEST_M2 * scale**2]
     is_owned = (grid.owners(polygons) == block).all(1)
     # No block sees all of what is as long as a block, such as a river, so each takes its own part.
-    sides = np.ptp(shapely.bounds(polygons).reshape(-1, 2, 2), axis=1).max(1)
+    sides = longest_sides(polygons)
     is_long = sides > (grid.block_size - 2 * STRAY) * grid.resolution
     parts = shapely.get_parts(
         shapely.intersection(polygons[is_long], grid.polygon(grid.box(block)))
