@@ -20,8 +20,8 @@ RING_M = 3
 """The width of the ground around a footprint that should be free of its class."""
 CORE_M = 2.5
 """The core of a footprint lies this far inside its walls."""
-LARGEST_M = 300
-"""A longer footprint is not slid."""
+SMALLEST_M2, LARGEST_M = 40, 300
+"""A smaller or a longer footprint is not slid. A shed would fit on any porch nearby."""
 ON_ITS_WALLS = 0.6
 """A footprint whose walls have this much of a clear outline's probability is not slid."""
 
@@ -43,6 +43,7 @@ def slides(
     """
     sides = longest_sides(labels[chosen])
     is_off = on_walls(labels[chosen], feature_class, evidence) < ON_ITS_WALLS
+    is_off &= shapely.area(labels[chosen]) >= SMALLEST_M2 * feature_class.scale**2
     chosen, tree = chosen[is_off & (sides <= LARGEST_M)], shapely.STRtree(labels)
     rows = np.reshape([_slide(index, tree, feature_class, evidence) for index in chosen], (-1, 4))
     return chosen, rows[:, :2], np.c_[rows[:, 2:], log_size(labels[chosen], feature_class)]

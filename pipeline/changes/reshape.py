@@ -16,6 +16,8 @@ BELONGS = 0.35
 """A detection is of a footprint if they share this much of the smaller of the two."""
 SMALLEST_PART_M2, SMALLEST_SHARE = 20, 0.1
 """A wing or a cut has at least this area, and this share of its footprint's."""
+LARGEST_WING = 10
+"""A wing is at most so many times its footprint. A larger one is a building of its own, or none."""
 BORDER_M = 1.5
 """A wall of a wing or a cut that lies this near the rest of the building is an inner one."""
 STRAIGHT_M = 0.3
@@ -66,7 +68,8 @@ def differences(
         if has_wing[index]:
             parts = _large_parts(opened(free, scale), scale)
             wing = shapely.union_all(parts[shapely.dwithin(parts, footprint, THIN_M * scale)])
-            wings += [Difference(index, wing, *rest)] if wing.area > least[index] else []
+            if least[index] < wing.area <= LARGEST_WING * areas[index]:
+                wings.append(Difference(index, wing, *rest))
         if has_cut[index]:
             cut = shapely.union_all(_large_parts(opened(footprint - roof, scale), scale))
             cuts += [Difference(index, cut, *rest)] if cut.area > least[index] else []
@@ -132,7 +135,8 @@ def reshaped(
 
 def opened(polygon: shapely.Geometry, scale: float) -> shapely.Geometry:
     """Return a polygon without its parts thinner than twice `THIN_M`, at a class's scale."""
-    return polygon & buffered(polygon, -THIN_M * scale, THIN_M * scale + 1e-3)
+    thick = buffered(polygon, -THIN_M * scale, THIN_M * scale + 1e-3)
+    return polygon & thick if thick else shapely.Polygon()  # GEOS may fail on an empty one
 
 
 def _large_parts(geometry: shapely.Geometry, scale: float) -> np.ndarray:

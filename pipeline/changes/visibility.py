@@ -20,7 +20,7 @@ DARK_CROWN, LEAFY = 0.62, 0.1
 own brightness. Lawns are lighter."""
 HIDDEN, IN_SIGHT_M2 = 0.5, 20
 """Shadow and canopy hide a footprint if they cover this share of it and leave less than this."""
-HIDDEN_HOUSE, HOUSE_M2 = 0.8, 250
+HIDDEN_HOUSE, HOUSE_M2 = 0.8, 400
 """They also hide one of up to this area if they cover this share of it."""
 
 

@@ -130,13 +130,16 @@ def _with_verdicts(
     """Return the labels with the gone ones `unseen`, if in sight, and the misplaced put back.
 
     One that shares a wall is not moved on its own. Nor is one that is likelier to be gone, or far
-    likelier to have only a wing or only a cut: a misplaced one has both.
+    likelier to have only a wing or only a cut: a misplaced one has both. Where two would move
+    onto one roof, the surer does.
     """
     polygons, gone, misplaced = shapes(labels), chances[Fault.GONE], chances[Fault.MISPLACED]
     wing, cut = chances[Fault.WING], chances[Fault.CUT]
     is_misplaced = misplaced > np.maximum(gone, abs(wing - cut) / 2)
     astray = np.flatnonzero(is_misplaced)
     is_misplaced[astray] = ~is_attached(polygons, astray, feature_class.scale)
+    astray = np.flatnonzero(is_misplaced)
+    is_misplaced[astray] = ~_is_outbid(moved_by(polygons[astray], moves[astray]), misplaced[astray])
     is_faint, reasons = (gone > 0) & ~is_misplaced, np.full(len(labels), "", object)
     photo = evidence.image, evidence.bundle.false_colour
     reasons[is_faint] = obstacles(polygons[is_faint], *photo, feature_class.scale)
@@ -152,6 +155,14 @@ def _with_verdicts(
         dy=dy,
         max_offset_m=np.where(is_misplaced, np.hypot(dx, dy), labels.max_offset_m),
     )
+
+
+def _is_outbid(places: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Return which of some moved footprints overlap a surer one by more than a sliver."""
+    one, other = shapely.STRtree(places).query(places, "intersects")
+    shared = shapely.area(shapely.intersection(places[one], places[other]))
+    loses = (shared > SLIVER * shapely.area(places[one])) & (chances[other] > chances[one])
+    return np.isin(np.arange(len(places)), one[loses])
 
 
 def _reshapes(

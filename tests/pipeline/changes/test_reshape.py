@@ -5,7 +5,7 @@ import shapely
 from mapmend.core.classes import BUILDING
 from mapmend.pipeline.changes.calibration import Calibration
 from mapmend.pipeline.changes.inputs import Evidence
-from mapmend.pipeline.changes.reshape import differences, reshaped
+from mapmend.pipeline.changes.reshape import differences, opened, reshaped
 from mapmend.pipeline.mend.block import unjudged
 from mapmend.pipeline.mend.polygons import judge_polygons
 
@@ -60,3 +60,8 @@ def test_two_labels_do_not_grow_onto_one_roof_and_none_ends_at_the_imagery_s_edg
     verdicts = judge_polygons(BUILDING, labels, GRID.polygon(SCENE), evidence, calibration)
     assert verdicts.reshapes.index.tolist() in ([0], [1]) and verdicts.unmapped.empty
     assert verdicts.reshapes.area.item() == pytest.approx(35.5 * 12, rel=0.03)
+
+
+def test_a_sliver_that_an_overlay_left_with_a_line_opens_to_nothing():
+    sliver = shapely.box(0, 0, 9, 1), shapely.LineString([(9, 0), (12, 0)])
+    assert opened(shapely.GeometryCollection(sliver), 1).is_empty

@@ -151,3 +151,12 @@ def test_a_house_that_shares_a_wall_is_not_moved_on_its_own(world, make_world, t
     other = make_world(tmp_path, labels, predicted, photo=photo, calibration=world.calibration)
     pairs = (shapes(other.labels.loc[one.id]) for one in (astray, annexes))
     assert shapely.distance(*pairs).max() < 1e-6 and other.labels.is_misplaced.sum() > 10
+
+
+def test_a_shed_is_not_moved_onto_a_roof_and_no_two_houseonto_one(world, make_world, tmp_path):
+    house, shed = shapely.box(100, 100, 109, 109), shapely.box(200, 100, 205, 105)
+    astray = [affinity.translate(house, 0, 6), affinity.translate(house, 9, -5)]
+    labels = features([*astray, affinity.translate(shed, 7, 0)])
+    predicted = sharpened(probabilities([house, shed]))
+    other = make_world(tmp_path, labels, predicted, calibration=world.calibration)
+    assert other.labels.is_misplaced.sum() == 1 and not other.labels.is_misplaced[labels.id[2]]
