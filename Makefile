@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCE := __init__.py cli core dags models pipeline preview results sources tiling
+SOURCE := __init__.py api cli core dags models pipeline preview results sources tiling
 # Files go to the processes in the order that tests/conftest.py gives them.
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 

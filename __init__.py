@@ -7,15 +7,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .api import MendedMap, mend, open_run
     from .dags import InputError, Job, MapmendError, evaluate, predict, run, status
 
-__all__ = ["InputError", "Job", "MapmendError", "evaluate", "predict", "run", "status"]
+__all__ = [
+    "InputError",
+    "Job",
+    "MapmendError",
+    "MendedMap",
+    "evaluate",
+    "mend",
+    "open_run",
+    "predict",
+    "run",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".dags", __name__), name)
+    package = ".api" if name in ("MendedMap", "mend", "open_run") else ".dags"
+    return getattr(import_module(package, __name__), name)
 
 
 def __dir__() -> list[str]:

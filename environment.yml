@@ -16,13 +16,16 @@ dependencies:
   - huggingface_hub>=0.30
   - ijson>=3.3
   - jinja2>=3.1
+  - matplotlib-base>=3.9
   - mpi4py>=4.1
   - mpich  # delete this line on Windows
   - numpy>=2.0.1
+  - owslib>=0.32
   - pandas>=2.2
   - pillow>=11
   - platformdirs>=4
   - psutil>=5.9
+  - psycopg>=3.2
   - pyarrow>=21
   - pydantic>=2.9
   - pyogrio>=0.12
@@ -42,6 +45,7 @@ dependencies:
   - tomli-w>=1.1
   - urllib3>=2
   - uvicorn>=0.34
+  - xlsxwriter>=3.2
   - hypothesis
   - pytest
   - python-build

@@ -27,7 +27,7 @@ from mapmend.sources.imagery.naip import find_naip
 from mapmend.sources.imagery.scenes import describe
 from mapmend.sources.labels.downloads import plan_osm
 from mapmend.sources.labels.reader import read_labels
-from mapmend.sources.services.web import Cache, Services, download
+from mapmend.sources.services.web import Access, Cache, Services, download
 from mapmend.tiling.grid import WGS84, WINDOW, Block, Box, Grid, project
 from mapmend.tiling.source import SourceStore
 
@@ -118,7 +118,7 @@ class Fetcher:
         whole = Box(min(lefts), min(tops), max(rights), max(bottoms))
 
         def warp(grid: Grid, block: Block) -> np.ndarray:
-            return mosaic(scenes, 3, grid, block, area, services, self.cache.as_of)[0]
+            return mosaic(scenes, 3, grid, block, area, Access(services, self.cache.as_of))[0]
 
         image = SourceStore(place, "naip", grid, 3, warp=warp, has_gaps=False).read(whole)
         layout = "GTiff", *whole.shape[::-1], 3, grid.crs, grid.transform(whole), "uint8", 0

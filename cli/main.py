@@ -137,13 +137,13 @@ def export(folder: Path, **settings: Any) -> None:
 
 @cli.command()
 @click.argument("folder", type=FOLDER, metavar="RUN")
-@click.argument("target", type=FOLDER)
+@click.argument("target")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 @options.together(options.opting_in, options.device, options.cluster)
 def apply(
-    folder: Path, target: Path, dry_run: bool, unreviewed: bool, routine: bool, **settings: Any
+    folder: Path, target: str, dry_run: bool, unreviewed: bool, routine: bool, **settings: Any
 ) -> None:
-    """Make the accepted edits in your own GeoPackage.
+    """Make the accepted edits in your own GeoPackage or PostGIS database.
 
     Rows that have changed since the run are left as they are, and named.
     """

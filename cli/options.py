@@ -48,7 +48,7 @@ def _classes(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> 
     return classes or None
 
 
-SOURCE = "A file, folder, glob or URL, or `{}`. Repeats."
+SOURCE = "A file, folder, glob, URL or service, or `{}`. Repeats."
 STRATEGIES = "adpsgd, rand, d1d, hadpsgd, sync, gtc, bmuf or two-tier"
 PATH = click.Path(path_type=Path)
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -70,7 +70,7 @@ ranks = together(
 )
 FORMATS = click.Choice(
     [
-        *("geojson", "gpkg", "parquet", "pmtiles", "qgis"),
+        *("geojson", "gpkg", "parquet", "pmtiles", "qgis", "csv"),
         *("mended-gpkg", "mended-gdb", "edits-gpkg", "edits-gdb"),
         *("osm", "editor", "maproulette", "grid"),
     ]
@@ -91,6 +91,9 @@ export = together(
         "--column", "columns", multiple=True, metavar="NAME", help="Of yours, in pmtiles. Repeats."
     ),
     option("--credit", metavar="TEXT", help="Your imagery's public name. [none]"),
+    option("--by", metavar="FILE", help="Polygons, such as parcels, to total the csv by."),
+    option("--by-id", metavar="COLUMN", help="The column that names each of those polygons."),
+    option("--units", type=click.Choice(["m", "ft"]), help="Of the csv's areas and lengths. [m]"),
 )
 COUNT = click.IntRange(1)
 search = together(
@@ -162,6 +165,7 @@ but_the_imagery = together(
     option("--paired/--unpaired", default=None, help="How a CycleGAN learns. [paired]"),
     option("--init", metavar="BUNDLE", help="Start from this trained model."),
     option("--learn-from", metavar="DIR", help="Learn also what was reviewed in this run."),
+    option("--review-from", metavar="DIR", help="Carry this earlier run's decisions over."),
     option("--encoder-weights", metavar="FILE", help="imagenet, none or a file. [imagenet]"),
     block_size,
     device,

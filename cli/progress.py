@@ -63,7 +63,7 @@ def reporting() -> Iterator[Progress]:
     """Print the job's messages, and yield the function that shows its progress."""
     log, handler = logging.getLogger("mapmend"), _Messages(logging.INFO)
     log.setLevel(logging.DEBUG)
-    log.propagate = False
+    propagates, log.propagate = log.propagate, False
     log.addHandler(handler)
     try:
         if sys.stdout.isatty():
@@ -73,3 +73,4 @@ def reporting() -> Iterator[Progress]:
             yield _Lines()
     finally:
         log.removeHandler(handler)
+        log.propagate = propagates

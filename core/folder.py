@@ -41,6 +41,7 @@ class RunFolder:
         self.review = self.root / "review.jsonl"
         self.review_lock = self.root / ".review.lock"
         self.review_backup = self.root / "review.backup.jsonl"
+        self.earlier_review = self.root / "review.earlier.jsonl"
         self.outputs = self.root / "outputs.json"
         self.edited = self.root / "edited"
         self.applied = self.root / "applied.jsonl"

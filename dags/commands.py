@@ -19,10 +19,13 @@ from ..pipeline.metrics import Metrics
 from ..results.apply.applying import ApplyOptions, apply_edits
 from ..results.apply.geopackage import GeoPackage
 from ..results.apply.ledger import Ledger
+from ..results.apply.postgis import PostGIS
 from ..results.writers.formats import ExportOptions
+from ..sources.services.postgis import is_postgis
 from ..sources.services.web import Services
 from . import driver
 from .audit import audit
+from .carrying import keep_earlier_review, require_earlier_review, with_earlier_decisions
 from .executor.base import Executor
 from .executor.cluster import Cluster
 from .executor.code import code_digest, require_code
@@ -38,7 +41,7 @@ from .jobs.job import Job
 from .migration.folders import claiming, readable, trial_migration
 from .migration.plans import stored_plan
 from .planning.planner import make_plan
-from .publish import publish
+from .publish import publish, write_exports
 from .rank import train_as_rank
 from .recovery import earlier_plan, recover
 from .reporting.estimate import describe_plan, require_room, room_in
@@ -168,12 +171,12 @@ def export(
     progress: Progress = silent,
     options: ExportOptions | None = None,
     **settings: Any,
-) -> None:
-    """Publish the last finished round's map as reviewed, and write the formats of `options`."""
+) -> list[Path]:
+    """Publish the last finished round's map as reviewed, and return the files of `options`."""
     options = options or ExportOptions()
     with planned(out, **settings) as run, _executor(run, progress) as executor:
         options.check(mends=bool(run.plan.job.rounds))
-        _export(run, _last_finished(run), executor, options)
+        return _export(run, _last_finished(run), executor, options)[1]
 
 
 def apply(
@@ -183,8 +186,8 @@ def apply(
     options: ApplyOptions | None = None,
     **settings: Any,
 ) -> None:
-    """Make the accepted edits of the run in `out` in the GeoPackage `target`."""
-    database = GeoPackage(Path(target).expanduser())
+    """Make the accepted edits of the run in `out` in a GeoPackage or a PostGIS database."""
+    database = PostGIS(str(target)) if is_postgis(target) else GeoPackage(Path(target).expanduser())
     with planned(out, **settings) as run, _executor(run, progress) as executor:
         if not run.plan.job.rounds:
             raise InputError(
@@ -192,7 +195,7 @@ def apply(
                 "and at least one round."
             )
         require_whole_review(run.folder)
-        audit(result := driver.export(run, _last_finished(run), executor))
+        audit(result := with_earlier_decisions(driver.export(run, _last_finished(run), executor)))
         back_up_review(run.folder, result.review.size)
         ledger = Ledger(run.folder.applied, key(run.plan.site.key, run.plan.labels.identity))
         apply_edits(finished_map(result), database, ledger, options or ApplyOptions())
@@ -267,7 +270,8 @@ def _checked(
         raise InputError(f"{folder.root} holds the results of `{other}`. Name another folder.")
     if job.init:
         require_whole_bundle(Path(job.init))
-    plan = make_plan(job, earlier, room=room_in(folder))
+    require_earlier_review(job, folder)
+    plan = make_plan(job, earlier, room=room_in(folder), renews=replace)
     refuse_overwriting(plan, folder)
     if not replace:
         refuse_replacing(plan, present, earlier, only_plans)
@@ -298,6 +302,7 @@ def _record(run: Run) -> None:
     """Write a run's plan, and log what it will take."""
     drop_outdated_work(run.folder, run.plan)
     run.plan.write(run.folder)
+    keep_earlier_review(run)
     _describe(run)
 
 
@@ -323,13 +328,20 @@ def _complete(run: Run, progress: Progress) -> dict[str, Any]:
             run = driver.tile(run, executor)
             while not (current := run.current_round()).stop_reason:
                 driver.finish_round(run, current.number, executor)
-            return _export(run, current.number, executor, ExportOptions()).to_json()
+            return _export(run, current.number, executor, ExportOptions())[0].to_json()
 
 
-def _export(run: Run, number: int, executor: Executor, options: ExportOptions) -> Metrics:
-    """Publish a round's map as reviewed, and once more if a decision is made meanwhile."""
+def _export(
+    run: Run, number: int, executor: Executor, options: ExportOptions
+) -> tuple[Metrics, list[Path]]:
+    """Publish a round's map as reviewed, and once more if a decision is made meanwhile.
+
+    Returns:
+        The metrics, and the files of the formats that `options` asks for.
+    """
     for _ in range(2):
-        metrics = publish(result := driver.export(run, number, executor), options)
+        result = with_earlier_decisions(driver.export(run, number, executor))
+        metrics, paths = publish(result), write_exports(result, options)
         if (edition := Edition.of(Result(run, result.last))) == Edition.of(result):
             break
         log.info("The review has gone on during the export.")
@@ -337,7 +349,7 @@ def _export(run: Run, number: int, executor: Executor, options: ExportOptions) -
         log.warning("Warning: The map lacks the latest decisions. Run `mapmend export` again.")
     if stale := Outputs(run.folder).stale_exports(edition):
         log.warning("Stale until `export --format` renews them: %s.", ", ".join(stale))
-    return metrics
+    return metrics, paths
 
 
 def _last_finished(run: Run) -> int:

@@ -28,13 +28,8 @@ from .workflow import Result
 log = logging.getLogger("mapmend")
 
 
-def publish(result: Result, options: ExportOptions) -> Metrics:
-    """Write an exported result into its run folder, clear away old work, and return the metrics.
-
-    Args:
-        result: Its tables are written.
-        options: The further formats to write into `exports/`.
-    """
+def publish(result: Result) -> Metrics:
+    """Write an exported result into its run folder, clear away old work, and return the metrics."""
     run, folder = result.run, result.run.folder
     audit(result)
     require_whole_review(folder)
@@ -47,13 +42,20 @@ def publish(result: Result, options: ExportOptions) -> Metrics:
     tidy(run)
     metrics = with_whole_paths(metrics, result)  # a caller can run the warnings' commands
     _log_outcome(result, metrics)
-    if options.wanted:
-        with outputs.keeping_edits(outputs.exports()):
-            paths = options.write(finished_map(result), folder.exports)
-            outputs.record(paths, Edition.of(result))
-        for path in paths:
-            log.info("Wrote %s", path)
     return metrics
+
+
+def write_exports(result: Result, options: ExportOptions) -> list[Path]:
+    """Write a published result's further formats into `exports/`, and return the paths."""
+    if not options.wanted:
+        return []
+    outputs = Outputs(folder := result.run.folder)
+    with outputs.keeping_edits(outputs.exports()):
+        paths = options.write(finished_map(result), folder.exports)
+        outputs.record(paths, Edition.of(result))
+    for path in paths:
+        log.info("Wrote %s", path)
+    return paths
 
 
 def _write_results(result: Result) -> Metrics:

@@ -6,6 +6,7 @@ from ..sources.services.web import is_url
 from .jobs.job import Job
 from .jobs.plan import Plan
 from .reporting.dates import older_photo
+from .stages.inputs.imagery import Imagery
 from .workflow import Result
 
 
@@ -28,7 +29,7 @@ def make_view(result: Result) -> View:
         ground=plan.site.ground,
         blocks=result.export.blocks,
         classes=tuple(plan.classes),
-        photos=[Photo(one.picture, one.scene_numbers, one.scenes) for one in result.mapping.photos],
+        photos=[*map(_photo, result.mapping.photos)],
         probabilities=predict.pixels,
         labels=_labels(result),
         maps=[result.export.stored_map(mapping.features) for mapping in mappings],
@@ -41,6 +42,12 @@ def make_view(result: Result) -> View:
         imagery_credit=imagery_credit(plan.job),
         public_scenes=public_scenes(plan),
     )
+
+
+def _photo(stage: Imagery) -> Photo:
+    is_registered = stage is not stage.tiled and not stage.dropped
+    source = stage.tiled.photo.crop
+    return Photo(stage.picture, stage.scene_numbers, stage.scenes, source, is_registered)
 
 
 def _labels(result: Result) -> Labels:

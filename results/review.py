@@ -56,6 +56,8 @@ class Entry(NamedTuple):
     reviewer: str | None
     """None if the line names nobody."""
     line: bytes
+    is_carried: bool = False
+    """Whether it was made in an earlier run, on the same change."""
 
 
 def record(path: Path, *entries: dict[str, Any]) -> None:
@@ -128,7 +130,7 @@ class Review:
         """
         # In a pair, `now` indexes the features asked about and `then` the decided ones.
         near = self.tree.query(shapes, "dwithin", distance=SAME_ID_M).T.tolist()
-        pairs = [(now, then) for now, then in near if _asks(names[now]) == _asks(self.names[then])]
+        pairs = [(now, then) for now, then in near if asks(names[now]) == asks(self.names[then])]
         nows, thens = np.array(pairs, int).reshape(-1, 2).T
         decided = self.tree.geometries
         overlapping = {*compress(pairs, are_same(shapes[nows], decided[thens]))}
@@ -160,7 +162,7 @@ def _parse(line: bytes) -> Entry | bool | None:
     if "moves" in entry:
         return entry["moves"]
     name = entry["class"], entry["status"], entry["id"]
-    return Entry(name, entry["decision"], entry.get("reviewer"), line)
+    return Entry(name, entry["decision"], entry.get("reviewer"), line, "carried" in entry)
 
 
 @lru_cache(CACHED_LINES)
@@ -168,7 +170,7 @@ def _geometry(line: bytes, crs: str) -> shapely.Geometry:
     return project(shapely.geometry.shape(json.loads(line)["geometry"]), WGS84, crs)
 
 
-def _asks(name: Name) -> tuple[str, str]:
+def asks(name: Name) -> tuple[str, str]:
     """Return the class and the question. One run's candidate may be the next run's addition."""
     kind, status, _ = name
     return kind, Status.ADDED if status == CANDIDATE else status
@@ -181,7 +183,7 @@ def _is_same_label(label: shapely.Geometry, decided: shapely.Geometry) -> bool:
     """
     move = shapely.get_coordinates(decided.centroid) - shapely.get_coordinates(label.centroid)
     [moved] = moved_by(np.array([label]), move)
-    return bool(_surface(label).intersects(decided) or moved.hausdorff_distance(decided) < 0.1)
+    return bool(surface(label).intersects(decided) or moved.hausdorff_distance(decided) < 0.1)
 
 
 def are_same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -189,10 +191,11 @@ def are_same(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     same = shapely.equals_exact(first, second, tolerance=0.01)
     reach = np.where(shapely.get_dimensions(first) == 1, 2 * LINE_BUFFER_M, 0)
     for index in np.flatnonzero(~same & shapely.dwithin(first, second, reach)):
-        a, b = _surface(first[index]), _surface(second[index])
+        a, b = surface(first[index]), surface(second[index])
         same[index] = (a & b).area / (a | b).area >= SAME_IOU
     return same
 
 
-def _surface(shape: shapely.Geometry) -> shapely.Geometry:
+def surface(shape: shapely.Geometry) -> shapely.Geometry:
+    """Return a polygon made valid, or the band that stands for a line."""
     return shapely.make_valid(shape) if shape.area else shape.buffer(LINE_BUFFER_M)

@@ -38,7 +38,7 @@ def reviewed_features(review: Review) -> tuple[Reviewed, ...]:
     earlier, later = _same(kinds, geometries, kinds, geometries)
     features = []
     for number in np.setdiff1d(range(len(asked)), earlier[earlier < later]).astype(int):
-        (kind, status, _), decision, _, line = review.latest[asked[number]]
+        (kind, status, _), decision, _, line, _ = review.latest[asked[number]]
         is_unmapped_loss = json.loads(line).get("change") == Change.GONE
         if decision == Decision.ACCEPTED or (decision and not is_unmapped_loss):
             is_loss = is_unmapped_loss or status == Status.UNSEEN

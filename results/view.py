@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import shapely
 
@@ -15,7 +16,7 @@ from ..pipeline.metrics import OlderPhoto
 from ..sources.formats.layer import Layer
 from ..sources.imagery.scenes import Scene
 from ..sources.layers.choice import LayerChoice
-from ..tiling.grid import WGS84, Block, Grid, project
+from ..tiling.grid import WGS84, Block, Box, Grid, project
 from ..tiling.schema import LABELS, LabelFrame
 from ..tiling.source import SourceStore
 from ..tiling.stores import RasterStore, VectorStore, join
@@ -35,11 +36,15 @@ class Photo:
             kept, this is a `SourceStore`.
         scene_numbers: Each pixel's place in `scenes`, counted from 1; 0 where there is no imagery.
         scenes: The first in rank first.
+        source: Reads red, green and blue from the scenes, for a box of any grid in the job's CRS.
+        is_registered: Whether `image` was laid on an earlier photo, which `source` is not.
     """
 
     image: RasterStore
     scene_numbers: RasterStore
     scenes: Sequence[Scene]
+    source: Callable[[Grid, Box], np.ndarray] | None = field(default=None, compare=False)
+    is_registered: bool = False
 
     @property
     def is_stored(self) -> bool:

@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(items):
     """Order the files, and leave out of `make check` what needs a job, a cluster or other hosts."""
     items.sort(key=lambda item: [*map(item.nodeid.startswith, FIRST)], reverse=True)
     for item in items:
-        if {"finished", "scheduler", "hosts"} & {*item.fixturenames}:
+        if {"finished", "scheduler", "hosts", "office", "database"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.slow)
 
 
@@ -239,3 +239,41 @@ def hosts():
     finally:
         for name in a, b:
             subprocess.run(["ip", "netns", "delete", name])
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    import postgres
+
+    with postgres.running() as server:
+        if not server:
+            pytest.skip("PostgreSQL with PostGIS is not installed")
+        yield server
+
+
+@pytest.fixture
+def database(postgres_server):
+    """The URL of an empty PostGIS database."""
+    return postgres_server.database()
+
+
+@pytest.fixture(scope="session")
+def office_server(hamlet, tmp_path_factory):
+    from gis_office import HAS_MAPSERVER, Office
+
+    if not HAS_MAPSERVER:
+        pytest.skip("MapServer's `mapserv` is not installed")
+    folder, labels = tmp_path_factory.mktemp("office"), gpd.read_file(hamlet.damaged).to_crs(26914)
+    labels = labels.assign(number=labels.index + 101, parcel="007").drop(columns="id")
+    for name, rows in labels.groupby(labels.area.gt(0).map({True: "buildings", False: "roads"})):
+        rows.dropna(axis=1).to_file(folder / "county.gpkg", layer=name)
+    with Office(folder, hamlet.photo, folder / "county.gpkg") as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def office(office_server):
+    """The hamlet's photo and damaged map as a county's services."""
+    office_server.reset()
+    return office_server

@@ -14,6 +14,7 @@ from mapmend.pipeline.vectorise.detections import new_features
 from mapmend.results.apply.applying import ApplyOptions, apply_edits
 from mapmend.results.apply.geopackage import GeoPackage
 from mapmend.results.apply.ledger import Ledger
+from mapmend.results.apply.postgis import PostGIS
 from mapmend.results.review import Review, record
 from mapmend.results.table import rows
 from mapmend.results.view import Labels
@@ -21,6 +22,7 @@ from mapmend.results.writers.formats import ExportOptions
 from mapmend.sources.labels.osm import is_osm
 from mapmend.sources.labels.partition import partition
 from mapmend.sources.layers.choice import LayerChoice
+from mapmend.sources.services.postgis import is_postgis
 from mapmend.sources.vectors import find_layers
 from mapmend.tiling.grid import WGS84, Block, project
 from mapmend.tiling.schema import LABELS
@@ -139,6 +141,7 @@ class Mended:
         return self.export(name, unreviewed=True, routine=True, **options)
 
     def apply(self, target, **options):
-        """Make the edits in a GeoPackage, and return what was decided."""
+        """Make the edits in a GeoPackage or a database, and return what was decided."""
         ledger = Ledger(self.folder / "applied.jsonl", "labels")
-        return apply_edits(self.finished, GeoPackage(target), ledger, ApplyOptions(**options))
+        target = PostGIS(target) if is_postgis(target) else GeoPackage(target)
+        return apply_edits(self.finished, target, ledger, ApplyOptions(**options))

@@ -13,7 +13,18 @@ import pytest
 
 from support import ROOT
 
-LAYERS = ["cli", "preview", "dags", "results", "pipeline", "sources", "tiling", "models", "core"]
+LAYERS = [
+    "api",
+    "cli",
+    "preview",
+    "dags",
+    "results",
+    "pipeline",
+    "sources",
+    "tiling",
+    "models",
+    "core",
+]
 GEO = {"rasterio", "geopandas", "shapely", "pyproj", "pyogrio"}
 DASK = {"dask", "distributed"}
 BANNED = {
@@ -116,6 +127,8 @@ def test_the_conda_environment_lists_every_dependency():
         "dask[distributed]": "distributed",
         "geopandas": "geopandas-base",
         "huggingface-hub": "huggingface_hub",
+        "matplotlib": "matplotlib-base",
+        "psycopg[binary]": "psycopg",
         "torch": "pytorch",
     }
     listed = re.findall(r"^ +- (.+)$", (ROOT / "environment.yml").read_text(), re.M)

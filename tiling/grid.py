@@ -14,7 +14,9 @@ from pyproj import Geod, Transformer
 from ..core.errors import InputError
 from .antimeridian import cut_crossings, join_cuts
 
-WGS84 = "EPSG:4326"
+WGS84, MERCATOR = "EPSG:4326", "EPSG:3857"
+WORLD_M = 2 * np.pi * 6378137
+"""The side of Web Mercator's world, which is the equator's length."""
 GEOD = Geod(ellps="WGS84")
 SLIGHT_DISTORTION, MOST_DISTORTION = 0.01, 0.05
 """The share by which a length on the grid may differ from that on the ground: for the sake of

@@ -1,9 +1,11 @@
 """Running a stage on Dask."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -143,6 +145,7 @@ class Cluster(Executor):
             "distributed.admin.tick.interval": "500ms",
         }
         self.enter_context(dask.config.set(settings))
+        self.enter_context(_without_the_script())
         cluster = LocalCluster(
             n_workers=self.workers,
             threads_per_worker=1,
@@ -155,3 +158,17 @@ class Cluster(Executor):
             preload=["mapmend.dags.executor.worker"],
         )
         return Client(self.enter_context(cluster), set_as_default=False)
+
+
+@contextmanager
+def _without_the_script() -> Iterator[None]:
+    """Keep new processes from running the user's script again, so that it needs no guard.
+
+    Python's `spawn` leaves out a main module whose own name is `__main__`, as a package's is.
+    """
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec

@@ -22,6 +22,7 @@ NEUTRAL_SETTINGS = {
         "scheduler",
         "connections",
         "cache",
+        "review_from",
     ),
 }
 """Settings that are never named as the cause of a refusal, as they alone change no model."""

@@ -11,11 +11,13 @@ from urllib.parse import quote
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ...core.errors import InputError
-from ...core.secrets import refuse_connection
+from ...core.secrets import HIDDEN, redact, refuse_connection
 from ...models.bundle import Family
 from ...pipeline.mend.block import Policy
 from ...pipeline.mend.rules import ADD_ABOVE
 from ...sources.areas import is_file
+from ...sources.services.addresses import plain_address
+from ...sources.services.postgis import is_postgis
 from ...sources.services.web import Services, is_url, is_web
 from ...tiling.grid import WINDOW
 
@@ -36,6 +38,7 @@ PATHS = (
     "train_area",
     "init",
     "learn_from",
+    "review_from",
     "encoder_weights",
     "cache",
 )
@@ -52,8 +55,8 @@ def _sources(value: Any) -> Any:
 
 
 def _quoted(source: str) -> str:
-    """Percent-encode a URL's spaces and quotes, so that it has a clear end for `redact`."""
-    if not is_web(source):
+    """Return QGIS's source as a URL. Encode a URL's spaces and quotes, so `redact` sees its end."""
+    if not is_web(source := plain_address(source)):
         return source
     return re.sub(r"""[\s'"]""", lambda match: quote(match[0]), source)
 
@@ -132,6 +135,7 @@ class Job(Services):
     seed: int = Field(0, ge=0, lt=2**63, strict=True)
     init: Text | None = None
     learn_from: Text | None = None
+    review_from: Text | None = None
     model: Family | None = None
     paired: bool = True
     encoder: Text = "resnet18.tv_in1k"
@@ -153,7 +157,7 @@ class Job(Services):
 
     def __init__(self, /, **settings: Any) -> None:
         for name, source in _paths(settings):
-            refuse_connection(source, name)
+            _refuse_database(source, name)
         try:
             super().__init__(**settings)
         except ValidationError as error:
@@ -162,13 +166,17 @@ class Job(Services):
             raise InputError(_explain(first)) from None
         if self.workers and self.scheduler:
             raise InputError("`workers` starts a cluster and `scheduler` joins one. Give only one.")
-        if any(is_url(source) and not is_web(source) for source in self.labels):
+        if any(
+            is_url(source) and not is_web(source)
+            for source in self.labels
+            if not is_postgis(source)
+        ):
             raise InputError("Labels are fetched over http and https only. Download the file.")
         self._check_imagery()
         if len({name.lower() for name in self.classes}) < len(self.classes):
             raise InputError("Two classes differ only in letter case. Rename one.")
         for name, declared in self.classes.items():
-            if any(source == OSM or is_url(source) for source in declared.labels):
+            if not all(map(_is_local, declared.labels)):
                 raise InputError(f"The labels of `{name}` must be files. Download them.")
 
     def _check_imagery(self) -> None:
@@ -195,7 +203,7 @@ class Job(Services):
     @property
     def local_labels(self) -> list[str]:
         """The sources in `labels` that are files, folders or globs, and are not downloaded."""
-        return [source for source in self.labels if source != OSM and not is_url(source)]
+        return [*filter(_is_local, self.labels)]
 
     def policy(self, moves: bool) -> Policy:
         """Return its choices about the published map, with the offsets applied or not."""
@@ -223,8 +231,8 @@ class Job(Services):
             remedy = BACKSLASH if is_escape else "It must be TOML, saved as UTF-8."
             raise InputError(f"Cannot read the job file {path}: {error}. {remedy}") from error
         for name, source in _paths(settings):
-            refuse_connection(source, name)  # before it is joined to the file's folder
-            if re.search(r"[\b\t\n\f\r]", source):
+            _refuse_database(source, name)  # before it is joined to the file's folder
+            if re.search(r"[\b\t\n\f\r]", source) and not is_postgis(source):
                 raise InputError(f"`{name}` in {path} holds a control character. {BACKSLASH}")
         return cls(**_overridden(_anchored(settings, path.parent), overrides))
 
@@ -235,6 +243,16 @@ class Job(Services):
     def anchored(self) -> "Job":
         """Return the job with absolute paths, for a process with another working directory."""
         return Job(**_anchored(self.model_dump(mode="json"), Path.cwd()))
+
+
+def _is_local(source: str) -> bool:
+    return source != OSM and not is_url(source) and not is_postgis(source)
+
+
+def _refuse_database(source: str, name: str) -> None:
+    """Refuse a connection string in a setting, unless it is PostGIS's and gives labels."""
+    if not (name == "labels" and is_postgis(source)):
+        refuse_connection(plain_address(source), name)
 
 
 def _paths(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -263,7 +281,9 @@ def _anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     def anchor(name: str, value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [anchor(name, item) for item in value]
-        if not isinstance(value, str) or not value or is_url(value):
+        if not isinstance(value, str) or not value or value == HIDDEN:
+            return value
+        if is_url(plain_address(value)) or is_postgis(value):
             return value
         if name in KEYWORDS and re.fullmatch(KEYWORDS[name], value):
             return value
@@ -292,4 +312,4 @@ def _explain(error: Any) -> str:
         close = difflib.get_close_matches(name.lower(), Job.model_fields, 1)
         remedy = f"Did you mean `{close[0]}`?" if close else f"Use: {', '.join(Job.model_fields)}."
         return f"`{name}` is not a setting of a job. {remedy}"
-    return f"`{name}` cannot be {error['input']!r}. {error['msg']}."
+    return f"`{name}` cannot be {redact(repr(error['input']))}. {error['msg']}."

@@ -9,7 +9,7 @@ import shapely
 from ...core.lazy import cached_property
 from ...sources.imagery.mosaic import mosaic
 from ...sources.imagery.scenes import Scene, newest_first
-from ...sources.services.web import Services
+from ...sources.services.web import Access
 from ...tiling.grid import WINDOW, Block, Box, Grid
 from .value import digest_of
 
@@ -26,16 +26,14 @@ class Photo:
         outlines: The scenes' outlines, in the same order and in the grid's CRS.
         grid: The job's grid.
         ground: The part of the job's area that has imagery.
-        services: The job's services, which sign the addresses of some scenes.
-        as_of: When the job was first planned, in seconds since 1970.
+        access: How the job reads remote scenes.
     """
 
     scenes: Sequence[Scene]
     outlines: shapely.STRtree
     grid: Grid
     ground: shapely.Geometry
-    services: Services
-    as_of: float
+    access: Access
 
     @cached_property
     def key(self) -> str:
@@ -57,13 +55,20 @@ class Photo:
         numbered = {self.scenes[i]: i + 1 for i in np.sort(self.outlines.query(near)).tolist()}
         scenes = newest_first(numbered)
         try:
-            image, numbers = mosaic(
-                scenes, bands, grid, block, ground & near, self.services, self.as_of
-            )
+            image, numbers = mosaic(scenes, bands, grid, block, ground & near, self.access)
         finally:  # a file may be replaced at any time, which is then also why a read failed
             for scene in scenes:
                 scene.require_unchanged()
         return image, np.array([0, *map(numbered.get, scenes)])[numbers]
+
+    def crop(self, grid: Grid, box: Box) -> np.ndarray:
+        """Return the red, green and blue of a box of any grid in the job's CRS."""
+        grid, image = replace(grid, block_size=WINDOW), np.zeros((3, *box.shape), np.uint8)
+        for block, square in box.squares(WINDOW):
+            pixels, _ = self.warp(grid, block, 3, grid.polygon(box))
+            part = box.clip(square)
+            image[part.within(box)] = pixels[part.within(square)]
+        return image
 
     def part(self, indexes: Sequence[int]) -> "Photo":
         """Return the photo that some of its scenes make, without the others."""

@@ -11,8 +11,9 @@ from ...core.errors import DamagedFileError, InputError
 from ...core.files import read_json, sealed, write_json
 from ...core.folder import RunFolder
 from ...core.lazy import cached_property
-from ...core.secrets import redact
-from ...sources.services.web import Cache
+from ...core.secrets import HIDDEN, redact
+from ...sources.services.postgis import is_postgis
+from ...sources.services.web import Access, Cache
 from .job import Job
 from .labels import LabelSources
 from .photo import Photo
@@ -58,7 +59,9 @@ class Plan(Value, frozen=True):
 
     def write(self, folder: RunFolder) -> None:
         """Record the plan in a folder and beside its models, with any address's token hidden."""
-        members = sealed(redact(self.model_dump(mode="json")))
+        members = self.model_dump(mode="json")
+        members["job"]["labels"] = [HIDDEN if is_postgis(one) else one for one in self.job.labels]
+        members = sealed(redact(members))
         write_json(self.models_in(folder) / folder.plan.name, members)
         write_json(folder.plan, members)
 
@@ -89,7 +92,7 @@ class Plan(Value, frozen=True):
         """The job's photo, or the two that it compares."""
         site = self.site
         return [
-            Photo(scenes, outlines, site.grid, site.ground, self.job, self.as_of)
+            Photo(scenes, outlines, site.grid, site.ground, Access(self.job, self.as_of))
             for scenes, outlines in zip(site.photos, site.outlines)
         ]
 

@@ -29,7 +29,7 @@ def later_scenes(
     """
     job, near = sources.job, sources.widened(ground)
     before = [scene for scenes in stored.site.photos[1:] for scene in scenes] if stored else ()
-    scenes = on_ground(job_scenes(job, job.later, near, sources.cache, before), near, before)
+    scenes = on_ground(job_scenes(sources, job.later, ground, before), near, before, sources.access)
     imaged = merge([scene.footprint for scene in scenes])
     if (imaged & ground).area <= LEAST_OVERLAP * min(imaged.area, ground.area):
         raise InputError(

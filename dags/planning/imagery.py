@@ -2,47 +2,58 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import shapely
 
 from ...core.errors import InputError
+from ...core.secrets import redact
 from ...models.bundle import Bundle
 from ...sources.imagery.ground.covers import with_covers
 from ...sources.imagery.ground.overlaps import require_order
 from ...sources.imagery.naip import find_naip
 from ...sources.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
-from ...sources.services.web import Cache
+from ...sources.imagery.served import is_imagery_service, served_scene
+from ...sources.services.web import Access
 from ..jobs.job import NAIP_FLIGHT, Job
+from .sources import Sources
 
 
 def job_scenes(
-    job: Job,
-    sources: Sequence[str],
-    area: shapely.Geometry | None,
-    cache: Cache,
-    earlier: Sequence[Scene],
+    sources: Sources, photo: Sequence[str], area: shapely.Geometry | None, earlier: Sequence[Scene]
 ) -> list[Scene]:
-    """Return the user's scenes, wherever they lie, and NAIP's of an area, the newest first.
+    """Return the user's files, wherever they lie, and the scenes that services have of an area.
 
     Args:
-        job: The settings.
-        sources: One of its `photos`.
-        area: In degrees and with its margin, if the job names one.
-        cache: Holds the catalogue's replies.
+        sources: The job's.
+        photo: One of its `photos`.
+        area: In degrees, if the job names one.
         earlier: The scenes of the plan that the run folder holds, if any.
     """
-    own = [source for source in sources if not NAIP_FLIGHT.fullmatch(source)]
-    scenes = find_scenes(own, job.bands, job.nodata, earlier)
-    for flight in filter(None, map(NAIP_FLIGHT.fullmatch, dict.fromkeys(sources))):
+    job, own = sources.job, [source for source in photo if not NAIP_FLIGHT.fullmatch(source)]
+    served = [*filter(is_imagery_service, own)]
+    scenes = find_scenes([one for one in own if one not in served], job.bands, job.nodata, earlier)
+    for source in dict.fromkeys(one for one in photo if one in served or one not in own):
         if area is None:
-            raise InputError(f"The imagery `{flight[0]}` needs `--area`: a place, a box or a file.")
-        naip = find_naip(area, int(flight[1]) if flight[1] else job.year, job, cache)
+            raise InputError(
+                f"The imagery `{redact(source)}` needs `--area`: a place, a box or a file."
+            )
+        if not (flight := NAIP_FLIGHT.fullmatch(source)):
+            resolution = job.resolution or (
+                Bundle.read(Path(job.init)).resolution if job.init else 1
+            )
+            scenes += [
+                served_scene(source, area, resolution, sources.access, job.bands, job.nodata)
+            ]
+            continue
+        year = int(flight[1]) if flight[1] else job.year
+        naip = find_naip(sources.widened(area), year, job, sources.cache)
         scenes += naip if own else [_as_told(scene, job) for scene in naip]
     return newest_first(scenes)
 
 
 def on_ground(
-    scenes: Sequence[Scene], area: shapely.Geometry | None, earlier: Sequence[Scene]
+    scenes: Sequence[Scene], area: shapely.Geometry | None, earlier: Sequence[Scene], access: Access
 ) -> list[Scene]:
     """Return a photo's scenes, those in an area with their covers. Refuse an unknown order.
 
@@ -53,6 +64,7 @@ def on_ground(
         scenes: All that `job_scenes` found.
         area: In degrees and with its margin, if the job names one.
         earlier: The scenes of the plan that the run folder holds, if any.
+        access: The job's.
     """
     shapely.prepare(area)
     near = [scene for scene in scenes if not area or area.intersects(scene.frame)]
@@ -60,7 +72,7 @@ def on_ground(
     if stored.keys() == {scene.identity for scene in near}:
         covered = [replace(scene, cover=stored[scene.identity]) for scene in near]
     else:
-        require_order(covered := with_covers(near), area)
+        require_order(covered := with_covers(near), area, access)
     by_scene = dict(zip(near, covered))
     return [by_scene.get(scene, scene) for scene in scenes]
 

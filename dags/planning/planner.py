@@ -21,8 +21,9 @@ from ...sources.imagery.ground.covers import default_area
 from ...sources.imagery.scenes import Scene
 from ...sources.labels.files import is_quick
 from ...sources.labels.reader import read_labels
+from ...sources.labels.served.snapshot import text_key
 from ...sources.layers.choice import Chooser, layers_to_read
-from ...sources.services.web import Cache, is_url
+from ...sources.services.web import Cache
 from ...tiling.grid import Grid, steady_wkt
 from ..executor.code import code_digest
 from ..jobs.job import Job
@@ -65,7 +66,11 @@ AMPLE = Room()
 
 
 def make_plan(
-    job: Job, earlier: Plan | None = None, find_all_scenes: bool = False, room: Room = AMPLE
+    job: Job,
+    earlier: Plan | None = None,
+    find_all_scenes: bool = False,
+    room: Room = AMPLE,
+    renews: bool = False,
 ) -> Plan:
     """Check a job against its inputs, and return it laid on the grid.
 
@@ -77,8 +82,9 @@ def make_plan(
         earlier: The plan that the run folder holds, if any.
         find_all_scenes: Whether to search for NAIP's scenes even in a very large area.
         room: Decides whether the job streams.
+        renews: Whether to read the labels' services again, though `earlier` has read them.
     """
-    plan, files = _with_inputs(job.anchored(), earlier, find_all_scenes)
+    plan, files = _with_inputs(job.anchored(), earlier, find_all_scenes, renews)
     sample = cache(partial(_label_sample, plan))
     plan = _with_resolution(plan, earlier, sample)
     if _streams(plan, earlier, room):
@@ -98,14 +104,16 @@ def make_plan(
 
 
 def _with_inputs(
-    job: Job, earlier: Plan | None, find_all_scenes: bool
+    job: Job, earlier: Plan | None, find_all_scenes: bool, renews: bool
 ) -> tuple[Plan, dict[str, list[Path]]]:
     """Return a plan at 1 m with a job's inputs found, and the label files of each source."""
     as_of = earlier.as_of if earlier else time.time()
     init = Bundle.read(Path(job.init)) if job.init else None
     if not init and job.steps == 0:
         raise InputError("With 0 steps no model is trained. Raise `--steps`, or give `--init`.")
-    sources = Sources(job, Cache(job.cache_folder, as_of))
+    sources = Sources(
+        job, Cache(job.cache_folder, as_of), earlier.labels.downloads if earlier else ()
+    )
     files, start = sources.label_files(), first_weights_key(job)
     scenes, area, train_area = find_ground(sources, earlier, find_all_scenes)
     ground = area & merge([scene.footprint for scene in scenes]) if scenes else area
@@ -115,12 +123,14 @@ def _with_inputs(
         photos.append(later_scenes(sources, scenes, ground, earlier) if scenes else [])
     site = Site(grid=grid, area_wkt=steady_wkt(on_grid(area, grid), 3), photos=photos)
 
+    files |= (served := sources.served_files(ground, renews))
+    keys = (text_key(path) for paths in served.values() for path in paths)
     own, own_layers = own_classes(job, sources.class_files())
     bundle = with_bands(_bundle(job, init), job, photos)
     bundle = with_classes(bundle, job, own, earlier.recipe.bundle if earlier else None)
     classes = bundle.feature_classes
     chooser = Chooser(crs, classes, job.layer, [choice.layer for choice in own_layers])
-    layers = [*chooser.choose(files, job.id_column, not any(map(is_url, job.labels))), *own_layers]
+    layers = [*chooser.choose(files, job.id_column, not sources.label_urls), *own_layers]
     for choice in own_layers:
         paths = files.setdefault(f"the class `{choice.own_class}`", [])
         paths += {Path(choice.path)} - {*paths}
@@ -133,7 +143,7 @@ def _with_inputs(
         layers=layers,
         classes=classes,
         wanted_layers=job.layer,
-        id_column=job.id_column,
+        id_column=job.id_column or next(filter(None, keys), None),
         history=history,
     )
     bundle = bundle.model_copy(update={"north": north})
@@ -238,7 +248,9 @@ def find_ground(
         scenes, imaged = [], area
     else:
         stored = earlier.site.scenes if earlier else ()
-        scenes = on_ground(job_scenes(job, job.imagery, near, sources.cache, stored), near, stored)
+        scenes = on_ground(
+            job_scenes(sources, job.imagery, area, stored), near, stored, sources.access
+        )
         imaged = merge([scene.footprint for scene in scenes])
     ground = imaged
     if area and scenes:

@@ -1,4 +1,4 @@
-"""What a job's area, imagery and labels stand for. Nothing large is fetched here."""
+"""What a job's area, imagery and labels stand for. Only a service's labels are fetched here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,11 +10,12 @@ import shapely
 
 from ...core.classes import FeatureClass, tagged
 from ...sources.areas import read_area
-from ...sources.labels.downloads import Download, plan_osm, planned
+from ...sources.labels.downloads import Download, plan_osm, planned, stamp_of
 from ...sources.labels.files import find_labels
 from ...sources.labels.osm import is_osm
+from ...sources.labels.served.snapshot import is_label_service, shown, snapshot
 from ...sources.services.places import find_place
-from ...sources.services.web import Cache, is_url, is_web
+from ...sources.services.web import Access, Cache, is_url, is_web, require_whole
 from ...tiling.margins import with_margin
 from ..jobs.job import OSM, Job
 
@@ -25,10 +26,47 @@ WORLD = shapely.box(-180, -90, 180, 90)
 
 @dataclass(frozen=True)
 class Sources:
-    """Resolves a job's sources to geometries, scenes, files and downloads."""
+    """Resolves a job's sources to geometries, scenes, files and downloads.
+
+    Attributes:
+        job: The settings.
+        cache: Where downloads go.
+        stored: The downloads of the plan that the run folder holds. They stay downloads.
+    """
 
     job: Job
     cache: Cache
+    stored: Sequence[Download] = ()
+
+    @property
+    def access(self) -> Access:
+        """How the job reads remote imagery."""
+        return Access(self.job, self.cache.as_of)
+
+    @property
+    def label_services(self) -> list[str]:
+        """The job's labels that are feature services or databases."""
+        stamps = {download.stamp for download in self.stored}
+        services = filter(is_label_service, self.job.labels)
+        return [one for one in services if stamp_of(one, "", self.cache) not in stamps]
+
+    @property
+    def label_urls(self) -> list[str]:
+        """The job's labels that are files to download."""
+        return [one for one in self.job.labels if is_url(one) and one not in self.label_services]
+
+    def served_files(self, area: shapely.Geometry, renews: bool) -> dict[str, list[Path]]:
+        """Return the copy of each of the `label_services`, by a name that holds no secret.
+
+        Args:
+            area: The job's, in degrees.
+            renews: Whether to read the services again, though the run folder has copies.
+        """
+        files: dict[str, list[Path]] = {}
+        for source in self.label_services:
+            path = snapshot(source, self.widened(area), self.job.layer, self.cache, renews)
+            files.setdefault(shown(source), []).append(path)
+        return files
 
     def area(self, text: str) -> shapely.Geometry:
         """Return the area, in degrees, that a place name, a file, a URL or `W,S,E,N` describes."""
@@ -40,6 +78,8 @@ class Sources:
 
     def label_files(self) -> dict[str, list[Path]]:
         """Return the label files on disk, by the source that names them."""
+        for source in self.job.local_labels:
+            require_whole(source)
         return {source: find_labels(source) for source in self.job.local_labels}
 
     def class_files(self) -> dict[str, list[Path]]:
@@ -66,7 +106,7 @@ class Sources:
                 OpenStreetMap ones are kept, as others would make it another job.
         """
         job = self.job
-        named = [planned("url", source, self.cache) for source in job.labels if is_url(source)]
+        named = [planned("url", source, self.cache) for source in self.label_urls]
         if OSM not in job.labels:
             return named
         if kept := [one for one in stored if one.source != "url"]:

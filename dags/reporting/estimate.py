@@ -14,8 +14,7 @@ from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...pipeline.align.offsets import correlation_store
 from ...sources.imagery.mosaic import overview_factor
-from ...sources.services.ranges import CACHE_BYTES
-from ...sources.services.web import is_url
+from ...sources.services.web import READ_BYTES, is_url
 from ...tiling.grid import WGS84, project
 from ...tiling.stores import OVERVIEWS
 from ..executor.waves import wave_blocks
@@ -107,8 +106,8 @@ def _shortage(run: Run) -> str | None:
     to_fetch = sum(
         download.size for download in plan.labels.downloads if not download.cached(cache)
     )
-    if any(scene.signed for scene in plan.site.scenes):
-        to_fetch += min(CACHE_BYTES, int(plan.site.surroundings.area / NAIP_PIXEL_M**2 * 4))
+    if any(scene.signed or scene.tiles for scene in plan.site.scenes):
+        to_fetch += min(READ_BYTES, int(plan.site.surroundings.area / NAIP_PIXEL_M**2 * 4))
     if _existing(cache.folder).stat().st_dev == _existing(root).stat().st_dev:
         needs = {root: to_write + to_fetch}
     else:
@@ -188,7 +187,7 @@ def _fetching(plan: Plan) -> str:
     for scene in (scene for scene in plan.site.scenes if is_url(scene.path)):
         outline = project(scene.footprint, WGS84, plan.site.grid.crs)
         read = (outline if ground.contains(outline) else outline & ground).area
-        pixel_m = scene.pixel_m * overview_factor(scene, resolution)
+        pixel_m = scene.pixel_m * (1 if scene.tiles else overview_factor(scene, resolution))
         imagery += read / pixel_m**2 * len(scene.bands)
     parts = [f"about {_size(imagery * COMPRESSED)} of imagery"] if imagery else []
     words = {"overpass": "Overpass queries", "geofabrik": "Geofabrik extracts", "url": "files"}

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from ...core.secrets import HIDDEN, redact
 from ...models.training.summary import TrainingSummary
+from ...sources.services.postgis import is_postgis
 from ...sources.services.web import is_url
 from ..jobs.job import PATHS, Job
 
@@ -15,7 +16,13 @@ LOCAL_SETTINGS = {"cache", "scheduler", *(key for key in Job.model_fields if key
 
 def short_name(source: str) -> str:
     """Return the last part of a path or URL, such as `photo.tif`. A box or a place stays whole."""
-    return redact(PurePath(urlsplit(source).path if is_url(source) else source).name) or HIDDEN
+    if is_postgis(source):
+        return "PostGIS"
+    source = redact(source)
+    return (
+        PurePath(urlsplit(source.replace(HIDDEN, "")).path if is_url(source) else source).name
+        or HIDDEN
+    )
 
 
 def public_settings(job: Job) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from ...dags.planning.planner import find_ground
 from ...dags.planning.sources import Sources
 from ...dags.view import imagery_credit
 from ...sources.areas import merge
-from ...sources.services.web import Cache
+from ...sources.services.web import Access, Cache
 from ...tiling.grid import WINDOW, Grid, crs_for
 from ..server import app
 from .examples import Examples
@@ -86,7 +86,7 @@ def _photo(job: Job) -> Photo:
     scenes, area, _ = find_ground(Sources(job, Cache(job.cache_folder, now)), None, True)
     ground = area & merge([scene.footprint for scene in scenes])
     grid = Grid(crs_for(ground), 1, WINDOW)
-    return Photo(scenes, grid.crs, on_grid(ground, grid), job, now, imagery_credit(job))
+    return Photo(scenes, grid.crs, on_grid(ground, grid), Access(job, now), imagery_credit(job))
 
 
 def _write_job(job: Job, labels: Path, own: str | None) -> None:

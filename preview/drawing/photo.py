@@ -13,7 +13,7 @@ from ...results.pictures import rasters
 from ...results.pictures.window import Window
 from ...sources.imagery.mosaic import mosaic
 from ...sources.imagery.scenes import Scene
-from ...sources.services.web import Services
+from ...sources.services.web import Access
 from ...tiling.grid import WGS84, WINDOW, Block, Grid, project
 
 COARSEST = 64
@@ -30,22 +30,20 @@ class Photo:
         scenes: The first in rank first.
         crs: Of the grid that a job would have.
         area: The ground to show, in that CRS.
-        services: For signed scenes.
-        as_of: Likewise: when they were found.
+        access: For remote scenes.
         credit: The attribution that they ask for, or an empty string.
     """
 
     scenes: Sequence[Scene]
     crs: str
     area: shapely.Geometry
-    services: Services
-    as_of: float
+    access: Access
     credit: str
 
     @cached_property
     def grid(self) -> Grid:
         """One with the pixels of the finest scene."""
-        return Grid(self.crs, min(scene.pixel_m for scene in self.scenes), WINDOW)
+        return Grid(self.crs, min(scene.finest_m for scene in self.scenes), WINDOW)
 
     @cached_property
     def outline(self) -> shapely.Geometry:
@@ -72,4 +70,4 @@ class Photo:
 
 @lru_cache(CACHED_BLOCKS)
 def _block(photo: Photo, grid: Grid, block: Block) -> np.ndarray:
-    return mosaic(photo.scenes, 3, grid, block, photo.area, photo.services, photo.as_of)[0]
+    return mosaic(photo.scenes, 3, grid, block, photo.area, photo.access)[0]

@@ -1,6 +1,7 @@
 """Who is answered: every request must have the server's secret in its query, as `token`.
 
 No cookie stands in for it, because a browser sends a host's cookies to all of its ports.
+The page keeps it in the storage of its own origin, for links from an exported table.
 """
 
 import os
@@ -11,12 +12,18 @@ from urllib.parse import quote
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 TOKEN = "token"
 """The secret's name in a query."""
 REFUSAL = "The token is missing or out of date. Open the address that mapmend printed last."
+REMINDER = f"""<!doctype html><title>mapmend</title><p>{REFUSAL}</p><script>
+const [token, url] = [localStorage.getItem("{TOKEN}"), new URL(location)];
+url.searchParams.set("{TOKEN}", token);
+if (token) location.replace(url);
+</script>"""
+"""The refusal of a link without the secret. A browser that has had the page open goes on to it."""
 
 
 def choose_secret() -> str:
@@ -56,10 +63,11 @@ class Guard:
 
         await (self._refusal(Request(scope)) or self.app)(scope, receive, send_with_policy)
 
-    def _refusal(self, request: Request) -> PlainTextResponse | None:
+    def _refusal(self, request: Request) -> Response | None:
         sent = request.query_params.get(TOKEN, "")
         if not secrets.compare_digest(sent.encode(), self.secret.encode()):
-            return PlainTextResponse(REFUSAL, 403)
+            is_link = request.url.path == "/" and TOKEN not in request.query_params
+            return HTMLResponse(REMINDER, 403) if is_link else PlainTextResponse(REFUSAL, 403)
         if self.hosts and request.url.hostname not in self.hosts:
             return PlainTextResponse("Unknown host name.", 400)
         return None

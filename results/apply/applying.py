@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import shapely
@@ -15,10 +14,10 @@ from ..writers.database.edits import Edit
 from ..writers.database.sources import lines_beyond
 from .deciding import Decided, Decider
 from .finding import Finder
-from .geopackage import GeoPackage
 from .ledger import Ledger, Written
 from .matching import Matches
 from .rows import RowEdit, digest
+from .target import Made, Target
 
 log = logging.getLogger("mapmend")
 
@@ -28,7 +27,7 @@ class ApplyOptions:
     """Which edits a user asks for.
 
     Attributes:
-        dry_run: Whether to try them on a temporary copy of the target.
+        dry_run: Whether to try them, and keep none.
         unreviewed: Whether to take undecided changes too.
         routine: Whether to take the routine moves too.
     """
@@ -39,11 +38,11 @@ class ApplyOptions:
 
 
 def apply_edits(
-    finished: FinishedMap, database: GeoPackage, ledger: Ledger, options: ApplyOptions
+    finished: FinishedMap, database: Target, ledger: Ledger, options: ApplyOptions
 ) -> Decided:
-    """Make a map's accepted edits in a GeoPackage, all or none, and log and return them."""
+    """Make a map's accepted edits in a database, all or none, and log and return them."""
     finished = replace(finished, takes_unreviewed=options.unreviewed, takes_routine=options.routine)
-    with database.rehearsal() if options.dry_run else nullcontext(database) as target:
+    with database.opened(options.dry_run) as target:
         finder = Finder(target, finished, ledger)
         matches, classes = finder.find()
         finished = _in_frame_of(matches, finished)
@@ -62,9 +61,7 @@ def apply_edits(
             with target.making(edits, matches.tables) as rows:
                 if not options.dry_run:
                     call = ledger.labels, target.name, takes_routine(finished)
-                    ledger.add(
-                        _written(e, key, stamp, *call) for e, (key, stamp) in zip(edits, rows)
-                    )
+                    ledger.add(_written(edit, made, *call) for edit, made in zip(edits, rows))
     _log(decider.decided, database.name, options.dry_run)
     return decider.decided
 
@@ -91,20 +88,17 @@ def _staying_lines(matches: Matches, crs: str) -> list[shapely.Geometry]:
     return [*beyond, *(geometry for geometry in geometries if not geometry.area)]
 
 
-def _written(
-    edit: RowEdit, key: int, stamp: str, labels: str, target: str, is_routine: bool
-) -> Written:
+def _written(edit: RowEdit, made: Made, labels: str, target: str, is_routine: bool) -> Written:
     return Written(
         labels=labels,
         target=target,
         table=edit.table.name,
-        key=key,
         edit=edit.edit,
         slot=edit.slot,
         is_routine=is_routine,
         shape=digest(edit.wkb),
-        stamp=stamp,
         given=edit.given.hex(),
+        **made._asdict(),
     )
 
 

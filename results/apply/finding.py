@@ -14,10 +14,10 @@ from ..finished import FinishedMap
 from ..review import CANDIDATE
 from ..writers.database.edits import EDIT
 from ..writers.database.labels import given_labels
-from .geopackage import GeoPackage
 from .ledger import Ledger
 from .matching import Matches
 from .rows import Slot, Table
+from .target import Target
 
 ADDITIONS = Status.ADDED, CANDIDATE
 LEAST_SHARE = 0.25
@@ -40,12 +40,15 @@ class Finder:
         ledger: The run's.
     """
 
-    def __init__(self, target: GeoPackage, finished: FinishedMap, ledger: Ledger) -> None:
-        self.target, self.view, self.ledger = target, finished.view, ledger
+    def __init__(self, target: Target, finished: FinishedMap, ledger: Ledger) -> None:
+        self.target, self.view = target, finished.view
         self.classes = finished.view.classes
         names = (name for name, _ in finished.decisions())
         self.additions = {(kind, name) for kind, status, name in names if status in ADDITIONS}
         self.labels = given_labels(self.view)
+        own = [entry for entry in ledger.entries if entry.target == target.name]
+        aborted = target.aborted({entry.transaction for entry in own})
+        self.entries = [entry for entry in ledger.entries if entry.transaction not in aborted]
 
     def find(self) -> Found:
         """Return what the target holds. Raise `InputError` if that is nothing, or is in doubt.
@@ -66,7 +69,7 @@ class Finder:
         if not found.classes:
             raise InputError(
                 f"{self.target.name} has too few of the features that the job read, so nothing was "
-                "changed. Name the GeoPackage that they came from, or a copy of it."
+                "changed. Name the database that they came from, or a copy of it."
             )
         return found
 
@@ -102,9 +105,7 @@ class Finder:
         return table if table and EDIT not in table.source.schema.names else None
 
     def _found(self, tables: Sequence[Table]) -> Found:
-        matches = Matches(
-            tables, self.labels, self.additions, self.ledger.entries, self.target.name
-        )
+        matches = Matches(tables, self.labels, self.additions, self.entries, self.target.name)
         return Found(matches, [one for one in self.classes if self._holds(matches, one)])
 
     def _holds(self, matches: Matches, feature_class: FeatureClass) -> bool:

@@ -5,7 +5,7 @@ transaction. No connection is open while GDAL reads: closing a file drops all of
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ from ..writers.database.edits import Edit
 from ..writers.database.sources import read_source
 from . import blobs
 from .rows import RowEdit, Table, digest
+from .target import Made, edited_meanwhile
 
 WAIT_S = 5
 """For another program to let go of the file."""
@@ -48,14 +49,17 @@ class GeoPackage:
             refuse_connection(path, "TARGET")
         if path.suffix.lower() != ".gpkg" or not path.is_file():
             raise InputError(
-                f"{path} is not a GeoPackage file. Name the one to edit, or for another format use "
-                "`mapmend export --format edits-gpkg` or `edits-gdb`."
+                f"{path} is not a GeoPackage file. Name the one to edit, or a PostGIS database; "
+                "for another format use `mapmend export --format edits-gpkg` or `edits-gdb`."
             )
         self.name, self._path = str(path.resolve()), (copy or path).resolve()
 
     @contextmanager
-    def rehearsal(self) -> Iterator["GeoPackage"]:
-        """Yield a target that behaves as this one does, and whose edits go to a temporary copy."""
+    def opened(self, is_rehearsal: bool) -> Iterator["GeoPackage"]:
+        """Yield this target, or for a rehearsal a temporary copy."""
+        if not is_rehearsal:
+            yield self
+            return
         with TemporaryDirectory() as folder:
             copy = Path(folder) / "copy.gpkg"
             with self._connected() as connection, closing(sqlite3.connect(copy)) as other:
@@ -78,27 +82,14 @@ class GeoPackage:
         return Table(source, stamps, last_key) if source else None
 
     @contextmanager
-    def making(
-        self, edits: Sequence[RowEdit], tables: Sequence[Table]
-    ) -> Iterator[list[tuple[int, str]]]:
-        """Make some edits, and commit all of them unless the block raises.
-
-        Args:
-            edits: The edits.
-            tables: All that they were decided from. None may have changed since it was read.
-
-        Yields:
-            The key of each edit's row, and its stamp afterwards.
-        """
+    def making(self, edits: Sequence[RowEdit], tables: Sequence[Table]) -> Iterator[list[Made]]:
+        """Make some edits as `Target.making` does."""
         with self._connected(writes=True) as connection:
             blobs.add_functions(connection)
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("BEGIN EXCLUSIVE")
             if any(_stamps(connection, table.name) != table.stamps for table in tables):
-                raise InputError(
-                    f"Somebody saved edits to {self.name} while it was read, so nothing was "
-                    "changed. Run `mapmend apply` again."
-                )
+                raise edited_meanwhile(self.name)
             keys = [0] * len(edits)
             # Inserts come first, so that none is given the key of a row that is deleted with it.
             for number in sorted(range(len(edits)), key=lambda n: edits[n].edit != Edit.INSERT):
@@ -107,8 +98,12 @@ class GeoPackage:
             for table in {edit.table for edit in edits}:
                 _describe(connection, table, [one.wkb for one in edits if one.table is table])
                 stamps[table] = _stamps(connection, table.name)
-            yield [(key, stamps[edit.table].get(key, "")) for key, edit in zip(keys, edits)]
+            yield [Made(key, stamps[edit.table].get(key, "")) for key, edit in zip(keys, edits)]
             connection.execute("COMMIT")
+
+    def aborted(self, transactions: Collection[int]) -> set[int]:
+        """Return none: its `Table.last_key` is taken back with a transaction, and tells."""
+        return set()
 
     @contextmanager
     def _connected(self, writes: bool = False) -> Iterator[sqlite3.Connection]:

@@ -32,6 +32,8 @@ class Written(JsonModel, frozen=True):
     """The row's after the edit, as in `Table.stamps`."""
     given: str
     """A label's WKB as the job read it, in hexadecimal. Empty for a row that was inserted."""
+    transaction: int = 0
+    """The target's number for the commit, if it keeps those."""
 
 
 class Ledger:

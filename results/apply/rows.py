@@ -26,11 +26,13 @@ class Table:
         source: Its schema, and its rows in and near the area.
         stamps: By key, a digest of the geometry and the values of each of its rows.
         last_key: The highest key that it has given out, also to a row that is deleted.
+        text_keys: If its own key is no number: each in words, by the number that stands for it.
     """
 
     source: Source
     stamps: Mapping[int, str]
     last_key: int
+    text_keys: Mapping[int, str] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -59,7 +61,8 @@ class Row(NamedTuple):
         return self.table.source.wkb[self.key]
 
     def __str__(self) -> str:
-        return f"{self.table.source.key_name} {self.key} in {self.table.name}"
+        name = self.table.text_keys.get(self.key) or f"{self.table.source.key_name} {self.key}"
+        return f"{name} in {self.table.name}"
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ SUBJECT = "subject"
 
 Outlines = list[tuple[str, str]]
 """Each shape's CSS classes, the first of which is its status or `given`, and its SVG path."""
+Shapes = list[tuple[str, shapely.Geometry]]
+"""The same, with each as a geometry of one part."""
 
 
 class Chip(NamedTuple):
@@ -36,27 +38,34 @@ class Chip(NamedTuple):
     """The labels, and the map as reviewed."""
 
 
-def chip(view: View, change: Row) -> Chip:
-    """Return the photo around a change, with outlines over it.
+def chip(view: View, change: Row, patience_s: float | None = 0) -> Chip:
+    """Return the photo around a change, with outlines over it. `patience_s` is as for `draw`."""
+    window, layers = frame(view, change), rasters.photo_layers(view)
+    photos = {layer: _photo(view, layer, window, patience_s) for layer in {*layers}}
+    outlines = [
+        [(style, svg_path(shape)) for style, shape in side]
+        for side in shapes_around(view, change, window)
+    ]
+    return Chip([photos[layer] for layer in layers], outlines)
 
-    The change is drawn as it is proposed, whatever was decided, and its neighbours as reviewed.
+
+def shapes_around(view: View, change: Row, window: Window) -> list[Shapes]:
+    """Return what to draw before and after, in a picture's pixels.
+
+    The change is as it is proposed, whatever was decided, and its neighbours are as reviewed.
     """
     shape = change.geometry
-    scale = next(one.scale for one in view.classes if one.name == change.kind)
-    window = _frame(view, shape, scale)
     labels, table = nearby.labels_within(view, window), nearby.map_within(view, window)
     is_label, given = _is_named(labels, change), labels.geometry.to_numpy()
     if change.question == MISPLACED and is_label.any():  # where it belongs, even if moves are left
         shape = translate(given[is_label][0], change.dx, change.dy)
-    before = _outlines(given[~is_label], GIVEN, window)
-    before += _outlines(given[is_label], f"{GIVEN} {SUBJECT}", window)
+    before = _styled(given[~is_label], GIVEN, window)
+    before += _styled(given[is_label], f"{GIVEN} {SUBJECT}", window)
     others = table[in_map(table) & ~_is_named(table, change)]
     styles = others.status.mask(is_routine(others), Status.KEPT.value).to_numpy()
-    after = _outlines(others.geometry.to_numpy(), styles, window)
-    after += _outlines(np.array([shape]), f"{change.status} {SUBJECT}", window)
-    layers = rasters.photo_layers(view)
-    photos = {layer: _photo(view, layer, window) for layer in {*layers}}
-    return Chip([photos[layer] for layer in layers], [before, after])
+    after = _styled(others.geometry.to_numpy(), styles, window)
+    after += _styled(np.array([shape]), f"{change.status} {SUBJECT}", window)
+    return [before, after]
 
 
 def svg_path(shape: shapely.Geometry) -> str:
@@ -76,8 +85,10 @@ def svg_path(shape: shapely.Geometry) -> str:
     return "".join(pieces)
 
 
-def _frame(view: View, shape: shapely.Geometry, scale: float) -> Window:
-    """Return the window around a shape, or around a point on it if it is too large."""
+def frame(view: View, change: Row) -> Window:
+    """Return the window around a change, or around a point on it if it is too large."""
+    shape = change.geometry
+    scale = next(one.scale for one in view.classes if one.name == change.kind)
     west, south, east, north = shape.bounds
     metres = 1.3 * max(east - west, north - south) + 30 * scale
     middle = shape.envelope.centroid if metres <= FARTHEST_M else shape.point_on_surface()
@@ -90,11 +101,11 @@ def _is_named(table: Table, row: Row) -> np.ndarray:
     return ((table.kind == row.kind) & (table.id == row.id)).to_numpy()
 
 
-def _outlines(shapes: np.ndarray, styles: str | np.ndarray, window: Window) -> Outlines:
+def _styled(shapes: np.ndarray, styles: str | np.ndarray, window: Window) -> Shapes:
     parts, origins = nearby.to_window(shapes, window, PICTURE)
-    return [*zip(np.broadcast_to(styles, len(shapes))[origins].tolist(), map(svg_path, parts))]
+    return [*zip(np.broadcast_to(styles, len(shapes))[origins].tolist(), parts)]
 
 
-def _photo(view: View, layer: str, window: Window) -> str:
-    data, media_type = rasters.encode(rasters.draw(view, layer, window, PICTURE))
+def _photo(view: View, layer: str, window: Window, patience_s: float | None) -> str:
+    data, media_type = rasters.encode(rasters.draw(view, layer, window, PICTURE, patience_s))
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

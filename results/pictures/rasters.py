@@ -8,9 +8,11 @@ import numpy as np
 from PIL import Image
 
 from ...core.classes import planes
+from ...tiling.grid import WORLD_M
 from ...tiling.stores import OVERVIEWS, RasterStore
 from ..view import View
-from .window import POINTS_A_SIDE, WORLD_M, Window
+from .sharp import sharp_crop
+from .window import POINTS_A_SIDE, Window
 
 IMAGERY_LAYER, EARLIER_LAYER = "imagery", "earlier"
 """The layers of a job's last photo and of its first. Often one photo is both."""
@@ -41,7 +43,9 @@ def zoom_for(pixel_m: float, bounds: tuple[float, ...]) -> int:
     return max(int(np.ceil(np.log2(parallel_m / TILE / pixel_m))), 0)
 
 
-def draw(view: View, layer: str, window: Window, size: int = TILE) -> Image.Image:
+def draw(
+    view: View, layer: str, window: Window, size: int = TILE, patience_s: float | None = 0
+) -> Image.Image:
     """Return an RGBA picture of a window.
 
     Args:
@@ -50,10 +54,14 @@ def draw(view: View, layer: str, window: Window, size: int = TILE) -> Image.Imag
             is as opaque as that class is probable.
         window: The ground to draw.
         size: The picture's side in pixels.
+        patience_s: How long to wait for a photo's source, where that is sharper than the grid.
+            None waits until it answers or fails.
     """
-    photos = {IMAGERY_LAYER: view.photo.image, EARLIER_LAYER: view.photos[0].image}
-    if layer in photos:
-        return photograph(_warp_store(photos[layer], window, size, PHOTO_BANDS))
+    photos = {IMAGERY_LAYER: view.photo, EARLIER_LAYER: view.photos[0]}
+    if photo := photos.get(layer):
+        if patience_s != 0 and (sharp := sharp_crop(photo, window, size, patience_s)):
+            return photograph(warp(sharp.pixels, 1, sharp.window, size, PHOTO_BANDS))
+        return photograph(_warp_store(photo.image, window, size, PHOTO_BANDS))
     mask_planes = [numbers[0] for numbers in planes(view.classes).values()]
     probabilities = np.array(_warp_store(view.probabilities, window, size, mask_planes))
     palette = np.array([feature_class.colour for feature_class in view.classes], np.uint8)

@@ -6,11 +6,8 @@ import numpy as np
 import shapely
 
 from ...core.lazy import cached_property
-from ...tiling.grid import WGS84, Box, Grid, project
+from ...tiling.grid import MERCATOR, WGS84, WORLD_M, Box, Grid, project
 
-MERCATOR = "EPSG:3857"
-WORLD_M = 2 * np.pi * 6378137
-"""The side of Web Mercator's world, which is the equator's length."""
 POINTS_A_SIDE = 5
 """The two projections are compared at a square of control points, with so many to a side."""
 CONTROL_SHARES = np.argwhere(np.ones((POINTS_A_SIDE, POINTS_A_SIDE)))[:, ::-1] / (POINTS_A_SIDE - 1)

@@ -62,7 +62,8 @@ class Digest:
 
     Attributes:
         counts: By layer, how many features of each status stay in the map.
-        review: How many features were `accepted` and `rejected`, and how many are thus `left_out`.
+        review: How many features were `accepted` and `rejected`, how many are thus `left_out`,
+            and how many of the decisions were `carried` over from an earlier run.
         subject: The class that is counted in squares: the first that has features.
         squares: The subject's additions, and the offsets of all classes.
         examples: The features to picture, of the subject and of the user's own classes. They are by
@@ -98,6 +99,7 @@ class Digest:
                 self.classes, self.subject, self.squares.side_m, EXAMPLES
             )
         self._routine = defaultdict[str, Counter[float]](Counter)
+        self._carried = {entry.name for entry in finished.review.latest if entry.is_carried}
         self._decisions: list[tuple[Name, str | None]] = []
         for table in filter(len, finished.reviewed()):
             self._count_map(select(table, MAP))
@@ -160,7 +162,9 @@ class Digest:
         self._decisions += zip(names(asked), (decision or None for decision in asked.review))
         self.review.update(filter(None, asked.review))
         leaves = asked.is_left_out & asked.question.isin([Status.ADDED, Status.UNSEEN])
-        self.review += Counter(left_out=int(leaves.sum()))
+        self.review += Counter(
+            left_out=int(leaves.sum()), carried=len(self._carried.intersection(names(asked)))
+        )
 
 
 def _median(counts: Counter[float]) -> float:

@@ -101,8 +101,12 @@ def describe_size(amount: Amount) -> str:
 
 
 def describe_review(metrics: Metrics) -> list[str]:
-    """Return a sentence for each list of changes whose precision is known."""
-    return [describe_precision(one, LISTS[title]) for title, one in metrics.precision.items()]
+    """Return what was carried over from an earlier run, and the precision of each known list."""
+    sentences = [describe_precision(one, LISTS[title]) for title, one in metrics.precision.items()]
+    if (count := metrics.review.get("carried", 0)) or metrics.job.get("review_from"):
+        words = "decision was" if count == 1 else "decisions were"
+        sentences.insert(0, f"{count:,} {words} carried over from the earlier run's review.")
+    return sentences
 
 
 def describe_precision(precision: Precision, plural: str) -> str:

@@ -14,6 +14,8 @@ from ...tiling.grid import WGS84
 from ..finished import FinishedMap
 from . import geojson, tables
 from .accepted import log_undecided
+from .changes.files import change_tables
+from .changes.rows import UNITS
 from .database.files import database
 from .osm.additions import editor, grid
 from .osm.josm import osm_xml
@@ -27,7 +29,7 @@ class Format:
 
     Attributes:
         writer: Called as `writer(finished, folder)`. Returns the paths that it wrote.
-        takes: The writer's further arguments, by name: any of `crs`, `annotate` and `columns`.
+        takes: The writer's further arguments, by their names in `ExportOptions`.
         needs_changes: Whether it lists what mending changed, and so needs a job that mends.
         goes_home: Whether it is edits to the user's own map, and so takes accepted changes only.
         is_public: Whether it is made to be published, and so names no private scene.
@@ -60,6 +62,7 @@ FORMATS = {
     "parquet": Format(tables.geoparquet, ("crs",)),
     "pmtiles": Format(tables.pmtiles, ("columns",), is_public=True),
     "qgis": Format(_qgis, ("crs",)),
+    "csv": Format(change_tables, ("by", "by_id", "units"), needs_changes=True),
     "mended-gpkg": _database("mended.gpkg"),
     "mended-gdb": _database("mended.gdb"),
     "edits-gpkg": _database("edits.gpkg"),
@@ -87,6 +90,9 @@ class ExportOptions:
         unreviewed: Whether undecided changes become edits.
         columns: The user's columns that PMTiles may have.
         credit: What the formats for the public call the user's own imagery.
+        by: A file of polygons, such as parcels, by which the table of changes is totalled.
+        by_id: The column of that file which names each.
+        units: Of that table: `m`, the default, or `ft`.
     """
 
     formats: Sequence[str] = ()
@@ -98,6 +104,9 @@ class ExportOptions:
     unreviewed: bool = False
     columns: Sequence[str] = ()
     credit: str | None = None
+    by: str | Path | None = None
+    by_id: str | None = None
+    units: str | None = None
 
     @property
     def wanted(self) -> list[str]:
@@ -117,10 +126,18 @@ class ExportOptions:
         Args:
             mends: Whether the job has rounds of mending.
         """
+        for name in {*self.formats} - FORMATS.keys():
+            raise InputError(f"There is no format {name}. Use {_such(lambda _: True)}.")
+        if bool(self.by) != bool(self.by_id):
+            raise InputError("Give `--by` and `--by-id` together: a file of polygons and its key.")
+        if self.units not in (None, *UNITS):
+            raise InputError(f"There are no units {self.units}. Use {' or '.join(UNITS)}.")
         purposes: list[tuple[str, Any, Callable[[Format], bool]]] = [
             ("--annotate", self.annotate, lambda one: "annotate" in one.takes),
             ("--column", self.columns, lambda one: "columns" in one.takes),
             ("--credit", self.credit, lambda one: one.is_public),
+            ("--by", self.by, lambda one: "by" in one.takes),
+            ("--units", self.units, lambda one: "units" in one.takes),
         ]
         for flag, value, suits in purposes:
             if value and not any(suits(FORMATS[name]) for name in self.wanted):
@@ -153,7 +170,7 @@ class ExportOptions:
         )
         if any(FORMATS[name].goes_home for name in self.wanted):
             log_undecided(finished)
-        arguments = {"crs": self.crs or WGS84, "annotate": self.annotate, "columns": self.columns}
+        arguments = vars(self) | {"crs": self.crs or WGS84, "units": self.units or "m"}
         paths = []
         for wanted in (FORMATS[name] for name in self.wanted):
             paths += wanted.writer(

@@ -36,7 +36,7 @@ def geopackage(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     require_closed(path := folder / "map.gpkg")
     with built(path) as draft:
         for feature_class in finished.view.classes:
-            reader = _class_reader(finished, feature_class, crs, is_gdal=True)
+            reader = class_reader(finished, feature_class, crs, is_gdal=True)
             about = {"dataset_metadata": finished.view.labels.notes, "dataset_options": GEOPACKAGE}
             _write(reader, draft, feature_class.layer, crs, **about)
         pyogrio.write_arrow(layer_styles(finished.view.classes, "geom"), draft, "layer_styles")
@@ -63,7 +63,7 @@ def geoparquet(finished: FinishedMap, folder: Path, crs: str) -> list[Path]:
     paths = []
     for feature_class in finished.view.classes:
         path = folder / f"{feature_class.layer}.parquet"
-        reader = _class_reader(finished, feature_class, crs, is_gdal=False)
+        reader = class_reader(finished, feature_class, crs, is_gdal=False)
         schema = reader.schema.with_metadata(finished.view.labels.notes | {"geo": json.dumps(geo)})
         with atomic(path) as file, pq.ParquetWriter(file, schema) as writer:
             for batch in reader:
@@ -101,7 +101,7 @@ def pmtiles(finished: FinishedMap, folder: Path, columns: Collection[str]) -> li
     return [path]
 
 
-def _class_reader(
+def class_reader(
     finished: FinishedMap, feature_class: FeatureClass, crs: str, is_gdal: bool
 ) -> pa.RecordBatchReader:
     """Return a class's features as Arrow. They are read twice: for the schema, and for the rows."""

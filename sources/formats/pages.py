@@ -18,8 +18,8 @@ def refuse_page(file: IO[bytes], name: str) -> None:
     """Raise `InputError`, under a file's name or address, if it says that it is cut short."""
     if cause := _missing_pages(file):
         raise InputError(
-            f"{name} is only one page of a service's features: {cause}. Save the whole layer as a "
-            "GeoPackage, with QGIS or `ogr2ogr`, and give that."
+            f"{name} is only one page of a service's features: {cause}. Give the layer's own "
+            "address, or save all of it as a GeoPackage, with QGIS or `ogr2ogr`."
         )
 
 

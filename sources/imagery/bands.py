@@ -21,6 +21,8 @@ NAMES = {
     BLUE: r"blue|b(?! ?\d)",
 }
 """The words for each colour in a band's name. The first colour that fits counts."""
+HEIGHT = r"heights?|elev(ation)?|altitude|n?d[est]m|chm|lidar|hag|met(re|er)s?|feet|foot|^(z|m|ft)$"
+"""The words for a height, or for its unit, in what a file says of a band."""
 NAME_TAGS = "bandname", "band_name", "name", "description", "common_name"
 NANOMETRES = {BLUE: (455, 510), GREEN: (535, 585), RED: (620, 690), NIR: (760, 900)}
 """Where the middle of each colour's band lies."""
@@ -68,7 +70,9 @@ def choose_bands(
     masks = [
         band
         for band, colour in enumerate(colours, 1)
-        if colour != NIR and _is_mask(sample[band - 1], file.colorinterp[band - 1])
+        if colour != NIR
+        and not _is_height(file, band, colour)
+        and _is_mask(sample[band - 1], file.colorinterp[band - 1])
     ]
     false_order = _false_colour_bands(path, file, colours, masks)
     if given:
@@ -81,7 +85,11 @@ def choose_bands(
     elif false_order:
         numbers, note = false_order, "false colour (near-infrared, red and green)"
     else:
-        numbers, note = _true_colour_bands(path, colours, masks)
+        heights = [band for band in file.indexes[3:] if _is_height(file, band, colours[band - 1])]
+        numbers, note = _true_colour_bands(path, colours, masks + heights)
+        if heights:
+            passed = f"band {heights[0]} is a height and not near-infrared, so it is passed over"
+            note = f"{note}; {passed}" if note else passed
         if _looks_like_false_colour(sample[np.array(numbers[:3]) - 1]):
             note = SUSPECT
     alpha = next((band for band in reversed(masks) if band not in numbers), None)
@@ -117,13 +125,13 @@ def _false_colour_bands(
 
 
 def _true_colour_bands(
-    path: str, colours: list[str | None], masks: list[int]
+    path: str, colours: list[str | None], unused: list[int]
 ) -> tuple[list[int], str | None]:
     """Return the red, green, blue and any near-infrared band, and a note if they are not plain."""
     wanted = RED, GREEN, BLUE
     is_told = {*wanted} <= {*colours}
     numbers = [colours.index(colour) + 1 for colour in wanted] if is_told else [1, 2, 3]
-    spare = [band for band in range(1, len(colours) + 1) if band not in numbers + masks]
+    spare = [band for band in range(1, len(colours) + 1) if band not in numbers + unused]
     is_contradicted = any(colour not in (None, want) for colour, want in zip(colours, wanted))
     if not is_told and (is_contradicted or 3 + len(spare) > MOST_UNNAMED):
         raise InputError(
@@ -163,6 +171,13 @@ def _named_colours(file: rasterio.DatasetReader) -> list[str | None]:
         found = [*map(_colour_in, filter(None, names)), _colour_at(wavelength)]
         colours.append(next(filter(None, found), None))
     return colours
+
+
+def _is_height(file: rasterio.DatasetReader, band: int, colour: str | None) -> bool:
+    """Return whether a band of no colour has the name, a tag or the unit of a height."""
+    tags = file.tags(band).values()
+    texts = filter(None, [file.descriptions[band - 1], file.units[band - 1], *tags])
+    return colour in (None, OTHER) and any(_has_word(HEIGHT, text) for text in texts)
 
 
 def _colour_in(name: str) -> str | None:

@@ -17,8 +17,8 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from ...core.errors import InputError
 from ...core.secrets import redact
 from ...tiling.grid import WGS84, project
-from ..services.ranges import UNCACHED, Signing, open_signed, open_unsigned
-from ..services.web import is_url, retrying
+from ..services.ranges import UNCACHED, open_signed, open_unsigned
+from ..services.web import Access, is_url, retrying
 
 PROPRIETARY = {".sid": "MrSID", ".ecw": "ECW"}
 """By suffix, the formats that only their vendors' libraries decode."""
@@ -59,7 +59,7 @@ def plain_name(path: str) -> Path:
 def reading(
     path: str,
     use: Callable[[rasterio.DatasetReader], T],
-    signing: Signing | None = None,
+    signing: Access | None = None,
     **options: Any,
 ) -> T:
     """Open a raster, which no one else then has open, and return what `use` makes of it.

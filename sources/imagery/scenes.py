@@ -19,6 +19,8 @@ from ...core.errors import InputError
 from ...core.files import expand, key, stamp
 from ...core.secrets import redact
 from ...tiling.grid import GEOD, steady_wkt
+from ..services.tiles.client import CONNECTIONS
+from ..services.tiles.pyramid import Pyramid
 from ..services.web import is_url
 from .bands import choose_bands, colour_table
 from .collars import WHITE, is_absurd
@@ -57,10 +59,10 @@ log = logging.getLogger("mapmend")
 
 @dataclass(frozen=True)
 class Scene:
-    """One imagery file. The fields are stored in `plan.json`.
+    """One imagery file or service. The fields are stored in `plan.json`.
 
     Attributes:
-        path: A file or an address.
+        path: A file, an address, or the template of a service's tiles.
         stamp: Identifies the imagery. It survives moving the file.
         name: The file's name without its suffix, or its id in a catalogue.
         date: When it was flown, as YYYY-MM-DD or YYYY, if that is known.
@@ -77,6 +79,7 @@ class Scene:
         notes: What was assumed of it.
         has_blanks: Whether a sample of it shows ground without data.
         cover: The part of `outline` that holds imagery, if it was traced and is not all of it.
+        tiles: How a service cuts the imagery into tiles, if it is one.
     """
 
     path: str
@@ -96,6 +99,7 @@ class Scene:
     notes: tuple[str, ...] = ()
     has_blanks: bool = False
     cover: str | None = None
+    tiles: Pyramid | None = None
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -119,6 +123,17 @@ class Scene:
         infrared = self.nir_stretch or colour
         return [infrared, colour, colour] if self.false_colour else [colour] * 3 + [infrared]
 
+    @property
+    def finest_m(self) -> float:
+        """A side of its finest pixels. A service may have a quarter of those that the job reads."""
+        finest = self.tiles.levels[-1].pixel * self.tiles.unit_m if self.tiles else self.pixel_m
+        return max(finest, self.pixel_m / 4)
+
+    @property
+    def connections(self) -> int:
+        """The most that one task opens to it. An unsigned file's version is checked apart."""
+        return CONNECTIONS if self.tiles else 1 if self.signed else 2
+
     def require_unchanged(self) -> None:
         """Refuse a file or an address that no longer holds what it did when it was described."""
 
@@ -127,7 +142,7 @@ class Scene:
             return is_in_place and digest(self.path, file) == self.digest
 
         if is_url(self.path):
-            is_unchanged = not self.digest or reading(self.path, is_same)
+            is_unchanged = bool(self.tiles) or not self.digest or reading(self.path, is_same)
         elif self.digest:
             is_unchanged = Path(self.path).exists() and reading(self.path, is_same)
         else:
@@ -162,8 +177,8 @@ def find_scenes(
             says, and those files of a folder or a glob whose names hold no date.
         bands: The numbers of red, green, blue and any near-infrared, whatever the files say.
         nodata: The value of pixels without data, whatever the files say.
-        earlier: A stored plan's scenes. None of them is left out, and one that is known by its
-            size and time keeps its stamp while those are unchanged.
+        earlier: A stored plan's scenes. None of them is left out or read by other bands, and
+            one that is known by its size and time keeps its stamp while those are unchanged.
     """
     surveys: dict[str, _Survey] = {}
     kept = {(scene.name, scene.outline) for scene in earlier}
@@ -172,11 +187,13 @@ def find_scenes(
             if one.told_date or one.scene.path not in surveys:
                 surveys[one.scene.path] = one
     stored = {(scene.name, scene.stamp, scene.digest) for scene in earlier}
+    stored_bands = {(scene.name, scene.stamp): scene.bands for scene in earlier}
     for path, one in surveys.items():
         scene, told = one.scene, (bands, nodata, one.told_date)
         old = stamp_with(one.file_stamp, *told)
         is_old = {(scene.name, old, either) for either in (None, scene.digest)} & stored
         scene = replace(scene, stamp=old if is_old else stamp_with(scene.stamp, *told))
+        scene = replace(scene, bands=stored_bands.get((scene.name, scene.stamp), scene.bands))
         surveys[path] = one._replace(scene=scene)
     return newest_first(_stretched(list(surveys.values())))
 

@@ -80,6 +80,11 @@ class Download:
             )
 
 
+def stamp_of(url: str, query: str, cache: Cache) -> str:
+    """Return the `Download.stamp` of a request."""
+    return key(url, query, cache.as_of)
+
+
 def planned(
     provider: Provider,
     url: str,
@@ -96,7 +101,7 @@ def planned(
         size: Estimates its bytes. Without it, the server is asked.
         query: The Overpass query, if it is one.
     """
-    wanted = Download(provider, url, key(url, query, cache.as_of), 0, query)
+    wanted = Download(provider, url, stamp_of(url, query, cache), 0, query)
     if wanted.cached(cache):
         return wanted
     return replace(wanted, size=size() if size else size_of(url))

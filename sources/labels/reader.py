@@ -124,8 +124,7 @@ def label_ids(batch: vectors.Batch, id_column: str | None = None) -> list[str]:
         return [str(key) for key in batch.keys or ()]
     names = id_columns(batch, id_column)
     return [
-        _own_id(row, names) or geometry_id(shape)
-        for row, shape in zip(batch.rows, batch.geometries)
+        own_id(row, names) or geometry_id(shape) for row, shape in zip(batch.rows, batch.geometries)
     ]
 
 
@@ -144,7 +143,7 @@ def id_columns(batch: vectors.Batch, id_column: str | None) -> list[str]:
     return [name for wanted in ("id", "osm_id") for name in names if name.lower() == wanted]
 
 
-def _own_id(row: Mapping[str, Any], names: Sequence[str]) -> str | None:
+def own_id(row: Mapping[str, Any], names: Sequence[str]) -> str | None:
     """Return as text the value of the first of some columns that has one."""
     for value in (plain(row[name]) for name in names):
         if value not in (None, ""):

@@ -6,10 +6,9 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import rasterio
@@ -19,12 +18,10 @@ from rasterio.errors import RasterioError
 from ...core.errors import InputError
 from ...core.files import key, write_bytes
 from ...core.secrets import HIDDEN
-from .web import Services, TransientError, is_web, request, require_whole, retrying
+from .web import Access, TransientError, is_web, request, require_whole, retrying
 
 HEAD_BYTES = 2**16
 """The start of a file, which holds its header and is fetched in one request."""
-CACHE_BYTES = 2_000_000_000
-"""The most that the cached ranges may take on disk."""
 UNCACHED = {"CPL_VSIL_CURL_NON_CACHED": "/vsi"}
 """Has GDAL forget a remote file on closing it, or it would remember failures and old bytes."""
 GDAL_DEFAULTS = {
@@ -38,19 +35,6 @@ GDAL_DEFAULTS = {
 """GDAL's settings for remote files, where the environment has none."""
 _tokens: dict[str, tuple[str, float]] = {}
 """By signer, this process's token and when it expires, in seconds since the epoch."""
-
-
-class Signing(NamedTuple):
-    """How a job reads addresses that need a token.
-
-    Attributes:
-        services: Gives the signer and the cache's folder.
-        as_of: When the job was first planned. Each job asks afresh which version of a file the
-            server has, and then reads no other.
-    """
-
-    services: Services
-    as_of: float
 
 
 class _Range(NamedTuple):
@@ -103,30 +87,30 @@ def open_unsigned(url: str, **options: Any) -> Iterator[rasterio.DatasetReader]:
 
 
 @contextmanager
-def open_signed(url: str, signing: Signing, **options: Any) -> Iterator[rasterio.DatasetReader]:
+def open_signed(url: str, access: Access, **options: Any) -> Iterator[rasterio.DatasetReader]:
     """Open a remote raster whose address needs a token, with its ranges retried and cached.
 
     GDAL reads through `_RangeFile`, so it never holds a token that may expire or show in a message.
 
     Args:
         url: The address, without a token.
-        signing: Gives the signer and the cache.
+        access: Gives the signer and the cache.
         **options: For `rasterio.open`.
     """
     failures: list[Exception] = []
-    name, services = f"{key(url)}.tif", signing.services
+    name = f"{key(url)}.tif"
 
     def opener(path: str, mode: str = "rb") -> _RangeFile:
         if path != name:
             raise FileNotFoundError(path)
-        return _RangeFile(url, services, head, failures)
+        return _RangeFile(url, access, head, failures)
 
-    head = _fetch(url, services, signing.as_of, None, 0, HEAD_BYTES)
+    head = _fetch(url, access, access.as_of, None, 0, HEAD_BYTES)
     try:
         with rasterio.open(name, opener=opener, **options) as file:
             yield file
     finally:
-        _trim(services.cache_folder / "ranges")
+        access.cache.trim()
         if failures:  # GDAL may have carried on without those bytes
             raise failures[0] from None
 
@@ -134,11 +118,9 @@ def open_signed(url: str, signing: Signing, **options: Any) -> Iterator[rasterio
 class _RangeFile(io.RawIOBase):
     """A read-only file whose bytes come from range requests. Errors go into `failures`."""
 
-    def __init__(
-        self, url: str, services: Services, head: _Range, failures: list[Exception]
-    ) -> None:
+    def __init__(self, url: str, access: Access, head: _Range, failures: list[Exception]) -> None:
         contents = head.version, hashlib.sha256(head.data).hexdigest()
-        self.fetch = partial(_fetch, url, services, contents, head.version)
+        self.fetch = partial(_fetch, url, access, contents, head.version)
         self.failures = failures
         self.position = 0
         self.size, self.head = head.size, head.data
@@ -162,25 +144,22 @@ class _RangeFile(io.RawIOBase):
 
 
 def _fetch(
-    url: str, services: Services, edition: Any, version: str | None, start: int, end: int
+    url: str, access: Access, edition: Any, version: str | None, start: int, end: int
 ) -> _Range:
     """Return a file's bytes from `start` up to `end`, through the cache.
 
     Args:
         url: The address, without a token.
-        services: Gives the signer and the cache's folder.
+        access: Gives the signer and the cache.
         edition: A JSON-like value. Only bytes that were cached under the same one are taken.
         version: The one that the server must still have, if any is known.
         start: The first byte.
         end: The byte after the last.
     """
-    path = services.cache_folder / "ranges" / key(url, edition, start, end)
-    with suppress(OSError):  # it is absent, or another machine has trimmed it
-        stored = path.read_bytes()
-        with suppress(OSError):
-            os.utime(path)  # what is in use is trimmed last
+    path = access.cache.part(url, edition, start, end)
+    if stored := access.cache.recall(path):
         return _Range(int.from_bytes(stored[:8]), stored[8:20].decode(), stored[20:])
-    fetched = retrying(url, partial(_attempt, url, str(services.signer), start, end))
+    fetched = retrying(url, partial(_attempt, url, str(access.services.signer), start, end))
     if version not in (None, fetched.version):
         raise InputError(f"{url} has changed since this job first read it. Name another `--out`.")
     write_bytes(path, fetched.size.to_bytes(8) + fetched.version.encode() + fetched.data)
@@ -211,14 +190,3 @@ def _token(signer: str) -> str:
         reply = retrying(signer, lambda: request("GET", signer).json())
         _tokens[signer] = reply["token"], datetime.fromisoformat(reply["msft:expiry"]).timestamp()
     return _tokens[signer][0]
-
-
-def _trim(folder: Path) -> None:
-    """Delete all but the newest `CACHE_BYTES` of ranges. Other workers trim too."""
-    with suppress(OSError):
-        files = [(path.stat(), path) for path in folder.glob("[!.]*")]
-        total = 0
-        for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
-            total += status.st_size
-            if total > CACHE_BYTES:
-                path.unlink()

@@ -3,18 +3,21 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from time import sleep
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import requests
 from platformdirs import user_cache_path
 from pydantic import BaseModel, ConfigDict, Field
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from ...core.errors import InputError, MapmendError
 from ...core.files import atomic, key, read_json
@@ -26,8 +29,10 @@ ATTEMPTS = 8
 """How often a request is made before it counts as failed."""
 TIMEOUT_S = 15, 240
 """The longest waits: to connect, and between two pieces of a reply."""
-LONGEST_PAUSE_S = 120
-"""The longest pause between two attempts, whatever the server asks for."""
+LONGEST_PAUSE_S = 600
+"""A request fails at once if the server asks for a longer pause."""
+READ_BYTES = 2_000_000_000
+"""The most that the cached parts of remote imagery may take on disk."""
 LARGEST_JSON_BYTES = 200_000_000
 """A larger reply to `Cache.json` is refused."""
 DAY_S = 86_400
@@ -120,7 +125,12 @@ def retrying(
             asked = getattr(error, "wait_s", 0)
         if number == attempts:
             break
-        wait = min(max(pause_s * 2 ** (number - 1), asked), LONGEST_PAUSE_S)
+        if asked > LONGEST_PAUSE_S:
+            raise MapmendError(
+                f"{redact(url)} answered {cause}, and asks for a pause of {asked / 60:,.0f} "
+                "minutes. After that, the same command resumes."
+            )
+        wait = max(min(pause_s * 2 ** (number - 1), 120), asked)
         level = logging.INFO if wait >= 4 else logging.DEBUG
         log.log(level, "%s: %s. Trying again in %g s.", redact(url), cause, wait)
         sleep(wait)
@@ -141,18 +151,27 @@ def require_whole(url: str) -> None:
     """Raise `InputError` if an address has lost its secrets, as those in a run folder have."""
     if HIDDEN in url:
         raise InputError(
-            f"A run folder does not keep the query or the password of {url}. "
+            f"A run folder does not keep the token or the password of {url}. "
             "Use `mapmend run`, with the whole address."
         )
 
 
-def request(method: str, url: str, refused: int = 0, **options: Any) -> requests.Response:
+def request(
+    method: str,
+    url: str,
+    refused: int = 0,
+    taken: Collection[int] = (),
+    session: requests.Session | None = None,
+    **options: Any,
+) -> requests.Response:
     """Make one request, and return the reply with its body still to be read.
 
     Args:
         method: The HTTP method.
         url: The address.
         refused: A status that is worth another attempt, beside 408, 429 and those from 500.
+        taken: Statuses of failure whose replies are returned too.
+        session: Keeps the connection open for further requests.
         **options: For `requests.request`.
 
     Raises:
@@ -161,22 +180,31 @@ def request(method: str, url: str, refused: int = 0, **options: Any) -> requests
     """
     require_whole(url)
     headers = {"User-Agent": USER_AGENT} | options.pop("headers", {})
-    reply = requests.request(
+    reply = (session or requests).request(
         method, url, headers=headers, timeout=TIMEOUT_S, stream=True, **options
     )
-    if reply.ok:
+    if reply.ok or reply.status_code in taken:
         return reply
     reply.close()
-    status, wait = reply.status_code, reply.headers.get("Retry-After", "")
+    status = reply.status_code
     if status in (408, 429, refused) or status >= 500:
-        raise TransientError(f"HTTP {status}", status, int(wait) if wait.isdigit() else 0)
+        raise TransientError(f"HTTP {status}", status, _asked_pause_s(reply))
     if status == 406:
         raise InputError(
             f"{redact(url)} answered HTTP 406, with which Overpass refuses a User-Agent: ours is "
             f"{USER_AGENT!r}. Check that no proxy replaces it, set another `overpass_url`, or take "
             "Geofabrik's extract with `overpass_km2 = 0`."
         )
-    raise InputError(f"{redact(url)} answered HTTP {status} {reply.reason}. Check the address.")
+    suspects = "the address and its token or password" if status in (401, 403) else "the address"
+    raise InputError(f"{redact(url)} answered HTTP {status} {reply.reason}. Check {suspects}.")
+
+
+def _asked_pause_s(reply: requests.Response) -> float:
+    """Return the seconds that a reply's `Retry-After` asks for, as a number or as a date, or 0."""
+    try:
+        return Retry().parse_retry_after(reply.headers.get("Retry-After", "0"))
+    except InvalidHeader:
+        return 0
 
 
 def save(reply: requests.Response, file: BinaryIO, limit: int) -> None:
@@ -229,6 +257,24 @@ def download(url: str, path: Path, check: Callable[[Path], None]) -> None:
         retrying(url, attempt)
 
 
+class Access(NamedTuple):
+    """How a job reads remote imagery.
+
+    Attributes:
+        services: Gives the signer, the cache's folder and the limit on connections.
+        as_of: When the job was first planned. Each job asks afresh what the server has, and then
+            reads no other version.
+    """
+
+    services: Services
+    as_of: float
+
+    @property
+    def cache(self) -> "Cache":
+        """The job's."""
+        return Cache(self.services.cache_folder, self.as_of)
+
+
 @dataclass(frozen=True)
 class Cache:
     """Replies on disk, by request.
@@ -250,6 +296,30 @@ class Cache:
     def holds(self, path: Path, days: int) -> bool:
         """Return whether a file exists and was less than `days` old at `as_of`."""
         return path.exists() and path.stat().st_mtime > self.as_of - days * DAY_S
+
+    def part(self, *name: Any) -> Path:
+        """Return the file for a byte range or a tile of remote imagery, by JSON-like values."""
+        return self.folder / "ranges" / key(*name)
+
+    def recall(self, part: Path) -> bytes | None:
+        """Return the bytes of a `part`, unless it is absent or has been trimmed."""
+        try:
+            data = part.read_bytes()
+        except OSError:
+            return None
+        with suppress(OSError):
+            os.utime(part)  # what is in use is trimmed last
+        return data
+
+    def trim(self) -> None:
+        """Delete all but the newest `READ_BYTES` of the parts. Other workers trim too."""
+        with suppress(OSError):
+            files = [(path.stat(), path) for path in self.part().parent.glob("[!.]*")]
+            total = 0
+            for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+                total += status.st_size
+                if total > READ_BYTES:
+                    path.unlink()
 
     def json(self, url: str, pause_s: float = 0.5, **parameters: Any) -> Any:
         """Return the JSON reply to a GET request, which is cached for 30 days.

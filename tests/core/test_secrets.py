@@ -8,6 +8,7 @@ import pytest
 
 from mapmend.core.secrets import redact
 from mapmend.dags import InputError, Job, evaluate
+from mapmend.sources.services.postgis import is_postgis
 
 from services import SECRET
 
@@ -31,7 +32,7 @@ def test_a_connection_string_is_refused_unquoted(server, tmp_path, text):
     names = "imagery", "later", "labels", "area", "train_area", "init", "learn_from"
     calls = [partial(evaluate, "a.gpkg", "b.gpkg", area=text)]
     calls += [partial(evaluate, text, "b.gpkg"), partial(evaluate, "a.gpkg", text)]
-    for name in names:
+    for name in (one for one in names if one != "labels" or not is_postgis(text)):
         settings = {"imagery": "a.tif", name: text}
         (path := tmp_path / f"{name}.toml").write_text(f"{name} = {json.dumps(text)}")
         calls += [partial(Job, **settings), partial(Job.load, path)]
@@ -56,3 +57,18 @@ def test_a_message_that_quotes_a_connection_string_loses_it(text):
 )
 def test_paths_and_places_are_no_connection_strings(text):
     assert Job(imagery="a.tif", area=text).area == redact(text) == text
+
+
+@pytest.mark.parametrize(
+    ("address", "kept"),
+    [
+        (f"wms?LAYERS=ortho&key={SECRET}&bbox=1,2,3,4", "wms?LAYERS=ortho&bbox=1,2,3,4&[hidden]"),
+        (f"a.tif?{SECRET}", "a.tif?[hidden]"),
+        (f"ows?map=postgresql://ann:{SECRET}@db", "ows?[hidden]"),
+        (f"wms/apikey/{SECRET}?layers=a", "wms/apikey/[hidden]?layers=a"),
+        ("0a1b2c3d-0000-4000-8000-00000000000a/wmts", "[hidden]/wmts"),
+    ],
+)
+def test_an_address_keeps_only_what_a_service_is_asked_for(address, kept):
+    hidden = redact(f"https://maps.example/{address}")
+    assert hidden == f"https://maps.example/{kept}" == redact(hidden)

@@ -81,9 +81,10 @@ class TileImagery(Imagery[Record]):
 
     @property
     def remote_tasks(self) -> int | None:
-        """One for each connection, or for two where a scene is unsigned and so is checked apart."""
-        each = [1 if scene.signed else 2 for scene in self.scenes if is_url(scene.path)]
-        return max(self.photo.services.connections // max(each), 1) if each else None
+        """As many as the job's connections allow, by the scene of which a task opens the most."""
+        limit = self.photo.access.services.connections
+        each = [scene.connections for scene in self.scenes if is_url(scene.path)]
+        return max(limit // max(each), 1) if each else None
 
     def task(self, block: Block) -> Record:
         """Write a block of the mosaic."""

@@ -22,7 +22,7 @@ from ....tiling.grid import steady_wkt
 from ...areas import merge
 from ...services.web import is_url
 from ..collars import COLLAR, WHITE, WhiteCollar
-from ..mosaic import OpenScene
+from ..opened import OpenFile
 from ..rasters import outline_of, reading
 from ..scenes import PATCHES, Scene
 
@@ -109,7 +109,7 @@ class _Thumbnail:
     """An open scene in at most `MOST_CELLS` cells a side. A cell is imagery until it is read."""
 
     def __init__(self, file: rasterio.DatasetReader, scene: Scene) -> None:
-        self.file, self.scene = file, OpenScene(file, scene, 3)
+        self.file, self.scene = file, OpenFile(file, scene, 3)
         self.step = 2 ** max(int(np.ceil(np.log2(max(file.shape) / MOST_CELLS))), 0)
         self.shape = -(-np.array(file.shape) // self.step)
         self.cell_m = self.step * scene.pixel_m

@@ -10,6 +10,7 @@ import shapely
 from ....core.errors import InputError
 from ....core.secrets import redact
 from ....tiling.grid import WGS84, WINDOW, Grid, project, utm
+from ...services.web import Access
 from ..mosaic import mosaic
 from ..scenes import Scene
 
@@ -24,7 +25,9 @@ LEAST_CORRELATION, MOST_DIFFERENCE = 0.9, 2
 by no more than so many of 255 levels on average."""
 
 
-def require_order(scenes: Sequence[Scene], area: shapely.Geometry | None) -> None:
+def require_order(
+    scenes: Sequence[Scene], area: shapely.Geometry | None, access: Access | None = None
+) -> None:
     """Refuse scenes that overlap by more than a seam, unless it is known which is newer.
 
     Two undated scenes that show the same pixels are tiles of one flight, and need no order.
@@ -32,6 +35,7 @@ def require_order(scenes: Sequence[Scene], area: shapely.Geometry | None) -> Non
     Args:
         scenes: Those of one photo.
         area: In degrees. Overlaps outside it do not matter.
+        access: The job's, for remote scenes.
     """
     pairs = _wide_overlaps(scenes, area)
     for undated, other, _ in pairs:
@@ -43,7 +47,7 @@ def require_order(scenes: Sequence[Scene], area: shapely.Geometry | None) -> Non
             )
     pairs.sort(key=lambda pair: _delivery(pair[0]) == _delivery(pair[1]))
     for first, second, overlap in pairs[:MOST_COMPARED]:
-        if first.false_colour == second.false_colour and _differ(first, second, overlap):
+        if first.false_colour == second.false_colour and _differ(first, second, overlap, access):
             raise InputError(
                 f"{redact(first.path)} and {redact(second.path)} show different pictures of the "
                 "same ground, and no dates say which is newer. Add each one's year or day, like "
@@ -105,7 +109,7 @@ def _delivery(scene: Scene) -> tuple[Path, float]:
     return Path(scene.path).parent, round(scene.pixel_m, 2)
 
 
-def _differ(first: Scene, second: Scene, overlap: shapely.Geometry) -> bool:
+def _differ(first: Scene, second: Scene, overlap: shapely.Geometry, access: Access | None) -> bool:
     """Return whether two scenes show different pictures in the middle of an overlap in degrees."""
     middle = overlap.point_on_surface()
     grid = Grid(utm(middle.x, middle.y), 2 * max(first.pixel_m, second.pixel_m), WINDOW)
@@ -117,7 +121,7 @@ def _differ(first: Scene, second: Scene, overlap: shapely.Geometry) -> bool:
         return False
     greys = np.array(
         [
-            [mosaic([scene], 3, grid, block, square)[0].mean(0) for block in blocks]
+            [mosaic([scene], 3, grid, block, square, access)[0].mean(0) for block in blocks]
             for scene in (first, second)
         ]
     )

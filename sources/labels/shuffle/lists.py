@@ -4,19 +4,17 @@ import codecs
 import csv
 import heapq
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from ....core.files import atomic
+from ....core.spreadsheets import as_text
 from ..ids import Listed
 
 LINE_FEATURES = 200
 """In each line of a shard's list."""
-FORMULA = re.compile(r"(?!-\d+$)\s*[-=+@]")
-"""The start of a cell that a spreadsheet computes. A negative number is not one."""
 
 
 def write_shard_list(path: Path, features: Iterable[Listed]) -> None:
@@ -43,14 +41,9 @@ def write_lists(shards: Sequence[Path], skipped: Path, outside: Path) -> Counter
                 lines.write(json.dumps(record).encode() + b"\n")
                 skips += 1
             else:
-                writer.writerow(map(_as_text, (feature.id, feature.file, feature.layer)))
+                writer.writerow(map(as_text, (feature.id, feature.file, feature.layer)))
                 outsiders += 1
     return +Counter(skipped=skips, outside=outsiders)
-
-
-def _as_text(cell: str) -> str:
-    """Return a cell with the apostrophe that keeps a spreadsheet from taking it for a formula."""
-    return f"'{cell}" if FORMULA.match(cell) else cell
 
 
 def _read_shard_list(path: Path) -> Iterator[Listed]:

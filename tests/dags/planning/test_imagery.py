@@ -14,6 +14,7 @@ from mapmend.dags import InputError, Job
 from mapmend.dags.jobs.plan import Plan
 from mapmend.dags.planning.imagery import job_scenes
 from mapmend.dags.planning.planner import make_plan
+from mapmend.dags.planning.sources import Sources
 from mapmend.dags.reporting.imagery import describe_imagery
 from mapmend.dags.workflow import Run
 from mapmend.models.bundle import Bundle
@@ -124,7 +125,7 @@ def test_naip_takes_bands_only_when_it_is_the_one_source(server, tmp_path):
     server.items = [item("naip", area)]
     for sources, bands in ("naip", (3, 2, 1)), (("naip", path), (1, 2, 3, 4)):
         job = Job(imagery=sources, bands="3,2,1")
-        scenes = job_scenes(job, job.imagery, area, Cache(tmp_path, 0), ())
+        scenes = job_scenes(Sources(job, Cache(tmp_path, 0)), job.imagery, area, ())
         assert scenes[0].bands == bands
 
 
@@ -133,7 +134,8 @@ def test_naip_with_a_year_finds_that_flight(server, tmp_path):
     server.items = [item(f"flown in {year}", area, year) for year in (2018, 2022)]
     job = Job(imagery="naip:2018", later="naip").anchored()
     photos = (
-        job_scenes(job, one, area, Cache(tmp_path, 0), ()) for one in (job.imagery, job.later)
+        job_scenes(Sources(job, Cache(tmp_path, 0)), one, area, ())
+        for one in (job.imagery, job.later)
     )
     assert [[scene.date for scene in photo] for photo in photos] == [["2018-06-01"], ["2022-06-01"]]
 

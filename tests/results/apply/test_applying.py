@@ -285,7 +285,7 @@ def test_a_wrong_target_is_refused(tmp_path):
         assert target.read_bytes() == before
     with pytest.raises(InputError, match="is not a GeoPackage"):
         mended.apply(path.with_name("absent.gpkg"))
-    for database in "PG:dbname=gis password=hunter2", "ann:hunter2@db":
+    for database in "MySQL:gis,password=hunter2", "ann:hunter2@db":
         with pytest.raises(InputError, match=r"^`TARGET` is a database's connection string"):
             mended.apply(Path(database))
 

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import rasterio
 
 from mapmend.core.errors import InputError
 from mapmend.sources.imagery.bands import SUSPECT
-from mapmend.sources.imagery.scenes import describe
+from mapmend.sources.imagery.scenes import describe, find_scenes
 
 from geodata import PHOTO, write_scene
 from variants import named, on_grid
@@ -62,3 +64,27 @@ def test_real_colour_infrared_is_known_by_its_names_or_suspected_by_its_values(d
     with rasterio.open(data / "naip/long_beach_2020_13.tif") as file:
         for bands, notes in ([4, 1, 2], (SUSPECT,)), ([1, 2, 3], ()):
             assert describe(write_scene(tmp_path / "a.tif", file.read(bands))).notes == notes
+
+
+@pytest.mark.parametrize(
+    ("said", "bands"),
+    [
+        (lambda file: file.set_band_description(4, "Height"), (1, 2, 3)),
+        (lambda file: file.set_band_description(4, "canopy_elevation"), (1, 2, 3)),
+        (lambda file: file.set_band_description(4, "DSM"), (1, 2, 3)),
+        (lambda file: file.update_tags(4, TYPE="nDSM"), (1, 2, 3)),
+        (lambda file: file.set_band_unit(4, "m"), (1, 2, 3)),
+        (lambda file: file.set_band_unit(4, "W/m2/sr"), (1, 2, 3, 4)),
+    ],
+)
+def test_a_fourth_band_that_is_a_height_is_passed_over_with_a_note(tmp_path, said, bands):
+    place = {"crs": "EPSG:26914", "transform": rasterio.Affine(1, 0, 536_000, 0, -1, 4_408_000)}
+    with rasterio.open(
+        path := tmp_path / "a.tif", "w", "GTiff", 64, 64, 4, dtype="uint8", **place
+    ) as file:
+        file.write(np.random.default_rng(0).integers(1, 250, (4, 64, 64), "uint8"))
+        said(file)
+    [scene] = find_scenes([str(path)])
+    assert scene.bands == bands and ("is a height" in "".join(scene.notes)) == (len(bands) == 3)
+    stored = replace(scene, bands=(1, 2, 3, 4))  # a run whose model has learnt that band
+    assert find_scenes([str(path)], earlier=[stored])[0].bands == stored.bands

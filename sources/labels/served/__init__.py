@@ -1,0 +1,1 @@
+"""Labels from feature services and PostGIS. A job copies them once, into a GeoPackage."""
