@@ -16,6 +16,7 @@ dependencies:
   - huggingface_hub>=0.30
   - ijson>=3.3
   - jinja2>=3.1
+  - markupsafe>=2.1
   - matplotlib-base>=3.9
   - mpi4py>=4.1
   - mpich  # delete this line on Windows

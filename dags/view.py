@@ -21,8 +21,8 @@ def make_view(result: Result) -> View:
     trials, mappings = [one.trial for one in reversed(last.history)], [result.mapping]
     if result.mapping.mended:  # the other choice of moves is shown until a new one is exported
         mappings += last.mapping(last.final, policy._replace(moves=not policy.moves)), *trials
-    predictions = [trial.detections.probabilities for trial in trials]
-    predict = next((one for one in predictions if one.folder.exists()), predictions[0])
+    shown = next((one for one in trials if one.detections.probabilities.folder.exists()), trials[0])
+    earlier = shown.maps[0].sight.detections.probabilities.pixels if shown.maps[1:] else None
     return View(
         folder=run.folder,
         area=plan.site.area,
@@ -30,7 +30,8 @@ def make_view(result: Result) -> View:
         blocks=result.export.blocks,
         classes=tuple(plan.classes),
         photos=[*map(_photo, result.mapping.photos)],
-        probabilities=predict.pixels,
+        probabilities=shown.detections.probabilities.pixels,
+        earlier_probabilities=earlier,
         labels=_labels(result),
         maps=[result.export.stored_map(mapping.features) for mapping in mappings],
         tables=result.export.folder,

@@ -214,6 +214,8 @@ class Metrics(JsonModel, frozen=True):
     """Only if the job mends a map whose date is later than a scene's."""
     grid: GridMetrics
     area_km2: float
+    imaged_km2: float | None = None
+    """The part of that which has imagery, in every photo."""
     mapped_ground: dict[str, MappedGround] = Field(default_factory=dict)
     """By layer. A class that is taken to be mapped everywhere has none."""
     scenes: list[SceneMetrics]

@@ -2,20 +2,26 @@
 
 import numpy as np
 import pandas as pd
+import shapely
 
-from ..core.status import Change, Status
+from ..core.status import Change, Proposal, Status
 from ..pipeline.mend.moving import moved_by
-from ..tiling.grid import Block
-from .review import CANDIDATE, MISPLACED, RESHAPED, Decision, Review
+from ..tiling.grid import Block, Grid
+from .review import CANDIDATE, MISPLACED, RESHAPED, Decision, Entry, Review
 from .stored import StoredMap, routine_moves
-from .table import Table, names
+from .table import Table, names, to_table
 
 LABEL = ["kind", "id"]
 """The columns that a label shares with its new outline."""
 
 
 def apply_review(
-    table: Table, review: Review, stored: StoredMap, block: Block, takes_reshapes: bool
+    table: Table,
+    review: Review,
+    stored: StoredMap,
+    block: Block,
+    takes_reshapes: bool,
+    kind: str | None = None,
 ) -> Table:
     """Return a block's table as a review leaves it.
 
@@ -29,16 +35,21 @@ def apply_review(
     | misplaced | stays                       | is left out, for a row with a routine move |
     | candidate | becomes `added`             | is left out                                |
 
+    An accepted change has any outline that its reviewer gave it. What reviewers drew comes last.
+
     Args:
         table: The block's rows, or those of one class.
         review: The decisions.
         stored: The map that the table is from. It is read only if a move was rejected.
         block: The block.
         takes_reshapes: Whether a label also takes a new outline that nobody decided on.
+        kind: The name of that one class.
     """
     if not (review.names or takes_reshapes):
         return table
-    table = with_decisions(table, review)
+    table, taken = _with_corrections(table, review)
+    drawn = (one for one in review.drawn if kind in (None, one.name[0]) and one.uid not in taken)
+    table = _with_drawn(table, review, [*drawn], stored.features.grid, block)
     is_accepted, is_rejected = table.review == Decision.ACCEPTED, table.review == Decision.REJECTED
     is_outline, is_unseen = table.question == RESHAPED, table.question == Status.UNSEEN
     table = table.assign(
@@ -56,13 +67,73 @@ def apply_review(
 
 def with_decisions(table: Table, review: Review) -> Table:
     """Return a table with the `review` and the `reviewer` of each row that has a question."""
+    return _with_verdicts(table, _standing(table, review))
+
+
+def _standing(table: Table, review: Review) -> dict[int, Entry]:
+    """Return by its row's place the decision that stands on each change that has one."""
     asked = np.flatnonzero(table.question != "")
     entries = review.entries_for(names(table.iloc[asked]), table.geometry.to_numpy()[asked])
+    return {row: entry for row, entry in zip(asked.tolist(), entries) if entry and entry.decision}
+
+
+def _with_verdicts(table: Table, standing: dict[int, Entry]) -> Table:
     verdicts = np.full((len(table), 2), "", object)
-    for row, entry in zip(asked, entries):
-        if entry and entry.decision:
-            verdicts[row] = entry.decision, entry.reviewer or ""
+    for row, entry in standing.items():
+        verdicts[row] = entry.decision, entry.reviewer or ""
     return table.assign(review=verdicts[:, 0], reviewer=verdicts[:, 1])
+
+
+def _with_corrections(table: Table, review: Review) -> tuple[Table, set[str]]:
+    """Return `with_decisions` with the reviewers' outlines, and the `uid`s of its decisions.
+
+    A misplaced label gets its outline by a further row, as if that had been proposed.
+    """
+    table = _with_verdicts(table, standing := _standing(table, review))
+    geometries, is_corrected = table.geometry.to_numpy(copy=True), np.zeros(len(table), bool)
+    for row, entry in standing.items():
+        if entry.outline and entry.decision == Decision.ACCEPTED:
+            geometries[row], is_corrected[row] = review.corrected(entry, geometries[row]), True
+    taken = {entry.uid for entry in standing.values()}
+    if not is_corrected.any():
+        return table, taken
+    corrected = table.assign(geometry=geometries, is_corrected=is_corrected)
+    is_label = is_corrected & (table.question == MISPLACED).to_numpy()
+    outlines = corrected[is_label].assign(
+        status=RESHAPED, question=RESHAPED, heights="", is_drawn=True
+    )
+    grows = shapely.area(geometries[is_label]) > shapely.area(table.geometry.to_numpy()[is_label])
+    outlines["proposal"] = np.where(grows, Proposal.EXTENDED.value, Proposal.REDUCED.value)
+    in_order = pd.concat([table[is_label], corrected[~is_label]]).sort_index()
+    return pd.concat([in_order, outlines], ignore_index=True), taken
+
+
+def _with_drawn(
+    table: Table, review: Review, drawn: list[Entry], grid: Grid, block: Block
+) -> Table:
+    """Return a table with the drawn additions that its block owns, and that no label covers."""
+    geometries = np.array([*map(review.shape, drawn)], object)
+    owned = np.flatnonzero((grid.owners(geometries) == block).all(1)) if drawn else ()
+    entries = [drawn[n] for n in owned if not is_mapped(table, drawn[n].name[0], geometries[n])]
+    if not entries:
+        return table
+    kinds, _, ids = zip(*(entry.name for entry in entries))
+    columns = {
+        "kind": kinds,
+        "id": ids,
+        "geometry": np.array([*map(review.shape, entries)], object),
+    }
+    added = to_table(columns).assign(status=Status.ADDED.value, question=Status.ADDED.value)
+    added = added.assign(confidence=1.0, is_drawn=True, is_corrected=True)
+    return pd.concat([table, _with_verdicts(added, dict(enumerate(entries)))], ignore_index=True)
+
+
+def is_mapped(table: Table, kind: str, shape: shapely.Geometry) -> bool:
+    """Return whether labels that are seen cover over half of a polygon of their class."""
+    is_label = (table.kind == kind) & table.status.isin([Status.KEPT, Status.MOVED])
+    labels = table.geometry.to_numpy()[is_label]
+    shared = shapely.intersection(labels[shapely.intersects(labels, shape)], shape)
+    return bool(2 * shapely.area(shared).sum() > shape.area)
 
 
 def _with_outlines(table: Table, outlines: Table) -> Table:

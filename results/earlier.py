@@ -41,14 +41,14 @@ def carried_decisions(finished: FinishedMap, earlier: Review) -> Iterator[dict[s
 
 
 def _decided(change: Row, table: Table, earlier: Review) -> dict[str, Any] | None:
-    """Return the last line of an earlier review that is about the same change, if any."""
+    """Return the decision that stood in an earlier review on the same change, if any."""
     reach = 0 if change.geometry.area else LINE_BUFFER_M
     for index in np.sort(earlier.tree.query(change.geometry, "dwithin", distance=reach))[::-1]:
-        line = json.loads(earlier.latest[index].line)
+        line = json.loads((entry := earlier.latest[index]).line) | {"decision": entry.decision}
         is_loss = change.change == Change.GONE and change.status != Status.UNSEEN
         is_alike = asks(earlier.names[index]) == asks(change.name) and is_loss == ("change" in line)
         if is_alike and _is_still(change, earlier.tree.geometries[index], table):
-            return line
+            return {name: value for name, value in line.items() if name != "drawn"}
     return None
 
 

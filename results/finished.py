@@ -52,9 +52,9 @@ class FinishedMap:
 
     def reviewed(self, feature_class: FeatureClass | None = None) -> Iterator[Table]:
         """Yield each block's table as `apply_review` leaves it, or only its rows of one class."""
-        view = self.view
+        view, kind = self.view, feature_class.name if feature_class else None
         for block, written in zip(view.blocks, self.written(feature_class)):
-            table = apply_review(written, self.review, view.map, block, view.takes_reshapes)
+            table = apply_review(written, self.review, view.map, block, view.takes_reshapes, kind)
             yield table if table is written else _measured_again(table, view.photo)
 
     def tables(self, feature_class: FeatureClass, layer: str = MAP) -> Iterator[Table]:
@@ -75,6 +75,7 @@ class FinishedMap:
             asked = read_table(table_path(self.view.tables, block), pc.field("question") != "")
             decisions = with_decisions(asked, self.review).review.to_numpy()
             yield from zip(names(asked), (decision or None for decision in decisions))
+        yield from ((entry.name, entry.decision) for entry in self.review.drawn)
 
     def for_the_public(self, table: Table) -> Table:
         """Return a table with `credit` in place of each scene's private file name."""
@@ -83,8 +84,9 @@ class FinishedMap:
 
 
 def _measured_again(table: Table, photo: Photo) -> Table:
-    """Return a reviewed table with new measures for the labels that the review redrew or moved."""
-    is_altered = table.reshaped | ((table.review == Decision.REJECTED) & (table.question == ""))
+    """Return a reviewed table with new measures for the rows that the review drew or moved."""
+    is_moved_back = (table.review == Decision.REJECTED) & (table.question == "")
+    is_altered = table.reshaped | table.is_corrected | is_moved_back
     if not is_altered.any():
         return table
     return pd.concat([table[~is_altered], measure(table[is_altered], photo)]).sort_index()

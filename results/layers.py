@@ -40,12 +40,15 @@ def is_routine(table: Table) -> pd.Series:
     return (table.status == Status.MOVED) & (table.question == "")
 
 
+def is_change(table: Table) -> pd.Series:
+    """Return which rows are changes, whatever was decided. A candidate is one once it is added."""
+    return (table.question != "") & (table.status != CANDIDATE)
+
+
 MEMBERS: dict[str, Callable[[Table], pd.Series]] = {
     GIVEN: lambda table: table.status == "",
     MAP: in_map,
-    CHANGES: lambda table: (
-        (table.question != "") & (table.status != CANDIDATE) & ~table.is_left_out
-    ),
+    CHANGES: lambda table: is_change(table) & ~table.is_left_out,
     CANDIDATES: lambda table: (table.status == CANDIDATE) & ~table.is_left_out,
     RESHAPES: lambda table: (table.status == RESHAPED) & ~table.is_left_out,
     DIFFERENCES: lambda table: in_either_photo(table) & table.change.isin(DIFFERENT),

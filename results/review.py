@@ -15,6 +15,7 @@ import numpy as np
 import shapely
 
 from ..core.errors import DamagedFileError
+from ..core.files import key
 from ..core.lazy import cached_property
 from ..core.status import Proposal, Status
 from ..pipeline.mend.moving import moved_by
@@ -48,16 +49,24 @@ class Decision(StrEnum):
 
 
 class Entry(NamedTuple):
-    """One decision in a review file."""
+    """One line about a feature in a review file."""
 
     name: Name
     decision: str | None
-    """The value of a `Decision`, or None if it undoes one."""
+    """The value of a `Decision`, or None if it withdraws one."""
     reviewer: str | None
     """None if the line names nobody."""
     line: bytes
+    uid: str = ""
+    """Names the line, so that it is saved once and can be undone."""
+    undoes: str | None = None
+    """The `uid` of the decision that it takes back, if it is an undo."""
     is_carried: bool = False
     """Whether it was made in an earlier run, on the same change."""
+    is_drawn: bool = False
+    """Whether its feature is an addition that a reviewer has drawn."""
+    outline: dict[str, Any] | None = None
+    """The shape that a reviewer has given the feature, as GeoJSON."""
 
 
 def record(path: Path, *entries: dict[str, Any]) -> None:
@@ -66,8 +75,7 @@ def record(path: Path, *entries: dict[str, Any]) -> None:
     Args:
         path: The review file. It is made if it is absent.
         entries: Each has a `reviewer`, and either `moves`, or a feature's `class`, `status`, `id`,
-            `geometry` (GeoJSON) and `decision`, which is None to undo an earlier one. What was
-            never mapped and is gone by a later photo also has that `change`.
+            `geometry` (GeoJSON) and `decision`. `docs/preview.md` lists their further members.
     """
     now = {"time": datetime.now(UTC).isoformat(timespec="seconds")}
     lines = "".join(json.dumps(entry | now) + "\n" for entry in entries)
@@ -87,8 +95,9 @@ class Review:
         crs: A CRS of metres, in which geometries are compared.
         size: The file's bytes when it was read.
         moves: Whether the moves were taken or left, if that was decided.
-        entries: Every decision on a feature, in the order in which they were made.
-        latest: The last of them on each feature, the most recent last.
+        entries: Every decision on a feature and every undo, in the order in which they were made.
+        latest: On each feature, the last decision that was not undone, the most recent last. If
+            all were, it is the last undo, whose `decision` is None.
         names: The features of `latest`.
     """
 
@@ -106,11 +115,41 @@ class Review:
         self.crs, self.size = crs, len(text)
         self.moves = next((one for one in reversed(parsed) if isinstance(one, bool)), None)
         self.entries = [one for one in parsed if isinstance(one, Entry)]
+        undone = {entry.undoes for entry in self.entries}
+        undos = [entry._replace(decision=None) for entry in self.entries if entry.undoes]
+        decisions = [one for one in self.entries if not one.undoes and one.uid not in undone]
         latest: dict[Name, Entry] = {}
-        for entry in self.entries:
+        for entry in undos + decisions:
             latest.pop(entry.name, None)  # so that it goes to the end
             latest[entry.name] = entry
         self.names, self.latest = list(latest), list(latest.values())
+
+    @cached_property
+    def by_uid(self) -> dict[str, Entry]:
+        """`entries` by their `uid`."""
+        return {entry.uid: entry for entry in self.entries}
+
+    @cached_property
+    def drawn(self) -> list[Entry]:
+        """Those of `latest` that decide on an addition which a reviewer has drawn."""
+        return [entry for entry in self.latest if entry.is_drawn and entry.decision]
+
+    def shape(self, entry: Entry) -> shapely.Geometry:
+        """Return the geometry that was decided on, in `crs`."""
+        return _geometry(entry.line, self.crs)
+
+    def corrected(self, entry: Entry, now: shapely.Geometry) -> shapely.Geometry:
+        """Return an entry's `outline` in `crs`, for a change that has some geometry now.
+
+        If the change has since moved whole, as when the moves are left, the outline moves too.
+        """
+        outline, then = (
+            project(shapely.geometry.shape(entry.outline), WGS84, self.crs),
+            self.shape(entry),
+        )
+        step = shapely.get_coordinates(now.centroid) - shapely.get_coordinates(then.centroid)
+        moved, moved_outline = moved_by(np.array([then, outline]), step.repeat(2, 0))
+        return moved_outline if moved.hausdorff_distance(now) < 0.1 else outline
 
     @cached_property
     def tree(self) -> shapely.STRtree:
@@ -162,7 +201,17 @@ def _parse(line: bytes) -> Entry | bool | None:
     if "moves" in entry:
         return entry["moves"]
     name = entry["class"], entry["status"], entry["id"]
-    return Entry(name, entry["decision"], entry.get("reviewer"), line, "carried" in entry)
+    return Entry(
+        name,
+        entry["decision"],
+        entry.get("reviewer"),
+        line,
+        uid=entry.get("uid") or key(entry),
+        undoes=entry.get("undoes"),
+        is_carried="carried" in entry,
+        is_drawn="drawn" in entry,
+        outline=entry.get("outline"),
+    )
 
 
 @lru_cache(CACHED_LINES)

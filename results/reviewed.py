@@ -26,35 +26,48 @@ class Reviewed(NamedTuple):
 
 
 def reviewed_features(review: Review) -> tuple[Reviewed, ...]:
-    """Return the additions, candidates and unseen labels that a review has decided.
+    """Return a review's decided additions, candidates and unseen labels, and its outlines.
 
     Of several decisions on one feature, under the ids of several runs, the last counts. A rejected
     loss of what was never mapped teaches nothing: it may still stand, or never have stood.
     """
     statuses = Status.ADDED, CANDIDATE, Status.UNSEEN
-    asked = [index for index, name in enumerate(review.names) if name[1] in statuses]
-    kinds = np.array([review.names[index][0] for index in asked], str)
-    geometries = shapely.force_2d(review.tree.geometries[asked])
+    asked = [one for one in review.latest if one.name[1] in statuses or one.outline]
+    kinds = np.array([entry.name[0] for entry in asked], str)
+    geometries = shapely.force_2d(np.array([*map(review.shape, asked)], object))
     earlier, later = _same(kinds, geometries, kinds, geometries)
     features = []
     for number in np.setdiff1d(range(len(asked)), earlier[earlier < later]).astype(int):
-        (kind, status, _), decision, _, line, _ = review.latest[asked[number]]
-        is_unmapped_loss = json.loads(line).get("change") == Change.GONE
+        entry, shape = asked[number], geometries[number]
+        (kind, status, _), decision = entry.name, entry.decision
+        is_unmapped_loss = json.loads(entry.line).get("change") == Change.GONE
+        if entry.outline and decision == Decision.ACCEPTED:
+            shape = review.corrected(entry, shape)
+        elif status not in statuses:
+            continue
         if decision == Decision.ACCEPTED or (decision and not is_unmapped_loss):
             is_loss = is_unmapped_loss or status == Status.UNSEEN
             is_there = (decision == Decision.ACCEPTED) != is_loss
-            features.append(Reviewed(kind, is_there, steady_wkt(geometries[number], 2)))
+            features.append(Reviewed(kind, is_there, steady_wkt(shape, 2)))
     return tuple(sorted(features))
 
 
 def with_reviewed(labels: LabelFrame, features: Sequence[Reviewed], bundle: Bundle) -> LabelFrame:
-    """Return labels without the features that are not there, and with those that are."""
+    """Return labels without the features that are not there, and with those that are.
+
+    A polygon that is there takes the place of any label that it shares half of the smaller with.
+    """
     if not features:
         return labels
     reviewed = _frame(features, bundle)
     ours, theirs = ((frame.kind.to_numpy(), shapes(frame)) for frame in (labels, reviewed))
     is_decided = np.isin(range(len(labels)), _same(*ours, *theirs)[0])
-    return join([labels[~is_decided], reviewed[reviewed.is_there]])
+    there = reviewed[reviewed.is_there]
+    old, new = shapely.STRtree(shapes(there)).query(shapes(labels), "intersects")
+    pairs = shapes(labels)[old], shapes(there)[new]
+    is_redrawn = 2 * shapely.area(shapely.intersection(*pairs)) > np.minimum(*shapely.area(pairs))
+    is_decided[old[is_redrawn & (labels.kind.to_numpy()[old] == there.kind.to_numpy()[new])]] = True
+    return join([labels[~is_decided], there])
 
 
 def reviewed_ground(

@@ -77,6 +77,10 @@ class Row(NamedTuple):
     reviewer: str = ""
     reshaped: bool = False
     """Whether it is a label that has taken its new outline."""
+    is_drawn: bool = False
+    """Whether a reviewer made the row: an addition, or a misplaced label's new outline."""
+    is_corrected: bool = False
+    """Whether its geometry is a reviewer's."""
     is_left_out: bool = False
     """Whether the review takes it out of every export. The page draws it grey."""
 

@@ -47,6 +47,11 @@ class Photo:
     is_registered: bool = False
 
     @property
+    def finest_m(self) -> float:
+        """A side of the finest pixels that its scenes have."""
+        return min((scene.finest_m for scene in self.scenes), default=np.inf)
+
+    @property
     def is_stored(self) -> bool:
         """Whether its pixels are in the run folder, so that no scene need be read."""
         return not isinstance(self.image, SourceStore)
@@ -101,6 +106,7 @@ class View:
         classes: The classes that the job's model has outputs for.
         photos: The job's photo, or an earlier and a later one. The map is of the last.
         probabilities: The model's outputs from 0 to 255, in the order of `classes`.
+        earlier_probabilities: The same for the earlier photo, if there are two.
         labels: The user's map.
         maps: The map that is exported, and then those that the page shows while a block of it is
             unfinished, the newest first.
@@ -121,6 +127,7 @@ class View:
     classes: tuple[FeatureClass, ...]
     photos: Sequence[Photo]
     probabilities: RasterStore
+    earlier_probabilities: RasterStore | None = None
     labels: Labels
     maps: Sequence[StoredMap]
     tables: Path

@@ -53,6 +53,7 @@ def gather_metrics(result: Result, digest: Digest) -> Metrics:
         labels_date=notes.get("labels_date"),
         grid=grid,
         area_km2=round(site.area.area / 1e6, 3),
+        imaged_km2=round(digest.imaged_m2 / 1e6, 3),
         mapped_ground=mapped_ground(plan),
         scenes=_scenes(site.scenes),
         given=labels.counts if labels else {},

@@ -18,7 +18,7 @@ from ..changes.unmapped import describe_lines, roofs_against, unmapped_lines, un
 from ..evidence import is_in_view, widths
 from ..untaught import with_street_widths
 from ..vectorise.detections import new_features
-from .joining import ISOLATED_M, extended, joined_lines
+from .joining import ISOLATED_M, extended, joined_lines, traced_ids
 from .moving import into_map_frame, move, moved_by
 from .polygons import judge_polygons
 from .rules import ADD_ABOVE, UNSEEN_BELOW, beyond_the_map, chance_by_rule, chance_of_being_gone
@@ -193,11 +193,12 @@ def _new_lines(
         lines, labels = into_map_frame(lines, evidence.offsets), labels.set_geometry(placed)
 
     def features(pieces: np.ndarray, among: np.ndarray) -> FeatureFrame:
-        """Each piece takes the figures of the stretch that it was made from."""
+        """Each piece takes the figures of the stretch that it was made from, and its id."""
         middles = shapely.line_interpolate_point(pieces, 0.5, normalized=True)
         nearest = shapely.STRtree(lines[among]).nearest(middles) if len(pieces) else []
         figures = stretches[among].iloc[nearest][["confidence", "predicted_width_m", "chance"]]
-        return new_features(feature_class, pieces).assign(**figures.reset_index(drop=True))
+        new = new_features(feature_class, pieces).assign(id=traced_ids(pieces, lines))
+        return new.assign(**figures.reset_index(drop=True))
 
     added = joined_lines(feature_class, lines[is_sure], labels, placed, square)
     is_candidate = ~is_sure & (shapely.length(lines) >= feature_class.smallest_addition)

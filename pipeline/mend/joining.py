@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
+from ...sources.labels.reader import geometry_id
 from ...sources.labels.tags import is_separated
 from ...tiling.rasterise import surfaces
 from ...tiling.schema import LabelFrame
@@ -69,3 +70,17 @@ def extended(
         lines[line] = shapely.LineString([*xy, foot] if at_end else [foot, *xy])
         joined[line] = True
     return lines, joined
+
+
+def traced_ids(pieces: np.ndarray, traced: np.ndarray) -> list[str]:
+    """Return an id for each joined line that depends only on the vertices that were traced.
+
+    Its ends follow the labels, which lie elsewhere when the moves are left.
+    """
+    known = shapely.get_coordinates(traced).view(complex)
+    ids = []
+    for piece in pieces:
+        xy = shapely.get_coordinates(piece)
+        own = xy[np.isin(xy.view(complex)[:, 0], known)]
+        ids.append(geometry_id(shapely.LineString(own) if len(own) > 1 else piece))
+    return ids

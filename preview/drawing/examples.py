@@ -19,12 +19,9 @@ from ...results.features import DECIMALS, Feature
 from ...sources.labels.reader import geometry_id
 from ...tiling.grid import WGS84, project
 from ...tiling.stores import meets
+from ..server.deciding import BadShapeError
 
 LOCK = ".draw.lock"
-
-
-class BadShapeError(InputError):
-    """A shape was refused, and nothing was written."""
 
 
 class Shape(JsonModel, frozen=True, extra="forbid"):
@@ -44,7 +41,7 @@ class Count(NamedTuple):
     layer: str
     is_polygon: bool
     on_ground: int
-    """What meets the ground. Only this is trained on."""
+    """The polygons that meet the ground, or the length on it. Only this is trained on."""
     beyond: int
     needed: int
 
@@ -93,29 +90,44 @@ class Examples:
         in_degrees = np.array([shapely.geometry.shape(shape.geometry) for shape in shapes], object)
         in_metres = project(in_degrees, WGS84, self.crs)
         is_ground = np.array([shape.is_ground for shape in shapes], bool)
-        ground, examples = shapely.union_all(in_metres[is_ground]), in_metres[~is_ground]
+        ground, examples = (
+            shapely.union_all(shapely.make_valid(in_metres[is_ground])),
+            in_metres[~is_ground],
+        )
         counts = []
         for one in self._open_classes(shapes):
             members = examples[shapely.get_dimensions(examples) == one.geometry]
-            amounts = np.ones(len(members)) if one.is_polygon else shapely.length(members)
-            is_on = meets(members, ground)
-            on, off = int(amounts[is_on].sum()), int(amounts[~is_on].sum())
-            counts.append(Count(one.layer, one.is_polygon, on, off, one.fewest_labels))
+            if one.is_polygon:
+                on, whole = meets(members, ground).sum(), len(members)
+            else:
+                on, whole = (
+                    shapely.length([shapely.intersection(members, ground), members]).sum(1).round()
+                )
+            counts.append(
+                Count(one.layer, one.is_polygon, int(on), int(whole - on), one.fewest_labels)
+            )
         return counts
 
-    def add(self, shape: Shape) -> None:
-        """Save a shape in place of any with its id, and return once it is on disk."""
-        geometry = self._checked(shape)
-        with FileLock(self.labels.with_name(LOCK)):
-            properties = {"id": shape.id} | self._tag(shape, geometry) | shape.columns
-            feature = {"properties": properties, "geometry": shapely.geometry.mapping(geometry)}
-            path = self.ground if shape.is_ground else self.labels
-            _replace(path, shape.id, [{"type": "Feature"} | feature])
+    def edit(self, old: Shape | None, new: Shape | None) -> None:
+        """Delete a shape and save one, either or both at once, and return once that is on disk.
 
-    def remove(self, shape: Shape) -> None:
-        """Delete a shape from its file, if that still has it."""
+        A shape is known by its id and its corners together, as other programs copy ids.
+        """
         with FileLock(self.labels.with_name(LOCK)):
-            _replace(self.ground if shape.is_ground else self.labels, shape.id, [])
+            added = [self._feature(new)] if new else []
+            removed = [{"properties": {"id": old.id}, "geometry": old.geometry}] if old else []
+            path = self.ground if any(one and one.is_ground for one in (old, new)) else self.labels
+            collection, gone = _read(path), [*map(_identity, removed + added)]
+            others = [one for one in collection["features"] if _identity(one) not in gone]
+            write_json(path, collection | {"features": others + added})
+
+    def _feature(self, shape: Shape) -> Feature:
+        """Return a shape as its file has it. Raise `BadShapeError` if it cannot be a label."""
+        geometry = self._checked(shape)
+        properties = {"id": shape.id} | self._tag(shape, geometry) | shape.columns
+        properties["id"] = shape.id if properties["id"] is None else properties["id"]
+        mapping = shapely.geometry.mapping(geometry)
+        return {"type": "Feature", "properties": properties, "geometry": mapping}
 
     def _open_classes(self, shapes: Sequence[Shape]) -> list[FeatureClass]:
         """Return the classes that may be drawn beside some shapes."""
@@ -149,7 +161,7 @@ class Examples:
         if shape.is_ground and dimension < 2:
             raise BadShapeError("The ground is an outline, and not a line.")
         if not geometry.is_valid:
-            raise BadShapeError("Its outline crosses itself. Undo some corners, or cancel it.")
+            raise BadShapeError("Its outline crosses itself. Draw it again.")
         if not geometry.intersects(self.imaged):
             raise BadShapeError("It lies off the imagery.")
         if not np.isfinite(project(geometry, WGS84, self.crs).bounds).all():
@@ -178,8 +190,7 @@ def _read(path: Path) -> dict[str, Any]:
     raise InputError(f"{path} is not a whole GeoJSON file. Repair it, or draw in another folder.")
 
 
-def _replace(path: Path, name: str, features: list[Feature]) -> None:
-    """Rewrite a file with some features in place of those with an id, and all else as it is."""
-    collection = _read(path)
-    others = [feature for feature in collection["features"] if _id(feature) != name]
-    write_json(path, collection | {"features": others + features})
+def _identity(feature: Feature) -> tuple[str, set[tuple[float, ...]]]:
+    """Return a feature's id and its corners, which neither rounding nor winding changes."""
+    geometry = shapely.from_geojson(json.dumps(feature["geometry"]), on_invalid="ignore")
+    return _id(feature), {*map(tuple, shapely.get_coordinates(geometry).round(DECIMALS).tolist())}

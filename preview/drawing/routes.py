@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import shapely
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
@@ -20,7 +19,7 @@ from ..server import replies
 from ..server.access import require_own_page
 from ..server.messages import Message
 from ..server.replies import NOT_STORED, RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
-from .examples import BadShapeError, Examples, Shape
+from .examples import Examples, Shape
 from .photo import Photo
 
 
@@ -40,10 +39,10 @@ class DrawingState(JsonModel, frozen=True):
 
 
 class Edit(Message):
-    """A shape to save, or to delete."""
+    """A shape to delete, one to save, or one in place of another. A second try changes nothing."""
 
-    shape: Shape
-    deletes: bool = False
+    remove: Shape | None = None
+    add: Shape | None = None
 
 
 @dataclass
@@ -105,10 +104,7 @@ class DrawingRoutes:
 
         def save() -> Response:
             edit = Edit.model_validate_json(body)
-            try:
-                (self.examples.remove if edit.deletes else self.examples.add)(edit.shape)
-            except BadShapeError as error:
-                raise HTTPException(422, str(error)) from None
+            self.examples.edit(edit.remove, edit.add)
             return JSONResponse({"saved": True})
 
         return await replies.in_pool(self.files_thread, save)

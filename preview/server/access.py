@@ -18,7 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 TOKEN = "token"
 """The secret's name in a query."""
 REFUSAL = "The token is missing or out of date. Open the address that mapmend printed last."
-REMINDER = f"""<!doctype html><title>mapmend</title><p>{REFUSAL}</p><script>
+REMINDER = f"""<!doctype html><title>mapmend</title><link rel="icon" href="data:,">
+<p>{REFUSAL}</p><script>
 const [token, url] = [localStorage.getItem("{TOKEN}"), new URL(location)];
 url.searchParams.set("{TOKEN}", token);
 if (token) location.replace(url);

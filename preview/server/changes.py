@@ -9,10 +9,10 @@ import shapely
 
 from ...core.status import Change, Status
 from ...results.pictures.nearby import NOTHING
-from ...results.review import CANDIDATE, SAME_ID_M, Entry, Name, Review
+from ...results.review import SAME_ID_M, Entry, Name, Review
 from ...results.sample import rank, sample_sizes
 from ...results.table import Table, names
-from .messages import Selection
+from .messages import BETWEEN_PHOTOS, Selection
 
 STRIP_M = 150
 """A block is reviewed in strips of this width, there and back, so that each step is short."""
@@ -30,6 +30,9 @@ class ChangeList:
 
     Args:
         blocks: Each block's `changes_in`.
+
+    Attributes:
+        headings: The one entry of the page's legend that each change is under.
     """
 
     def __init__(self, blocks: Sequence[Table]) -> None:
@@ -37,6 +40,10 @@ class ChangeList:
         self.names = names(frame)
         self.shapes: dict[Name, shapely.Geometry] = dict(zip(self.names, frame.geometry))
         is_lost = (frame.change == Change.GONE) & (frame.question != Status.UNSEEN)
+        is_between = frame.change.isin(BETWEEN_PHOTOS) & frame.question.isin(
+            [Status.ADDED, Status.UNSEEN]
+        )
+        self.headings = frame.question.mask(is_between, frame.change)
         self.unmapped_losses = set(compress(self.names, is_lost))
         self.tree = shapely.STRtree(frame.geometry.to_numpy())
         self.ranks = np.array([*map(rank, self.names)], np.int64)
@@ -70,9 +77,8 @@ class ChangeList:
 
     def listed(self, selection: Selection, order: str) -> np.ndarray:
         """Return the indices of the changes that pass a selection's filters, in an order."""
-        is_new = self.frame.question.isin([Status.ADDED, CANDIDATE])
-        is_unsure = is_new & (self.frame.confidence < selection.least)
-        passes = (self.frame.question.isin(selection.changes) & ~is_unsure).to_numpy()
+        is_unsure = self.frame.confidence < selection.least
+        passes = (self.headings.isin(selection.changes) & ~is_unsure).to_numpy()
         return self.orders[order][passes[self.orders[order]]]
 
     def queued(self, selection: Selection, review: Review) -> np.ndarray:

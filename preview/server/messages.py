@@ -1,5 +1,6 @@
 """What the page may ask and post. Validate each with the job's classes as the `context`."""
 
+import secrets
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -15,6 +16,9 @@ from pydantic import (
 from pydantic_core import PydanticKnownError
 
 from ...results.review import CLAIMED, REVIEWED, Decision
+
+BETWEEN_PHOTOS = "new", "gone"
+"""In a comparison, an addition or an unseen label with such a `change` is listed under that."""
 
 
 def _one_of(value: str, known: list[str]) -> str:
@@ -33,6 +37,9 @@ def _words(text: Any) -> Any:
 
 ClassName = Annotated[str, AfterValidator(_class_of_the_job)]
 Change = Annotated[str, AfterValidator(lambda status: _one_of(status, [*map(str, REVIEWED)]))]
+Heading = Annotated[str, AfterValidator(lambda name: _one_of(name, [*REVIEWED, *BETWEEN_PHOTOS]))]
+"""An entry of the page's legend."""
+Uid = Annotated[str, StringConstraints(min_length=1, max_length=64)]
 
 
 class Message(BaseModel, extra="forbid", allow_inf_nan=False):
@@ -48,12 +55,20 @@ class FeatureRequest(Message):
     lat: float
 
 
+class SearchRequest(Message):
+    """An id. A link also has the class, and the kind of change if it is one."""
+
+    id: str
+    kind: ClassName | None = None
+    change: Change | None = None
+
+
 class Selection(Message):
     """Which changes a reviewer goes through, and in what order."""
 
-    changes: Annotated[tuple[Change, ...], BeforeValidator(_words)] = CLAIMED
+    changes: Annotated[tuple[Heading, ...], BeforeValidator(_words)] = (*CLAIMED, *BETWEEN_PHOTOS)
     least: float = 0
-    """Additions and candidates of a lower confidence are left out."""
+    """Changes of a lower confidence are left out."""
     order: Literal["place", "surest", "sample"] = "place"
     share: int = Field(0, ge=0)
     shares: int = Field(1, ge=1, le=1000)
@@ -69,7 +84,7 @@ class Signed(Message):
 
 
 class DecisionRequest(Signed):
-    """A decision on one change. None withdraws an earlier one."""
+    """A decision on one change. None takes back one of the reviewer's own."""
 
     kind: ClassName
     id: str
@@ -78,6 +93,12 @@ class DecisionRequest(Signed):
     """The kind of change that the reviewer was asked about. By default, the one that it is."""
     seen: Decision | None = None
     """If given, even as None: the decision that the reviewer was shown. No other is replaced."""
+    uid: Uid = Field(default_factory=lambda: secrets.token_hex(8))
+    """Names this request, so that it counts once however often it is sent."""
+    undoes: Uid | None = None
+    """The `uid` of the decision to take back. By default, the one that stands."""
+    outline: dict[str, Any] | None = None
+    """The shape that the change should have, as GeoJSON. With a new id, a drawn addition's."""
 
 
 class SheetRequest(Signed):

@@ -18,6 +18,7 @@ from ...core.errors import MapmendError, explain
 from ...results.pictures.window import Window
 from ...tiling.grid import Grid
 from .access import TOKEN, secret_query
+from .deciding import BadShapeError
 
 STATIC = Path(__file__).parents[1] / "static"
 THREADS = 3
@@ -45,6 +46,7 @@ def page(request: Request, name: str) -> Response:
     query, nonce = secret_query(request.query_params[TOKEN]), secrets.token_hex()
     modules = [f"./page/{path.relative_to(STATIC).as_posix()}" for path in STATIC.rglob("*.*js")]
     imports = {module: module + query for module in modules}
+    imports["terra-draw"] = imports["./page/terra_draw/terra-draw.modern.js"]
     html = PAGES.get_template(name).render(query=query, imports=imports, nonce=nonce)
     policy = CONTENT_SECURITY_POLICY.format(nonce=nonce)
     return HTMLResponse(html, headers={"Content-Security-Policy": policy} | NOT_STORED)
@@ -56,6 +58,8 @@ async def in_pool(pool: ThreadPoolExecutor, answer: Callable[[], Response]) -> R
         return await asyncio.wrap_future(pool.submit(answer))
     except ValidationError as error:
         raise HTTPException(400, error.errors()[0]["msg"]) from None
+    except BadShapeError as error:
+        raise HTTPException(422, str(error)) from None
     except MapmendError as error:
         raise HTTPException(500, str(error)) from None
     except OSError as error:

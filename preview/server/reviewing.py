@@ -9,17 +9,17 @@ import pandas as pd
 import shapely
 from filelock import FileLock
 
-from ...core.status import Change
+from ...core.status import Status
 from ...results.features import Feature
 from ...results.layers import CHANGES
 from ...results.pictures import nearby
 from ...results.report.findings import LISTS, describe_precision
-from ...results.review import REVIEWED, Name, record
+from ...results.review import REVIEWED, Name, Review, record
 from ...results.sample import precision, sample_sizes
 from ...results.table import Table
 from ...results.view import View
-from ...tiling.grid import WGS84, project
 from .changes import ChangeList, changes_in
+from .deciding import Subject, checked_outline, line_for
 from .features import to_features, verdict
 from .messages import DecisionRequest, Selection
 
@@ -28,7 +28,7 @@ PAGE = 12
 
 
 class QueuePage(NamedTuple):
-    """Some of a queue, in order. Each feature has its `position`, and a place on it as `at`."""
+    """Some of a queue, in order. Each feature has its `position`."""
 
     block: int | None
     """The position farthest from the one asked for. None if nothing is left that way."""
@@ -41,7 +41,9 @@ class ReviewProgress(NamedTuple):
     queued: int
     """The changes in the reviewer's queue."""
     left: dict[str, int]
-    """Those of them that are undecided, by kind of change."""
+    """Those of them that are undecided, by heading."""
+    listed: dict[str, dict[str, int]]
+    """By heading and by class, all of the run's changes."""
     sample: int
     """The size of the next sample of the list, which the whole team shares."""
     sampled: int
@@ -87,63 +89,73 @@ class Desk:
         features = to_features(view, rows)
         for feature, index in zip(features, indices[positions]):
             feature["properties"] |= verdict(entries[index])
-        points = project(shapely.point_on_surface(rows.geometry.to_numpy()), view.crs, WGS84)
-        for feature, position, point in zip(features, positions.tolist(), points):
-            feature |= {"position": position, "at": [point.x, point.y]}
+        for feature, position in zip(features, positions.tolist()):
+            feature["position"] = position
         return QueuePage(features[0 if back else -1]["position"], features)
 
     def progress(self, view: View, selection: Selection) -> ReviewProgress:
         """Return what is left of a queue, and what a sample says of the list that it is from."""
         changes, review = self.changes(view), nearby.current_review(view)
         decisions, queued = changes.decisions(review), changes.queued(selection, review)
-        left = Counter(changes.names[index][1] for index in queued if not decisions[index])
+        left = Counter(changes.headings.to_numpy()[queued[pd.isna(decisions[queued])]])
+        by_heading = changes.frame.kind.groupby(changes.headings)
+        listed = {name: dict(Counter(kinds)) for name, kinds in by_heading}
         shuffled = [*decisions[changes.listed(selection, "sample")]]
         _, size = sample_sizes(shuffled)
-        plural = LISTS[selection.changes[0] if len(selection.changes) == 1 else CHANGES]
+        plural = LISTS.get(selection.changes[0] if len(selection.changes) == 1 else "", CHANGES)
         words = describe_precision(estimate, plural) if (estimate := precision(shuffled)) else None
-        return ReviewProgress(len(queued), left, size, sum(map(bool, shuffled[:size])), words)
+        return ReviewProgress(
+            len(queued), left, listed, size, sum(map(bool, shuffled[:size])), words
+        )
 
     def decide(
         self, view: View, requests: Sequence[DecisionRequest], reviewer: str
     ) -> list[dict[str, Any]] | None:
-        """Save decisions, but none over one that its reviewer has not seen.
+        """Save decisions and undos, as far as `line_for` allows.
 
         One on a change that a running job has since redrawn is saved too, and passes by overlap.
 
         Returns:
-            For each, whether it was `saved`, and the `review` and `reviewer` that stand. None,
-            with nothing saved, if any is about no change that was ever listed.
+            For each, whether it is `saved`, and the `verdict` that then stands. None, with nothing
+            saved, if any is about no change that was ever listed.
         """
         changes = self.changes(view)
-        names = [*filter(None, map(self._name, requests))]
-        if len(names) < len(requests):
-            return None
-        outcomes: list[dict[str, Any]] = []
-        lines = []
         with FileLock(view.folder.review_lock):  # a second server may show this run
             review = nearby.current_review(view)
-            for request, name in zip(requests, names):
-                shape = self._ever_listed[name]
-                standing = verdict(changes.entry(name, shape, review))
-                is_news = standing["review"] not in (None, request.seen)
-                if is_news and "seen" in request.model_fields_set:
-                    outcomes.append({"saved": False} | standing)
-                    continue
-                geometry = shapely.geometry.mapping(project(shape, view.crs, WGS84))
-                decided = {"decision": request.decision, "reviewer": reviewer, "geometry": geometry}
-                if name in changes.unmapped_losses:
-                    decided["change"] = Change.GONE
-                lines.append(dict(zip(("class", "status", "id"), name)) | decided)
-                outcomes.append({"saved": True, "review": request.decision, "reviewer": reviewer})
-            record(view.folder.review, *lines)
-        return outcomes
+            subjects = [*filter(None, (self._subject(view, one, review) for one in requests))]
+            if len(subjects) < len(requests):
+                return None
+            lines = [
+                line_for(
+                    view, request, reviewer, subject, changes.entry(*subject[:2], review), review
+                )
+                for request, subject in zip(requests, subjects)
+            ]
+            if any(lines):
+                record(view.folder.review, *filter(None, lines))
+            review = nearby.current_review(view)
+        return [
+            {"saved": request.uid in review.by_uid} | verdict(changes.entry(*subject[:2], review))
+            for request, subject in zip(requests, subjects)
+        ]
 
-    def _name(self, request: DecisionRequest) -> Name | None:
-        """Return the change that a request names: one that is listed, or else one that was."""
+    def _subject(self, view: View, request: DecisionRequest, review: Review) -> Subject | None:
+        """Return what a request names: a change that is listed or once was, or a drawn addition."""
         statuses = [request.change] if request.change else REVIEWED
         names = [(request.kind, status, request.id) for status in statuses]
-        lists = self._changes.shapes, self._ever_listed
-        return next((name for listed in lists for name in names if name in listed), None)
+        for name in (
+            one
+            for listed in (self._changes.shapes, self._ever_listed)
+            for one in names
+            if one in listed
+        ):
+            return Subject(name, self._ever_listed[name], name in self._changes.unmapped_losses)
+        if (name := (request.kind, Status.ADDED.value, request.id)) not in names:
+            return None
+        if request.outline:
+            return Subject(name, checked_outline(view, request), is_drawn=True)
+        drawn = (one for one in reversed(review.latest) if one.name == name and one.is_drawn)
+        return next((Subject(name, review.shape(one), is_drawn=True) for one in drawn), None)
 
     def _read(self, block: nearby.Stored) -> Table:
         if block in self._blocks:

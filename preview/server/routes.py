@@ -23,13 +23,15 @@ from ...results.view import View
 from ..tiles import vectors
 from . import features, replies
 from .access import TOKEN, require_own_page
-from .messages import POSTED, FeatureRequest, MovesRequest, Selection, SheetRequest
-from .replies import NOT_STORED, RASTER_ZOOMS, STATIC, THREADS, TILE_HEADERS
+from .messages import POSTED, FeatureRequest, MovesRequest, SearchRequest, Selection, SheetRequest
+from .replies import NOT_STORED, STATIC, THREADS, TILE_HEADERS
 from .reviewing import Desk
 from .state import page_state
 
 HIGHEST_VECTOR_ZOOM = 17
 """TileJSON offers vectors up to it."""
+PATIENCE_S = 2
+"""A picture waits so long for a photo's source, and is then made from the job's grid."""
 SINCE: TypeAdapter[int | None] = TypeAdapter(NonNegativeInt | None)
 GONE = "The map no longer has that feature. Reload the page."
 
@@ -61,6 +63,7 @@ class Routes:
             Route("/report.html", self._pooled(self.report)),
             Route("/page/state", self._pooled(self.state)),
             Route("/page/feature/{layer}", self._pooled(self.feature)),
+            Route("/page/search", self._pooled(self.search)),
             Route("/page/chip/{layer}", self._pooled(self.chip)),
             Route("/page/queue/{start:int}", self._pooled(self.queue, self.desk_thread)),
             Route("/page/progress", self._pooled(self.review_progress, self.desk_thread)),
@@ -80,7 +83,7 @@ class Routes:
         """Return the run's report, or 404 until it is written."""
         if view.folder.report.is_symlink() or not view.folder.report.is_file():
             raise HTTPException(404, "The report is written when the job ends.")
-        return FileResponse(view.folder.report)
+        return FileResponse(view.folder.report, headers=NOT_STORED)
 
     def tile(self, view: View, request: Request) -> Response:
         """Return a layer's tile at z/x/y. It is empty outside the area, and when zoomed far out.
@@ -91,7 +94,9 @@ class Routes:
         z, window = replies.tile_window(request, view.grid)
         shown = z >= _lowest_zoom(view, layer) and window.meets(view.bounds)
         if layer in rasters.LAYERS:
-            data, media_type = rasters.encode(rasters.draw(view, layer, window) if shown else None)
+            data, media_type = rasters.encode(
+                rasters.draw(view, layer, window, patience_s=PATIENCE_S) if shown else None
+            )
         else:
             detail, routine = z >= vectors.DETAIL_ZOOM, "routine" in request.query_params
             data = vectors.tile(view, layer, window, detail, routine) if shown else b""
@@ -102,7 +107,7 @@ class Routes:
         """Return a layer's TileJSON."""
         layer = _layer(request, *rasters.LAYERS, *vectors.LAYERS)
         is_raster, lowest_zoom = layer in rasters.LAYERS, _lowest_zoom(view, layer)
-        zooms = lowest_zoom, lowest_zoom + RASTER_ZOOMS if is_raster else HIGHEST_VECTOR_ZOOM
+        zooms = lowest_zoom, rasters.highest_zoom(view) if is_raster else HIGHEST_VECTOR_ZOOM
         credit = view.imagery_credit if is_raster else view.labels.credit
         description = replies.describe_tiles(request, layer, zooms, view.bounds, credit)
         if not is_raster:
@@ -120,12 +125,17 @@ class Routes:
         layer = _layer(request, *vectors.LAYERS)
         return JSONResponse(features.find(view, layer, _named(view, request)))
 
+    def search(self, view: View, request: Request) -> Response:
+        """Return the GeoJSON feature that the query names as a `SearchRequest`, or null."""
+        wanted = SearchRequest.model_validate(_arguments(request), context=view.classes)
+        return JSONResponse(features.search(view, wanted))
+
     def chip(self, view: View, request: Request) -> Response:
         """Return the `Chip` of the change that the query names."""
         layer = _layer(request, MAP, RESHAPES, CANDIDATES)
         if not (change := features.find_change(view, layer, _named(view, request))):
             raise HTTPException(404, GONE)
-        return JSONResponse(chip(view, change)._asdict())
+        return JSONResponse(chip(view, change, PATIENCE_S)._asdict())
 
     def queue(self, view: View, request: Request) -> Response:
         """Return a `Selection`'s `QueuePage` from `start` on, or with `back` up to there."""

@@ -12,6 +12,7 @@ from ...dags.reporting.progress import JobProgress, JobState, StageProgress
 from ...pipeline.metrics import Amount, ClassChanges, OlderPhoto, StatusCounts
 from ...results.pictures.nearby import current_review
 from ...results.pictures.rasters import photo_layers
+from ...results.report.findings import describe_misses
 from ...results.view import View
 from ...tiling.antimeridian import continuous
 from .features import verdict
@@ -73,8 +74,11 @@ class PageState(JsonModel, frozen=True):
     """The name on a decision that has none."""
     decided: int
     """How many decisions the review has had. The page asks for those `since` then."""
-    decisions: list[dict[str, str | None]]
-    """Those, each with `class`, `change`, `id`, `review` and `reviewer`."""
+    decisions: list[dict[str, Any]]
+    """The `verdict` that stands on each feature of those, with its `class`, `change` and `id`."""
+    warnings: list[str]
+    misses: list[str]
+    """What the run's self-test says that the list lacks."""
 
 
 def page_state(
@@ -83,7 +87,8 @@ def page_state(
     """Return the page's state, with the counts and the review as they are on disk now."""
     folder, review = view.folder, current_review(view)
     moves_decided = None if view.trusts_map else review.moves
-    news = [] if since is None else review.entries[since:]
+    latest = dict(zip(review.names, review.latest))
+    news = [] if since is None else dict.fromkeys(one.name for one in review.entries[since:])
     metrics = read_whole_json(folder.metrics) or {}
     return PageState(
         name=folder.root.name,
@@ -110,7 +115,13 @@ def page_state(
         revision=_revision(view, progress),
         reviewer=reviewer,
         decided=len(review.entries),
-        decisions=[dict(zip(("class", "change", "id"), one.name)) | verdict(one) for one in news],
+        decisions=[
+            dict(zip(("class", "change", "id"), name)) | verdict(latest[name]) for name in news
+        ],
+        warnings=metrics.get("warnings", []),
+        misses=describe_misses(
+            {name: ClassChanges(**one) for name, one in metrics.get("changes", {}).items()}
+        ),
     )
 
 
@@ -130,7 +141,7 @@ def _page_class(view: View, feature_class: FeatureClass) -> PageClass:
 def _imagery_credit(view: View) -> str:
     """Return the imagery's credit, followed by its years."""
     scenes = [scene for photo in view.photos for scene in photo.scenes]
-    credit = view.imagery_credit or f"Imagery: {len(scenes):,} scene(s) given to the job"
+    credit = view.imagery_credit or "Imagery: as given to the job"
     if not view.photo.is_stored:
         credit = f"Zoom in for the photo, which is read from its source. {credit}"
     years = sorted({scene.date[:4] for scene in scenes if scene.date})

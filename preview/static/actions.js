@@ -1,4 +1,4 @@
-// What keys and buttons do: one action at a time, so that quick keys land where they were meant to.
+// What keys and buttons do. An action gets the event, and a held key counts once.
 
 import { $, say } from "./dom.js";
 
@@ -10,7 +10,6 @@ export function act(action) {
   const before = failures;
   work = work.then(async () => {
     if (before !== failures) return;
-    say("problem", null);
     try {
       await action();
     } catch (error) {
@@ -20,16 +19,27 @@ export function act(action) {
   });
 }
 
-// Bind an action to the button with this id, and to a key. The key works while `when()` is true.
-export function bind(id, key, action, when = () => true) {
-  $(id).onclick = ({ currentTarget, detail }) => {
-    if (detail) currentTarget.blur(); // after a real click, Enter is not meant for this button
-    act(action);
+// A key as `bind` names it, such as "a", "enter" or "ctrl+shift+z".
+function chord({ key = "", ctrlKey, metaKey, shiftKey, altKey }) {
+  const isCommand = ctrlKey || metaKey;
+  return [altKey && "alt", isCommand && "ctrl", isCommand && shiftKey && "shift", key.toLowerCase()].filter(Boolean).join("+");
+}
+
+// Bind an action to the button with this id, and to some keys. Both work while `when(event)` is true.
+export function bind(id, keys, action, when = () => true) {
+  const press = (event) => {
+    if (!when(event)) return;
+    say("problem", null);
+    act(() => action(event));
   };
+  $(id).addEventListener("click", (event) => {
+    if (event.detail) event.currentTarget.blur(); // after a real click, Enter is not meant for this button
+    press(event);
+  });
   addEventListener("keydown", (event) => {
-    const isForControl = event.target.matches(key === "enter" ? "input[type=text], button, a" : "input[type=text]");
-    if (event.key?.toLowerCase() !== key || isForControl || event.ctrlKey || event.metaKey || event.altKey) return;
+    const typed = "input:is([type=text], [type=search])";
+    if (!keys.split(" ").includes(chord(event)) || event.target.matches?.(event.key === "Enter" ? `${typed}, button, a, summary` : typed)) return;
     event.preventDefault();
-    if (!event.repeat && when()) act(action);
+    if (!event.repeat) press(event);
   });
 }

@@ -1,6 +1,10 @@
 // The page's elements and its requests. Text from a run is only ever set as text.
 
+const PATIENCE_MS = 120_000; // the first list of a large run takes long
+
 export const $ = (id) => document.getElementById(id);
+export const pause = (ms) => new Promise((wake) => setTimeout(wake, ms));
+export const newId = () => [...crypto.getRandomValues(new Uint32Array(2))].map((n) => n.toString(16).padStart(8, "0")).join("");
 
 // Return a new element with these properties and children.
 export function make(tag, properties = {}, ...children) {
@@ -18,25 +22,36 @@ export function say(id, text) {
   $(id).hidden = !text;
 }
 
+// A message's words as nodes, with code where it has backticks.
+export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
+
+// The secret is kept for links that lack it, and for tabs that have outlasted a server.
+const TOKEN = new URLSearchParams(location.search).get("token");
+localStorage.setItem("token", TOKEN);
+
 // Return the whole URL of a path on the server, with the secret that every request needs.
-export function address(path) {
+export function address(path, token = TOKEN) {
   const url = new URL(path, location);
-  url.searchParams.set("token", new URLSearchParams(location.search).get("token"));
+  url.searchParams.set("token", token);
   return url.href;
 }
 
-// Return a reply's JSON, or throw an error whose message is for the user.
-export async function ask(path, options) {
-  const reply = await fetch(address(path), options).catch(() => {
+// Return a reply's JSON, or throw an error whose message is for the user, with any HTTP `status`.
+export async function ask(path, { token, patience = PATIENCE_MS, ...options } = {}) {
+  let reply, text;
+  try {
+    reply = await fetch(address(path, token), { signal: AbortSignal.timeout(patience), ...options });
+    text = await reply.text();
+  } catch {
     throw new Error("The server does not answer. Is mapmend still running?");
-  });
-  if (!reply.ok) throw new Error(await reply.text());
-  return reply.json();
+  }
+  if (!reply.ok) throw Object.assign(new Error(text), { status: reply.status });
+  return JSON.parse(text);
 }
 
 // Return a table of a feature's properties and tags.
 export function table(properties) {
-  const { tags, ...ours } = properties;
+  const { tags, uid, outline, ...ours } = properties;
   const element = document.createElement("table");
   for (const [name, value] of [...Object.entries(ours), ...Object.entries(tags)]) {
     if (value === null) continue;

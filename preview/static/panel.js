@@ -1,20 +1,21 @@
 // What the panel says of the run: its name, whether it is at work, and the legend's counts.
 
-import { $, make, say } from "./dom.js";
+import { $, make, say, withCode } from "./dom.js";
 import { onState, state } from "./run.js";
-import { DIFFERENCES } from "./style.js";
+
+const ended = () => `The job is finished${state.warnings.length ? ", but its map has a warning" : ""}.`;
 
 // By the job's state: what is going on, given the stage that it has come to.
 const STATES = {
   running: (stage) => `Running${stage ? `: ${stage}` : ""}. Finished blocks are shown.`,
   stopped: (stage) => `Stopped ${stage ? `at ${stage}` : "before the map was written"}. To go on:`,
-  reviewed: () => "The job is finished. To bring the decisions into the map's files and the report:",
-  finished: () => `The job is finished.${state.stale_exports.length ? ` Out of date until you export them again: ${state.stale_exports.join(", ")}.` : ""}`,
+  reviewed: () => `${ended()} To bring the decisions into the map's files and the report:`,
+  finished: () => `${ended()}${state.stale_exports.length ? ` Out of date until you export them again: ${state.stale_exports.join(", ")}.` : ""}`,
 };
 
 // Say how the job stands. `name` is one of `STATES`, or "unknown".
 export function sayState(name, words, command) {
-  $("job").className = name;
+  $("job").className = state.warnings.length && name !== "running" ? "warned" : name;
   say("progress", words);
   say("command", command);
 }
@@ -31,9 +32,17 @@ function describeClasses(classes) {
   $("heat").style.background = `linear-gradient(90deg, ${stripes})`;
 }
 
-// One class's count for each entry of the legend. A job that does not mend has no `changes`.
-function legendCounts({ kept = 0, moved = 0, added = 0, unseen = 0 } = {}, { misplaced = 0, reshapes = 0, candidates = 0 } = {}) {
-  return { kept, added, unseen, misplaced, routine: moved - misplaced, reshaped: reshapes, candidate: candidates };
+// Show an entry's count for each class, given by class name, or none.
+export function sayCounts(entry, counts) {
+  const words = counts ? state.classes.map(({ name }) => (counts[name] ?? 0).toLocaleString()) : [];
+  $(entry).parentElement.lastElementChild.textContent = words.join(" · ");
+}
+
+// The warnings, and what the run's own test says that it misses.
+function describeTrust() {
+  const warnings = state.warnings.map((text) => make("p", { className: "caution" }, ...withCode(text)));
+  const shown = make("div", {}, ...warnings, ...state.misses.map((text) => make("p", { className: "quiet" }, text)));
+  if (shown.textContent !== $("trust").textContent) $("trust").replaceChildren(shown);
 }
 
 function describe() {
@@ -49,13 +58,11 @@ function describe() {
   for (const element of document.querySelectorAll(".two-photos")) element.hidden = photos.before === photos.after;
   $("trusted").hidden = !mends || !trusts_map;
   describeClasses(classes);
-  const rows = counts ? classes.map(({ layer }) => legendCounts(counts[layer], changes[layer])) : [];
-  for (const entry of Object.keys(legendCounts())) {
-    $(entry).parentElement.lastElementChild.textContent = rows.map((row) => row[entry].toLocaleString()).join(" · ");
-  }
-  for (const entry of Object.keys(DIFFERENCES)) {
-    $(entry).parentElement.lastElementChild.textContent = Object.values(differences).map((row) => row[entry].features.toLocaleString()).join(" · ");
-  }
+  describeTrust();
+  const byClass = (count) => Object.fromEntries(classes.map(({ name, layer }) => [name, count(layer)]));
+  sayCounts("kept", counts && byClass((layer) => counts[layer].kept));
+  sayCounts("routine", counts && byClass((layer) => (counts[layer].moved ?? 0) - (changes[layer]?.misplaced ?? 0)));
+  sayCounts("unsure", counts && byClass((layer) => differences[layer]?.unsure.features));
 }
 
 describe();

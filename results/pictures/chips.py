@@ -107,5 +107,7 @@ def _styled(shapes: np.ndarray, styles: str | np.ndarray, window: Window) -> Sha
 
 
 def _photo(view: View, layer: str, window: Window, patience_s: float | None) -> str:
-    data, media_type = rasters.encode(rasters.draw(view, layer, window, PICTURE, patience_s))
+    is_finer = patience_s != 0 and view.photo.finest_m < window.metres / PICTURE
+    picture = rasters.draw(view, layer, window, PICTURE * (1 + is_finer), patience_s)
+    data, media_type = rasters.encode(picture)
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

@@ -16,7 +16,8 @@ from .window import POINTS_A_SIDE, Window
 
 IMAGERY_LAYER, EARLIER_LAYER = "imagery", "earlier"
 """The layers of a job's last photo and of its first. Often one photo is both."""
-LAYERS = IMAGERY_LAYER, EARLIER_LAYER, "confidence"
+CONFIDENCE_LAYER, EARLIER_CONFIDENCE_LAYER = "confidence", "earlier-confidence"
+LAYERS = IMAGERY_LAYER, EARLIER_LAYER, CONFIDENCE_LAYER, EARLIER_CONFIDENCE_LAYER
 TILE = 256
 """A tile's side in pixels."""
 COARSEST, COARSEST_FROM_SOURCE = 8 * OVERVIEWS[-1], 32
@@ -34,6 +35,12 @@ def lowest_zoom(view: View) -> int:
     """Return the lowest zoom that has raster tiles, which follows from `COARSEST`."""
     coarsest = COARSEST if view.photo.is_stored else COARSEST_FROM_SOURCE
     return zoom_for(coarsest * view.grid.resolution, view.bounds)
+
+
+def highest_zoom(view: View) -> int:
+    """Return the zoom beyond which no raster gets sharper."""
+    finest_m = min(view.grid.resolution / 4, *(photo.finest_m for photo in view.photos))
+    return min(zoom_for(finest_m, view.bounds), 22)
 
 
 def zoom_for(pixel_m: float, bounds: tuple[float, ...]) -> int:
@@ -63,7 +70,8 @@ def draw(
             return photograph(warp(sharp.pixels, 1, sharp.window, size, PHOTO_BANDS))
         return photograph(_warp_store(photo.image, window, size, PHOTO_BANDS))
     mask_planes = [numbers[0] for numbers in planes(view.classes).values()]
-    probabilities = np.array(_warp_store(view.probabilities, window, size, mask_planes))
+    earlier = view.earlier_probabilities if layer == EARLIER_CONFIDENCE_LAYER else None
+    probabilities = np.array(_warp_store(earlier or view.probabilities, window, size, mask_planes))
     palette = np.array([feature_class.colour for feature_class in view.classes], np.uint8)
     return Image.fromarray(np.dstack([palette[probabilities.argmax(0)], probabilities.max(0)]))
 

@@ -40,8 +40,7 @@ def sharp_crop(photo: Photo, window: Window, size: int, patience_s: float | None
         size: The side of the picture that is to be made, in pixels.
         patience_s: The longest wait, or None for no limit.
     """
-    finest_m = min((scene.finest_m for scene in photo.scenes), default=np.inf)
-    factor = window.grid.resolution / max(window.metres / size, finest_m)
+    factor = window.grid.resolution / max(window.metres / size, photo.finest_m)
     if factor < SHARPER or photo.scenes[0].stamp in _unreadable or not READERS.acquire(False):
         return None
     factor = int(np.ceil(factor))

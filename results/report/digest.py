@@ -17,6 +17,7 @@ from ..sample import in_random_order, precision
 from ..table import Row, Table, names, rows
 from ..writers.squares import Squares
 from .differences import Differences
+from .totals import imaged_m2, totals
 
 SQUARES_ACROSS = 36
 """The most squares along the area's longer side."""
@@ -47,9 +48,10 @@ def _size(row: Row) -> float:
     return row.length_m if math.isnan(row.area_m2) else row.area_m2
 
 
+SUREST, LEAST_SURE = "The surest additions", "The least sure additions"
 RANKINGS = {
-    "The surest additions": Ranking(Status.ADDED, nlargest, _confidence),
-    "The least sure additions": Ranking(Status.ADDED, nsmallest, _confidence),
+    SUREST: Ranking(Status.ADDED, nlargest, _confidence),
+    LEAST_SURE: Ranking(Status.ADDED, nsmallest, _confidence),
     "The surest new outlines": Ranking(RESHAPED, nlargest, _confidence),
     "The longest moves that are not routine": Ranking(Status.MOVED, nlargest, _offset_m),
     "The largest that were not seen": Ranking(Status.UNSEEN, nlargest, _size),
@@ -74,6 +76,8 @@ class Digest:
         reshaped: By class name, how many labels have taken their new outline.
         reasons: By class name, how many labels each obstacle kept.
         differences: What changed between two photos, if the job has two.
+        imaged_m2: The ground that was checked.
+        totals: By class, those of each kind of change, if the job mends.
     """
 
     def __init__(self, finished: FinishedMap) -> None:
@@ -98,6 +102,7 @@ class Digest:
             self.differences = Differences(
                 self.classes, self.subject, self.squares.side_m, EXAMPLES
             )
+        self.imaged_m2, self.totals = imaged_m2(view), totals(finished) if view.mends else {}
         self._routine = defaultdict[str, Counter[float]](Counter)
         self._carried = {entry.name for entry in finished.review.latest if entry.is_carried}
         self._decisions: list[tuple[Name, str | None]] = []
@@ -108,6 +113,9 @@ class Digest:
                 self._count_decisions(table[table.question != ""])
             if self.differences:
                 self.differences.add(table)
+        for examples in self.examples.values():
+            surest = [row.name for row in examples[SUREST]]
+            examples[LEAST_SURE] = [row for row in examples[LEAST_SURE] if row.name not in surest]
 
     @property
     def routine_moves(self) -> RoutineMoves | None:
@@ -151,7 +159,11 @@ class Digest:
         self.misplaced.update(row.kind for row in changes if row.question == MISPLACED)
         self.candidates.update(row.kind for row in changes if row.status == CANDIDATE)
         self.reshapes.update(row.kind for row in changes if row.status == RESHAPED)
-        judged = [r for r in changes if not (math.isnan(r.confidence) or r.change in DIFFERENT)]
+        judged = [
+            r
+            for r in changes
+            if not (math.isnan(r.confidence) or r.change in DIFFERENT or r.is_drawn)
+        ]
         for kind, examples in self.examples.items():
             for title, (status, choose, measure) in RANKINGS.items():
                 rivals = [row for row in judged if row.kind == kind and row.status == status]
@@ -159,7 +171,8 @@ class Digest:
 
     def _count_decisions(self, asked: Table) -> None:
         """Count the decisions on a block's questions, and the features that leave the map."""
-        self._decisions += zip(names(asked), (decision or None for decision in asked.review))
+        claimed = asked[~asked.is_drawn]
+        self._decisions += zip(names(claimed), (decision or None for decision in claimed.review))
         self.review.update(filter(None, asked.review))
         leaves = asked.is_left_out & asked.question.isin([Status.ADDED, Status.UNSEEN])
         self.review += Counter(

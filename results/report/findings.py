@@ -1,7 +1,9 @@
 """What a run found beyond the four statuses, in sentences for the report and the log alike."""
 
+from collections.abc import Mapping
+
 from ...core.status import Change, Obstacle, Status
-from ...pipeline.metrics import Amount, MappedGround, Metrics, Precision, Recall, Size
+from ...pipeline.metrics import Amount, ClassChanges, MappedGround, Metrics, Precision, Recall, Size
 from ..layers import CHANGES
 from ..review import CANDIDATE, MISPLACED, RESHAPED
 
@@ -21,6 +23,11 @@ LISTS = {
     MISPLACED: "misplaced features",
     CANDIDATE: "candidates",
 }
+
+
+def counted(number: float, noun: str, plural: str = "") -> str:
+    """Return words such as `1 building` or `1,200 buildings`."""
+    return f"{number:,.0f} {noun if number == 1 else plural or f'{noun}s'}"
 
 
 def describe_mapped(metrics: Metrics, mends: bool) -> list[str]:
@@ -61,7 +68,7 @@ def describe_moves(metrics: Metrics, trusts_map: bool) -> list[str]:
     north = f"{abs(routine.dy_m):.1f} m {'north' if routine.dy_m >= 0 else 'south'}"
     verb = "moved" if metrics.moves_applied else "would move"
     return [
-        f"{routine.features:,} feature(s) only {verb} with their neighbourhood, typically by "
+        f"{counted(routine.features, 'feature')} only {verb} with the neighbourhood, typically by "
         f"{routine.distance_m:.1f} m. The median of these routine moves is {east} and {north}."
     ]
 
@@ -70,12 +77,13 @@ def describe_changes(metrics: Metrics) -> list[str]:
     """Return a sentence for each class that has proposals, misplaced labels or obstacles."""
     sentences = []
     for layer, changes in metrics.changes.items():
+        outlines = counted(changes.reshapes, "new outline")
         counts = {
-            "misplaced": changes.misplaced,
-            f"new outline(s) proposed, {changes.reshaped:,} taken": changes.reshapes,
-            "candidate(s) not added": changes.candidates,
+            f"{changes.misplaced:,} misplaced": changes.misplaced,
+            f"{outlines} proposed, {changes.reshaped:,} taken": changes.reshapes,
+            f"{counted(changes.candidates, 'candidate')} not added": changes.candidates,
         }
-        parts = [f"{count:,} {words}" for words, count in counts.items() if count]
+        parts = [words for words, count in counts.items() if count]
         if reasons := [f"{n:,} {OBSTACLES[reason]}" for reason, n in changes.reasons.items()]:
             parts.append(f"kept as the photo cannot tell: {', '.join(reasons)}")
         if parts:
@@ -104,8 +112,8 @@ def describe_review(metrics: Metrics) -> list[str]:
     """Return what was carried over from an earlier run, and the precision of each known list."""
     sentences = [describe_precision(one, LISTS[title]) for title, one in metrics.precision.items()]
     if (count := metrics.review.get("carried", 0)) or metrics.job.get("review_from"):
-        words = "decision was" if count == 1 else "decisions were"
-        sentences.insert(0, f"{count:,} {words} carried over from the earlier run's review.")
+        words = counted(count, "decision was", "decisions were")
+        sentences.insert(0, f"{words} carried over from the earlier run's review.")
     return sentences
 
 
@@ -131,6 +139,24 @@ def describe_calibration(metrics: Metrics) -> list[str]:
             sentences.append(
                 f"There were too few {_plural(layer)} to calibrate on, so fixed rules decided "
                 "which are added, and that confidence is uncalibrated."
+            )
+    return sentences
+
+
+def describe_misses(changes: Mapping[str, ClassChanges]) -> list[str]:
+    """Return for each layer with a self-test what share of its new and gone features is missed."""
+    sentences = []
+    for layer, found in changes.items():
+        shares = {
+            change: 1 - sum(one.found for one in sizes.values()) / planted
+            for change, sizes in found.self_test.items()
+            if (planted := sum(one.planted for one in sizes.values()))
+        }
+        if words := " and ".join(
+            f"{share:.0%} of the {change}" for change, share in shares.items()
+        ):
+            sentences.append(
+                f"By the run's own test, the list misses about {words} {_plural(layer)}."
             )
     return sentences
 

@@ -1,5 +1,6 @@
 """`report.html`: one file that needs nothing else."""
 
+import re
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -7,6 +8,7 @@ from platform import python_version
 from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from ...core.classes import FeatureClass
 from ...core.files import write_bytes
@@ -23,6 +25,14 @@ LIBRARIES = "torch", "segmentation-models-pytorch", "rasterio", "shapely", "dist
 TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
 )
+
+
+def _with_code(text: str) -> Markup:
+    """Return a message as HTML, with `<code>` where it has backticks."""
+    return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", escape(text)))
+
+
+TEMPLATES.filters["with_code"] = _with_code
 
 
 class Card(NamedTuple):
@@ -61,7 +71,10 @@ def write_report(view: View, digest: Digest, metrics: Metrics) -> None:
         dates=findings.describe_dates(metrics),
         mapped=findings.describe_mapped(metrics, view.mends),
         moves=findings.describe_moves(metrics, view.trusts_map),
-        changes=findings.describe_changes(metrics) + findings.describe_review(metrics),
+        changes=findings.describe_changes(metrics),
+        trust=findings.describe_misses(metrics.changes) + findings.describe_review(metrics),
+        totals=digest.totals,
+        counted=findings.counted,
         calibration=findings.describe_calibration(metrics),
         differences=digest.differences,
         size=findings.describe_size,
@@ -104,7 +117,8 @@ def _charts(rounds: Sequence[RoundMetrics], classes: Sequence[FeatureClass]) -> 
             status.value: [_count(row, feature_class.layer, status) for row in rounds]
             for status in (Status.ADDED, Status.UNSEEN)  # nearly all moves are routine
         }
-        charts.append(figures.chart(_plural(feature_class).capitalize(), changes))
+        if any(map(any, changes.values())):
+            charts.append(figures.chart(_plural(feature_class).capitalize(), changes))
     agreement = {c.name: [row.agreement_iou.get(c.name) for row in rounds] for c in classes}
     charts.append(figures.chart("Agreement (IoU)", agreement))
     charts.append(figures.chart("Training loss", {"loss": [row.training.loss for row in rounds]}))

@@ -45,6 +45,7 @@ def report(view, self_test):
         grid=Stub(crs=GRID.crs, resolution=1),
         area_km2=0.26,
         scenes=[],
+        given={},
         skipped=[],
         rounds=[Stub(layers={}, agreement_iou={}, training=Stub(steps=0, loss=None, device=None))],
         calibration={"building": Stub(examples=20, tenths=[(0.5, 0.6)])},
@@ -177,19 +178,19 @@ def test_the_report_states_the_common_shift_and_what_came_back(view):
     assert routine.features == 3 and routine.distance_m == pytest.approx(3, abs=0.1)
     assert math.hypot(routine.dx_m, routine.dy_m) == pytest.approx(3, abs=0.1)
     for words in (
-        "3 feature(s) only moved with their neighbourhood",
+        "3 features only moved with their neighbourhood",
         "found 15 of 20 small and 9 of 10 large ones that it hid (new); and 12 of 20 small ones",
         "too few roads to calibrate on, so fixed rules decided which are added,",
-        "1 misplaced; 2 new outline(s) proposed, 0 taken; 1 candidate(s) not added",
+        "1 misplaced; 2 new outlines proposed, 0 taken; 1 candidate not added",
         "1 in shadow",
-        "Routine moves<br><b>3</b>",
+        "Routine moves<br>3 buildings",
         "astray · confidence 0.70",
         "way/1 · confidence 0.65",
     ):
         assert words in text
     assert "shaded ·" not in text and "Hit rate" not in text
     metrics, text = report(view, {})
-    assert metrics.changes["buildings"].came_back is None and "self-test" not in text
+    assert metrics.changes["buildings"].came_back is None and "has no self-test" in text
 
 
 def test_a_trusted_map_has_no_moves(view):

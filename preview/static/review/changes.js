@@ -19,6 +19,9 @@ const BETWEEN_PHOTOS = {
   "reshaped reshaped": { title: "Reshaped" },
 };
 
+// By each entry of the legend that holds changes, its title.
+export const HEADINGS = { new: "New", gone: "Gone", ...Object.fromEntries(Object.entries(CHANGES).map(([name, { title }]) => [name, title])) };
+
 // The `title` of a feature that is a change, and what it `asks`.
 export const wordsFor = (feature) => ({ ...CHANGES[feature.question], ...BETWEEN_PHOTOS[`${feature.question} ${feature.properties.change}`] });
 
@@ -31,10 +34,10 @@ export function caution(features) {
 
 // A few facts on a change, in one line.
 export function facts({ properties: { kind, confidence, area_m2, length_m, dx_m, dy_m, routine, change } }) {
-  const size = area_m2 ? `${Math.round(area_m2)} m²` : `${Math.round(length_m)} m`;
+  const size = area_m2 ? `${Math.round(area_m2)} m²` : length_m && `${Math.round(length_m)} m`;
   const move = routine === false && `moved ${Math.hypot(dx_m, dy_m).toFixed(1)} m`;
   const between = { same: "in both photos", unsure: "change unsure" }[change];
-  return [kind, between, `confidence ${confidence?.toFixed(2) ?? "unknown"}`, size, move].filter(Boolean).join(" · ");
+  return [kind, between, Number.isFinite(confidence) && `confidence ${confidence.toFixed(2)}`, size, move].filter(Boolean).join(" · ");
 }
 
 // A decision in words, such as "accepted by Ana".

@@ -2,12 +2,15 @@
 
 import { ask, make } from "../dom.js";
 import { CHANGES } from "./changes.js";
+import { standing } from "./decisions.js";
 
 const SVG = "http://www.w3.org/2000/svg";
 const SIZE = 240; // `PICTURE` of chips.py
 
-// A promise of a feature's element, ready to be painted. It is fetched once, unless that fails.
+// A promise of a feature's element, ready to be painted. It is fetched once for each outline, unless that fails.
 export function chip(feature) {
+  const outline = JSON.stringify(standing(feature).outline ?? null);
+  if (feature.drawn !== outline) Object.assign(feature, { chip: null, drawn: outline });
   return (feature.chip ??= draw(feature).catch((error) => {
     feature.chip = null;
     throw error;

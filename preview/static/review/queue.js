@@ -1,13 +1,13 @@
 // The changes that the switches let through, in the chosen order, fetched a little ahead.
 
 import { $, ask } from "../dom.js";
-import { CHANGES } from "./changes.js";
-import { standing } from "./decisions.js";
+import { HEADINGS } from "./changes.js";
+import { featureKey, isSaving, standing } from "./decisions.js";
 
 // The query of a `Selection` of server/messages.py.
 export function selection() {
   const [share, shares] = $("share").value.split("/");
-  const changes = Object.keys(CHANGES).filter((name) => $(name).checked);
+  const changes = Object.keys(HEADINGS).filter((name) => $(name).checked);
   return new URLSearchParams({ changes, least: $("threshold").value, order: $("order").value, share, shares });
 }
 
@@ -19,13 +19,19 @@ export async function before(position) {
 export class Queue {
   // With `undecided`, it skips what anyone has decided.
   constructor(start, undecided) {
-    Object.assign(this, { undecided, query: `${selection()}&undecided=${undecided}`, ahead: [] });
+    Object.assign(this, { undecided, query: `${selection()}&undecided=${undecided}`, ahead: [], skipped: new Set() });
     this.next = start; // the first position that is not fetched, or null at the end
+  }
+
+  // Leave out a change whose decision is on its way.
+  skip(feature) {
+    this.skipped.add(featureKey(feature));
   }
 
   // The next so many changes, or all that are left.
   async peek(count) {
-    const open = () => (this.ahead = this.ahead.filter((feature) => !(this.undecided && standing(feature).review)));
+    const isDecided = (feature) => standing(feature).review || (isSaving() && this.skipped.has(featureKey(feature)));
+    const open = () => (this.ahead = this.ahead.filter((feature) => !(this.undecided && isDecided(feature))));
     while (open().length < count && this.next !== null) await (this.fetching ??= this.fetch());
     return this.ahead.slice(0, count);
   }

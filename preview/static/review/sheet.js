@@ -1,93 +1,104 @@
-// The contact sheet: a page of chips, of which all are accepted but those that are clicked.
+// The contact sheet: a page of chips. A card's mark lasts until it is changed, whatever else the reviewer does.
 
 import { $, make, say } from "../dom.js";
+import { recall, remember } from "../memory.js";
 import { caution, facts, worded, wordsFor } from "./changes.js";
 import { chip, prefetch } from "./chip.js";
-import { decide, onDecisions, see, standing } from "./decisions.js";
+import { decide, featureKey, isSaving, onDecisions, see, standing } from "./decisions.js";
 import { Queue, theEnd } from "./queue.js";
 
 const CHIPS = 12;
-const PAUSE_MS = 400;
-const MARKS = { accepted: "✓ Accept", rejected: "✕ Reject", skipped: "? Left open" };
-let [cards, queue, pause] = [[], null, null];
+const LOOK_MS = 400; // a press that comes sooner after a page was meant for the one before
+const MARKS = { accepted: ["✓", "Accept"], rejected: ["✕", "Reject"], skipped: ["?", "Not sure"] };
+const marks = recall("marks", {});
+const inSight = new IntersectionObserver(noteSeen, { threshold: 0.7 });
+let [cards, queue, shownAt] = [[], null, Infinity];
 
 export const isOpen = () => !$("sheet").hidden;
 
-// Show the undecided changes from a position of the queue on.
-export async function open(start = 0) {
+// Whether a press or a click can be meant for this page.
+export const isMeant = ({ timeStamp, detail }) => isOpen() && timeStamp > shownAt + LOOK_MS && !(detail > 1) && !isSaving();
+
+// Show the undecided changes from a position of the queue on. `first` are shown before them, decided or not.
+export async function open(start = 0, first = []) {
   queue = new Queue(start, true);
   $("sheet").hidden = false;
-  await unsubmittable(turn);
+  await turn(first);
 }
 
 // Hide the sheet, and return the position of its first change.
 export function close() {
   $("sheet").hidden = true;
+  remember("sheet", null);
   return cards[0]?.feature.position ?? 0;
 }
 
 // Save the page's decisions, and show the next page.
 export async function submit() {
-  const pairs = cards.filter(({ mark }) => mark !== "skipped").map(({ feature, mark }) => [feature, mark]);
-  const conflicts = await unsubmittable(async () => {
-    const conflicts = pairs.length ? await decide(pairs) : [];
-    await turn();
-    return conflicts;
-  });
-  if (conflicts.length) throw new Error(`${conflicts.length} of those had just been ${[...new Set(conflicts)].join(" or ")}. That stands; the rest are saved.`);
+  const decided = cards.filter((card) => outcome(card) !== "skipped");
+  if (decided.length) decide(decided.map((card) => [card.feature, outcome(card)]));
+  for (const { feature } of decided) queue.skip(feature);
+  await turn();
 }
 
-// Do some work during which, and just after which, no double press can accept a page unseen.
-async function unsubmittable(work) {
-  clearTimeout(pause);
-  $("submit").disabled = true;
-  try {
-    return await work();
-  } finally {
-    describe();
-    pause = setTimeout(() => ($("submit").disabled = false), PAUSE_MS);
-  }
+// A card's own mark. Without one, a change that has been on the screen is accepted, unless it is a deletion.
+function outcome({ feature, wasSeen }) {
+  return marks[featureKey(feature)] ?? (wasSeen && feature.question !== "unseen" ? "accepted" : "skipped");
 }
 
 // Show the next page. It has no `cards` to decide until every picture is there.
-async function turn() {
-  cards = [];
+async function turn(first = []) {
+  [cards, shownAt] = [[], Infinity];
+  inSight.disconnect();
   $("cards").replaceChildren();
-  const loading = (await queue.take(CHIPS)).map(card);
+  describe();
+  const loading = (first.length ? first : await queue.take(CHIPS)).map(card);
+  remember("sheet", loading[0]?.feature.position ?? 0);
   say("empty", loading.length ? null : theEnd());
   say("cautions", caution(loading.map(({ feature }) => feature)));
   $("cards").append(...loading.map(({ element }) => element));
   $("sheet").scrollTop = 0;
   await Promise.all(loading.map(async ({ feature, button }) => button.prepend(await chip(feature))));
-  cards = loading;
+  [cards, shownAt] = [loading, performance.now()];
+  for (const { element } of cards) inSight.observe(element);
+  describe();
   if (cards.length) prefetch(queue, CHIPS);
+}
+
+function noteSeen(entries) {
+  for (const card of cards) card.wasSeen ||= entries.some(({ target, isIntersecting }) => isIntersecting && target === card.element);
+  describe();
 }
 
 function card(feature) {
   see(feature);
   const toggle = (mark) => (event) => {
     if (event.detail) event.currentTarget.blur(); // after a real click, Enter submits
-    own.mark = own.mark === mark ? "accepted" : mark;
+    const key = featureKey(feature);
+    if (marks[key] === mark) delete marks[key];
+    else marks[key] = mark;
+    remember("marks", marks);
     describe();
   };
   const badge = make("b");
   const button = make("button", { className: "pictures", onclick: toggle("rejected") }, badge);
   const about = `${feature.properties.class} · ${facts(feature)}`;
   const words = make("span", { title: about }, make("strong", {}, wordsFor(feature).title), ` ${about}`);
-  const skip = make("button", { title: "Not sure: leave it undecided", ariaLabel: "Not sure", onclick: toggle("skipped") }, "?");
-  const own = { feature, mark: "accepted", badge, button, element: make("figure", {}, button, make("figcaption", {}, words, skip)) };
-  return own;
+  const choices = Object.entries(MARKS).map(([mark, [sign, title]]) => make("button", { title, ariaLabel: title, value: mark, onclick: toggle(mark) }, sign));
+  return { feature, badge, button, choices, element: make("figure", {}, button, make("figcaption", {}, words, ...choices)) };
 }
 
 function describe() {
-  for (const { feature, mark, badge, button, element } of cards) {
-    const verdict = standing(feature);
-    element.className = verdict.review ? "taken" : mark;
-    button.ariaPressed = mark === "rejected";
-    badge.textContent = verdict.review ? worded(verdict) : MARKS[mark];
+  for (const card of cards) {
+    const [verdict, mark] = [standing(card.feature), outcome(card)];
+    card.element.className = `${verdict.review ? "taken" : mark} ${card.feature.question === "unseen" ? "deletion" : ""}`;
+    card.button.ariaPressed = mark === "rejected";
+    for (const choice of card.choices) choice.ariaPressed = choice.value === mark;
+    card.badge.textContent = verdict.review ? worded(verdict) : mark === "skipped" ? "? Left open" : MARKS[mark].join(" ");
   }
-  const count = (wanted) => cards.filter(({ mark }) => mark === wanted).length;
-  $("tally").textContent = cards.length ? `Accept ${count("accepted")}, reject ${count("rejected")}` : "Go on";
+  const count = (wanted) => cards.filter((card) => outcome(card) === wanted).length;
+  const open = count("skipped") ? `, leave ${count("skipped")}` : "";
+  $("tally").textContent = cards.length ? `Accept ${count("accepted")}, reject ${count("rejected")}${open}` : "Go on";
 }
 
 onDecisions(describe);

@@ -9,7 +9,7 @@ import shapely
 from ....core.status import Change, Status
 from ....tiling.grid import WGS84, project
 from ...finished import FinishedMap
-from ...layers import DIFFERENCES, DIFFERENT
+from ...layers import DIFFERENCES, DIFFERENT, is_change
 from ...review import CANDIDATE, CLAIMED, RESHAPED, Decision
 from ...table import Row, Table, rows
 
@@ -31,9 +31,9 @@ def listed_changes(finished: FinishedMap) -> list[tuple[Row, float]]:
     for written, table in zip(finished.written(), finished.reviewed()):
         labels = written[written.status != RESHAPED]
         areas = dict(zip(zip(labels.kind, labels.id), labels.area_m2))
-        is_listed = (table.question != "") & (table.status != CANDIDATE)
+        is_listed = is_change(table)
         listed = rows(finished.filtered(table[is_listed | _is_unasked_difference(table)]))
-        changes += [(row, areas[row.kind, row.id]) for row in listed]
+        changes += [(row, areas.get((row.kind, row.id), 0)) for row in listed]
     return changes
 
 

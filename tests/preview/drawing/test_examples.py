@@ -7,7 +7,8 @@ import shapely
 
 from mapmend.core.classes import BASE_CLASSES, Geometry, own_class
 from mapmend.core.errors import InputError
-from mapmend.preview.drawing.examples import BadShapeError, Count, Examples, Shape
+from mapmend.preview.drawing.examples import Count, Examples, Shape
+from mapmend.preview.server.deciding import BadShapeError
 
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]
 
@@ -33,10 +34,10 @@ def test_only_what_meets_the_ground_counts_and_a_second_try_adds_nothing(tmp_pat
         shape("astray", [(x + 9, y) for x, y in SQUARE]),
         shape("lane", [(0, 2), (9, 2)], "LineString"),
     ):
-        drawing.add(one)
+        drawing.edit(None, one)
     assert drawing.counts(drawing.shapes()) == [
         Count("buildings", True, 1, 1, 20),
-        Count("roads", False, 100, 0, 2000),
+        Count("roads", False, 56, 44, 2000),
     ]
 
 
@@ -53,18 +54,18 @@ def test_only_what_meets_the_ground_counts_and_a_second_try_adds_nothing(tmp_pat
 )
 def test_a_bad_shape_is_refused(tmp_path, bad, cause):
     with pytest.raises(BadShapeError, match=cause):
-        examples(tmp_path).add(bad)
+        examples(tmp_path).edit(None, bad)
     assert not examples(tmp_path).shapes()
 
 
 def test_the_first_example_decides_what_an_own_class_is(tmp_path):
     drawing = examples(tmp_path, [own_class("hedges", one, 0) for one in Geometry])
-    drawing.add(hedge := shape("hedge", SQUARE[:2], "LineString"))
+    drawing.edit(None, hedge := shape("hedge", SQUARE[:2], "LineString"))
     assert [count.needed for count in drawing.counts(drawing.shapes())] == [500]
     with pytest.raises(BadShapeError, match="hedges are lines"):
-        drawing.add(shape("field", SQUARE))
-    drawing.remove(hedge)
-    drawing.add(shape("field", SQUARE))
+        drawing.edit(None, shape("field", SQUARE))
+    drawing.edit(hedge, None)
+    drawing.edit(None, shape("field", SQUARE))
     assert [one.columns for one in drawing.shapes()] == [{"id": "field"}]
 
 
@@ -72,14 +73,14 @@ def test_what_another_program_wrote_is_never_lost(tmp_path):
     drawing, properties = examples(tmp_path), {"building": "school", "name": "Śrī"}
     school = {"type": "Feature", "properties": properties, "geometry": shape("", SQUARE).geometry}
     drawing.labels.write_text(json.dumps({"type": "FeatureCollection", "features": [school]}))
-    drawing.add(shape("lane", SQUARE[:2], "LineString"))
+    drawing.edit(None, shape("lane", SQUARE[:2], "LineString"))
     assert json.loads(drawing.labels.read_text())["features"][0] == school
-    drawing.remove(deleted := drawing.shapes()[0])
+    drawing.edit(deleted := drawing.shapes()[0], None)
     assert [one.id for one in drawing.shapes()] == ["lane"]
-    drawing.add(deleted)
+    drawing.edit(None, deleted)
     assert drawing.shapes()[1].columns.items() >= properties.items()
 
     drawing.labels.write_text(cut := drawing.labels.read_text()[:-20])
     with pytest.raises(InputError, match="not a whole GeoJSON"):
-        drawing.add(shape("house", SQUARE))
+        drawing.edit(None, shape("house", SQUARE))
     assert drawing.labels.read_text() == cut

@@ -61,7 +61,7 @@ def test_every_route_needs_the_secret_in_its_query(command, run, town, tmp_path,
             method = "POST" if "POST" in getattr(route, "methods", ()) else "GET"
             for token in None, "", SECRET[:-1]:
                 reply = requests.request(method, root + path, params={"token": token})
-                assert (reply.status_code, reply.text) == (403, REFUSAL), path
+                assert reply.status_code == 403 and REFUSAL in reply.text, path
                 assert "Access-Control-Allow-Origin" not in reply.headers
             reply = requests.request(method, root + path, params={"token": SECRET})
             assert reply.status_code in (200, 400, 404) and not reply.cookies, path
@@ -118,5 +118,5 @@ def test_a_tab_that_outlasts_its_server_says_what_to_do_and_saves_nothing(run, m
             with serving(folder, port):
                 expect(page.locator("#progress")).to_contain_text(words)
                 page.locator("#moves").click()
-                expect(page.locator("#problem")).to_contain_text(words)
+                expect(page.locator("#saving")).to_contain_text(words)
             assert (folder / "review.jsonl").read_bytes() == review

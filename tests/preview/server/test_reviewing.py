@@ -54,13 +54,15 @@ def test_clients_at_once_are_all_answered_and_the_first_decision_stands(copy):
             for change in changes:
                 reviewer.get("page/state")
                 reviewer.get("tiles/map/{}/{}/{}".format(*tile_of(*change["at"], 16)))
-                if reviewer.decide([change], "accepted", seen=None)["saved"]:
-                    won.append((change["id"], reviewer.name))
+                decision = "accepted" if reviewer.name == "Ana" else "rejected"
+                if reviewer.decide([change], decision, seen=None)["saved"]:
+                    won.append((change["id"], reviewer.name, decision))
             return won
 
         winners = [one for won in clients.map(work, reviewers) for one in won]
     entries = Review(copy / "review.jsonl", GRID.crs).entries
-    assert len(winners) == 10 and {*winners} == {(e.name[2], e.reviewer) for e in entries}
+    assert {*winners} == {(e.name[2], e.reviewer, e.decision) for e in entries}
+    assert len({(e.name, e.decision) for e in entries}) == len({e.name for e in entries}) == 10
 
 
 def test_after_a_review_the_report_counts_what_the_files_hold(copy, job_file, scheduler):

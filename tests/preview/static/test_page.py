@@ -15,10 +15,10 @@ from mapmend.core.folder import RunFolder
 
 import chromium
 from chromium import settle
-from support import MARKUP, read_metrics, serving, start
+from pages import NEEDS_CHROMIUM, Tab
+from support import MARKUP, mapmend, read_metrics, serving, start
 
-pytestmark = pytest.mark.skipif(not chromium.PATH, reason="Chromium is not installed")
-expect.set_options(timeout=60_000)
+pytestmark = NEEDS_CHROMIUM
 LABELS, ADDED = (255, 138, 209), (86, 180, 233)
 CENTRE = "maps.after.getCenter().toArray()"
 PUT_BESIDE_THE_DIVIDER = (
@@ -53,6 +53,8 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         settle(page)
         expect(page.locator("h1")).to_have_text("<b>run")
         expect(page.locator("#credits")).to_contain_text("OpenStreetMap")
+        page.locator("#swipe").check()
+        settle(page)
         assert columns_with(page, LABELS).max() < 390 < columns_with(page, ADDED).min()
         page.locator("#divider b").hover()
         page.mouse.down()
@@ -60,6 +62,7 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         page.mouse.up()
         assert columns_with(page, LABELS).max() < 200 < columns_with(page, ADDED).min() < 390
 
+        page.locator("#swipe").uncheck()
         page.locator("#after").click()
         expect(page.locator(".maplibregl-popup")).to_contain_text(f"name{MARKUP}")
         expect(page.locator(".maplibregl-popup")).to_contain_text("statusmoved")
@@ -77,9 +80,11 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
         settle(page)
         assert page.evaluate(DRAWN, "routine-line")
 
-        for key in "narau":
-            page.keyboard.press(key)
+        (tab := Tab(page)).go("n")
+        for key in "arau":
+            tab.decide(key)
         page.locator("#moves").uncheck()
+        tab.saved()
         page.keyboard.press("p")
         expect(page.locator("#detail")).to_contain_text("rejected")
         assert decisions(folder) == ["accepted", "rejected", "accepted", None, False]
@@ -96,9 +101,7 @@ def test_load_swipe_click_review_and_reload(hostile, tmp_path):
             for feature in page.evaluate(DRAWN, f"{status}-line")
         ]
         assert "rejected" in [feature.get("review") for feature in shown]
-        page.keyboard.press("n")
-        page.keyboard.press("p")
-        expect(page.locator("#detail")).to_contain_text("rejected")  # the decided were skipped
+        expect(page.locator("#detail")).to_contain_text("rejected")  # the tab is where it was
         assert not errors and page.evaluate("window.ran") is None
         local = url.split("?")[0], "data:", "blob:"
         assert len(requested) > 20 and all(address.startswith(local) for address in requested)
@@ -109,6 +112,8 @@ def test_a_popup_at_the_divider_is_whole_also_on_a_phone(url, finished):
     spot = buildings[buildings.status == "moved"].representative_point().iloc[0]
     with chromium.tab() as (page, errors, _):
         page.goto(f"{url}#18/{spot.y}/{spot.x}")
+        settle(page)
+        page.locator("#swipe").check()
         for width, height in (1100, 700), (360, 640):
             page.set_viewport_size({"width": width, "height": height})
             for beside in -30, 30:  # on the map before, and on the map after
@@ -122,41 +127,6 @@ def test_a_popup_at_the_divider_is_whole_also_on_a_phone(url, finished):
                 assert popup.evaluate(IS_WHOLE)
                 page.locator(".maplibregl-popup-close-button").click()
         assert not errors
-
-
-def test_two_tabs_hear_of_each_other_and_a_sheet_accepts_all_but_the_clicked(copy):
-    with serving(copy) as (_, url), chromium.tab(900, 600) as (ana, errors, _):
-        ben = ana.context.browser.new_page(viewport={"width": 360, "height": 640})
-        for page, name in (ana, "Ana"), (ben, MARKUP):
-            page.goto(url)
-            settle(page)
-            page.locator("#signature").press_sequentially(name[:3])  # its keys decide nothing
-            page.locator("#signature").fill(name)
-            page.locator("#next").click()
-            expect(page.locator("#focus img")).to_have_count(2)
-        ana.keyboard.press("a")
-        expect(ben.locator("#detail")).to_contain_text("accepted by Ana")
-        ben.keyboard.press("r")
-        expect(ben.locator("#problem")).to_contain_text("Not saved: this was just accepted by Ana")
-        assert decisions(copy) == ["accepted"]
-        ben.keyboard.press("r")
-        expect(ben.locator("#problem")).to_be_hidden()
-        ana.keyboard.press("p")
-        expect(ana.locator("#detail")).to_contain_text(f"rejected by {MARKUP}")
-        expect(ana.locator("#done")).to_contain_text("1 of ")
-        ben.close()
-
-        ana.keyboard.press("s")
-        expect(ana.locator("#tally")).to_have_text("Accept 12, reject 0")
-        ana.locator(".pictures").nth(1).click()
-        ana.get_by_label("Not sure").nth(2).click()
-        expect(ana.locator("#submit")).to_be_enabled()
-        ana.locator("#submit").dblclick()  # the second click must not accept the next page
-        expect(ana.locator("#done")).to_contain_text("12 of ")
-        assert decisions(copy)[2:] == ["accepted", "rejected", *["accepted"] * 9]
-        ana.keyboard.press("u")
-        expect(ana.locator("#done")).to_contain_text("1 of ")
-        assert decisions(copy)[13:] == [None] * 11 and not errors
 
 
 def test_the_page_says_whether_a_job_runs_and_what_goes_on(copy):
@@ -186,16 +156,79 @@ def test_the_page_says_whether_a_job_runs_and_what_goes_on(copy):
         assert not errors
 
 
-def test_a_comparison_swipes_between_its_photos_and_asks_about_losses(compared, tmp_path):
+def test_in_a_comparison_each_control_does_what_it_names(compared, tmp_path):
     gone = read_metrics(compared)["comparison"]["changes"]["buildings"]["gone"]["features"]
     with serving(shutil.copytree(compared, tmp_path / "run")) as (_, url), chromium.tab() as tab:
         page, errors, requested = tab
+
+        def drawn():
+            settle(page)
+            features = page.evaluate("maps.after.queryRenderedFeatures().map(f => f.properties)")
+            return {one["id"]: one["confidence"] for one in features if one.get("change") == "gone"}
+
         page.goto(url)
-        chromium.settle(page)
-        assert all(any(f"/{one}/1" in url for url in requested) for one in ("earlier", "imagery"))
+        settle(page)
+        page.locator("#confidence").check()
         expect(page.locator("label:has(#gone) .counts")).to_have_text(f"{gone} · 0")
-        assert page.evaluate("maps.after.queryRenderedFeatures({layers: ['gone-fill']}).length")
-        page.locator("#added").uncheck()
+        listed = page.locator("#totals span").all_inner_texts()
+        assert f"{gone} gone" in listed and len(before := drawn()) == gone
+        assert sum(int(one.split()[0]) for one in listed) == int(
+            page.inner_text("#done").split()[2]
+        )
+        for layer in "earlier", "imagery", "earlier-confidence", "confidence":
+            assert any(f"/tiles/{layer}/1" in url for url in requested)
+        page.locator("#threshold").press("End")
+        assert drawn() == {name: one for name, one in before.items() if one >= 1} != before
+        page.locator("#threshold").press("Home")
+        page.locator("#gone").uncheck()
+        assert not drawn()
+        for name in "gone", "new", "added", "unseen", "reshaped", "misplaced":
+            page.locator(f"#{name}").set_checked(name == "gone")
         page.keyboard.press("s")
-        expect(page.locator("#cards strong").first).to_have_text("Gone")
+        expect(page.locator("#cards strong").first).to_contain_text("Gone")
+        assert not errors
+
+
+def test_the_page_opens_with_the_changes_the_warnings_and_what_is_missed(tested, tmp_path):
+    folder = shutil.copytree(tested, tmp_path / "run")
+    metrics = read_metrics(folder) | {"warnings": [f"Raise `--steps`. {MARKUP}"]}
+    (folder / "metrics.json").write_text(json.dumps(metrics))
+    with serving(folder) as (_, url), chromium.tab() as (page, errors, _):
+        page.goto(f"{url}#3")  # as a chat program cuts a link off
+        settle(page)
+        expect(page.locator("#trust")).to_be_in_viewport()
+        expect(page.locator("#trust .caution")).to_have_text(f"Raise --steps. {MARKUP}")
+        expect(page.locator("#trust")).to_contain_text("the list misses about")
+        expect(page.locator("#progress")).to_contain_text("has a warning")
+        assert page.evaluate(DRAWN, "kept-line") and not page.evaluate(DRAWN, "kept-circle")
+        assert not errors
+
+
+def test_a_sample_outlasts_leaving_the_moves_and_the_report_is_never_stale(copy):
+    roads = gpd.read_file(copy / "roads.geojson").query("status == 'added'").id
+    with serving(copy) as (_, url), chromium.tab() as (page, errors, _):
+
+        def report():
+            with page.expect_popup() as opened:
+                page.locator("#report").click()
+            words = opened.value.inner_text("body")
+            opened.value.close()
+            return words
+
+        tab = Tab(page).open(url)
+        assert "Nobody has reviewed" in report()
+        page.locator("#order").select_option("sample")
+        tab.look()
+        tab.go("s")
+        while page.locator("#precision").is_hidden() and tab.cards():
+            for accept in page.get_by_label("Accept", exact=True).all():
+                accept.click()
+            tab.submit()
+        expect(page.locator("#precision")).to_contain_text("%")
+        page.locator("#moves").uncheck()
+        tab.saved()
+        mapmend("export", copy)
+        after = gpd.read_file(copy / "roads.geojson").query("status == 'added'")
+        assert len(roads) and sorted(after.id) == sorted(roads) and any(after.review == "accepted")
+        assert read_metrics(copy)["precision"] and "are decided" in report()
         assert not errors
