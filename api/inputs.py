@@ -8,6 +8,7 @@ from typing import Any
 import geopandas as gpd
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import rasterio
 import rasterio.shutil
 import shapely
@@ -50,12 +51,16 @@ def _parquet(name: str, frame: pd.DataFrame) -> bytes:
     if frame.empty:
         raise InputError(f"`{name}` is a frame without rows. Check how it was selected.")
     frame = frame.rename(columns=str)
+    if (index := frame.index.name) and index not in frame:
+        frame[str(index)] = frame.index
     if not {"id", "osm_id"} & {*frame.columns.str.lower()}:
         parts = (one if isinstance(one, tuple) else [one] for one in frame.index)
         frame = frame.assign(id=["/".join(map(str, one)) for one in parts])
     for column in frame.columns[frame.dtypes == "object"]:
         try:
-            pa.array(frame[column], from_pandas=True)
+            pq.write_table(
+                pa.Table.from_pandas(frame[[column]], preserve_index=False), io.BytesIO()
+            )
         except pa.ArrowException:  # a file's column has one type
             frame[column] = frame[column].map(str, na_action="ignore")
     frame.to_parquet(buffer := io.BytesIO(), index=False)

@@ -82,6 +82,8 @@ class MendedMap:
         known = [one.name for one in fields(ExportOptions)[1:]]
         for name in options.keys() - {*known}:
             raise InputError(f"`{name}` is no option of an export. Use: {', '.join(known)}.")
+        for name in options.keys() & {"statuses", "columns"}:
+            options[name] = [options[name]] if isinstance(options[name], str) else options[name]
         return commands.export(self.folder, options=ExportOptions([format], **as_settings(options)))
 
     def __repr__(self) -> str:

@@ -7,7 +7,7 @@ import shapely
 from ..core.status import Change, Proposal, Status
 from ..pipeline.mend.moving import moved_by
 from ..tiling.grid import Block, Grid
-from .review import CANDIDATE, MISPLACED, RESHAPED, Decision, Entry, Review
+from .review import CANDIDATE, LINE_BUFFER_M, MISPLACED, RESHAPED, Decision, Entry, Review, surface
 from .stored import StoredMap, routine_moves
 from .table import Table, names, to_table
 
@@ -67,10 +67,10 @@ def apply_review(
 
 def with_decisions(table: Table, review: Review) -> Table:
     """Return a table with the `review` and the `reviewer` of each row that has a question."""
-    return _with_verdicts(table, _standing(table, review))
+    return _with_verdicts(table, standing_entries(table, review))
 
 
-def _standing(table: Table, review: Review) -> dict[int, Entry]:
+def standing_entries(table: Table, review: Review) -> dict[int, Entry]:
     """Return by its row's place the decision that stands on each change that has one."""
     asked = np.flatnonzero(table.question != "")
     entries = review.entries_for(names(table.iloc[asked]), table.geometry.to_numpy()[asked])
@@ -89,7 +89,7 @@ def _with_corrections(table: Table, review: Review) -> tuple[Table, set[str]]:
 
     A misplaced label gets its outline by a further row, as if that had been proposed.
     """
-    table = _with_verdicts(table, standing := _standing(table, review))
+    table = _with_verdicts(table, standing := standing_entries(table, review))
     geometries, is_corrected = table.geometry.to_numpy(copy=True), np.zeros(len(table), bool)
     for row, entry in standing.items():
         if entry.outline and entry.decision == Decision.ACCEPTED:
@@ -114,7 +114,8 @@ def _with_drawn(
     """Return a table with the drawn additions that its block owns, and that no label covers."""
     geometries = np.array([*map(review.shape, drawn)], object)
     owned = np.flatnonzero((grid.owners(geometries) == block).all(1)) if drawn else ()
-    entries = [drawn[n] for n in owned if not is_mapped(table, drawn[n].name[0], geometries[n])]
+    seen = table[table.status.isin([Status.KEPT, Status.MOVED])]
+    entries = [drawn[n] for n in owned if not is_mapped(seen, drawn[n].name[0], geometries[n])]
     if not entries:
         return table
     kinds, _, ids = zip(*(entry.name for entry in entries))
@@ -128,12 +129,12 @@ def _with_drawn(
     return pd.concat([table, _with_verdicts(added, dict(enumerate(entries)))], ignore_index=True)
 
 
-def is_mapped(table: Table, kind: str, shape: shapely.Geometry) -> bool:
-    """Return whether labels that are seen cover over half of a polygon of their class."""
-    is_label = (table.kind == kind) & table.status.isin([Status.KEPT, Status.MOVED])
-    labels = table.geometry.to_numpy()[is_label]
-    shared = shapely.intersection(labels[shapely.intersects(labels, shape)], shape)
-    return bool(2 * shapely.area(shared).sum() > shape.area)
+def is_mapped(features: Table, kind: str, shape: shapely.Geometry) -> bool:
+    """Return whether some features of its class cover over half of a polygon, or of a line."""
+    others = features.geometry.to_numpy()[features.kind == kind]
+    near = others[shapely.dwithin(others, shape, LINE_BUFFER_M)]
+    shared = shape & shapely.union_all([*map(surface, near)])
+    return bool(2 * shared.area > shape.area if shape.area else 2 * shared.length > shape.length)
 
 
 def _with_outlines(table: Table, outlines: Table) -> Table:

@@ -15,7 +15,7 @@ from ..core.status import Change, Status
 from ..pipeline.mend.moving import moved_by
 from ..tiling.grid import WGS84, project
 from .finished import FinishedMap
-from .review import LINE_BUFFER_M, RESHAPED, Review, are_same, asks, surface
+from .review import LINE_BUFFER_M, RESHAPED, Decision, Review, are_same, asks, surface
 from .table import Row, Table, names, rows
 
 APART_M = 6
@@ -27,12 +27,15 @@ OTHER_OUTLINE = 0.5
 
 
 def carried_decisions(finished: FinishedMap, earlier: Review) -> Iterator[dict[str, Any]]:
-    """Yield a line for the review for each change that an earlier one decided, and this one not."""
+    """Yield a line for the review for each undecided change that an earlier one rejected.
+
+    An accepted change that is proposed again was not applied, or was undone, and is asked anew.
+    """
     for table in finished.written():
         asked = table[table.question != ""]
         own = finished.review.entries_for(names(asked), asked.geometry.to_numpy())
         for change in (row for row, entry in zip(rows(asked), own) if not entry):
-            if (line := _decided(change, table, earlier)) and line["decision"]:
+            if (line := _decided(change, table, earlier)) and line["decision"] == Decision.REJECTED:
                 shape = shapely.geometry.mapping(project(change.geometry, earlier.crs, WGS84))
                 name = dict(zip(("class", "status", "id"), change.name))
                 yield (

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..core.classes import FeatureClass
 from ..tiling.grid import Block
-from .decisions import apply_review, with_decisions
+from .decisions import apply_review, standing_entries
 from .layers import MAP, select
 from .measures import measure
 from .review import Decision, Name, Review
@@ -71,11 +71,15 @@ class FinishedMap:
 
     def decisions(self) -> Iterator[tuple[Name, str | None]]:
         """Yield all that there is to review, unfiltered, each with its decision or None."""
+        drawn = {entry.uid: entry for entry in self.review.drawn}
         for block in self.view.blocks:
             asked = read_table(table_path(self.view.tables, block), pc.field("question") != "")
-            decisions = with_decisions(asked, self.review).review.to_numpy()
-            yield from zip(names(asked), (decision or None for decision in decisions))
-        yield from ((entry.name, entry.decision) for entry in self.review.drawn)
+            standing = standing_entries(asked, self.review)
+            for row, name in enumerate(names(asked)):
+                if entry := standing.get(row):
+                    drawn.pop(entry.uid, None)  # it is the outline of this change
+                yield name, entry.decision if entry else None
+        yield from ((entry.name, entry.decision) for entry in drawn.values())
 
     def for_the_public(self, table: Table) -> Table:
         """Return a table with `credit` in place of each scene's private file name."""

@@ -41,8 +41,12 @@ def is_routine(table: Table) -> pd.Series:
 
 
 def is_change(table: Table) -> pd.Series:
-    """Return which rows are changes, whatever was decided. A candidate is one once it is added."""
-    return (table.question != "") & (table.status != CANDIDATE)
+    """Return which rows are changes, whatever was decided. A candidate is one once it is added.
+
+    The outline that a reviewer gave a misplaced label is a part of that change.
+    """
+    is_part = table.is_drawn & (table.question == RESHAPED)
+    return (table.question != "") & (table.status != CANDIDATE) & ~is_part
 
 
 MEMBERS: dict[str, Callable[[Table], pd.Series]] = {

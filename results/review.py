@@ -141,15 +141,15 @@ class Review:
     def corrected(self, entry: Entry, now: shapely.Geometry) -> shapely.Geometry:
         """Return an entry's `outline` in `crs`, for a change that has some geometry now.
 
-        If the change has since moved whole, as when the moves are left, the outline moves too.
+        If the change has since moved whole, as when the moves are left, the outline moves too,
+        unless its reviewer had already dragged it there.
         """
-        outline, then = (
-            project(shapely.geometry.shape(entry.outline), WGS84, self.crs),
-            self.shape(entry),
-        )
+        outline = project(shapely.geometry.shape(entry.outline), WGS84, self.crs)
+        then = self.shape(entry)
         step = shapely.get_coordinates(now.centroid) - shapely.get_coordinates(then.centroid)
         moved, moved_outline = moved_by(np.array([then, outline]), step.repeat(2, 0))
-        return moved_outline if moved.hausdorff_distance(now) < 0.1 else outline
+        choices = [outline, moved_outline] if moved.hausdorff_distance(now) < 0.1 else [outline]
+        return min(choices, key=lambda one: one.centroid.distance(now.centroid))
 
     @cached_property
     def tree(self) -> shapely.STRtree:
@@ -210,7 +210,7 @@ def _parse(line: bytes) -> Entry | bool | None:
         undoes=entry.get("undoes"),
         is_carried="carried" in entry,
         is_drawn="drawn" in entry,
-        outline=entry.get("outline"),
+        outline=entry["geometry"] if "drawn" in entry else entry.get("outline"),
     )
 
 

@@ -21,9 +21,9 @@ from ...sources.imagery.ground.covers import default_area
 from ...sources.imagery.scenes import Scene
 from ...sources.labels.files import is_quick
 from ...sources.labels.reader import read_labels
-from ...sources.labels.served.snapshot import text_key
 from ...sources.layers.choice import Chooser, layers_to_read
 from ...sources.services.web import Cache
+from ...sources.snapshots.snapshot import text_key
 from ...tiling.grid import Grid, steady_wkt
 from ..executor.code import code_digest
 from ..jobs.job import Job

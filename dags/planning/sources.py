@@ -13,9 +13,9 @@ from ...sources.areas import read_area
 from ...sources.labels.downloads import Download, plan_osm, planned, stamp_of
 from ...sources.labels.files import find_labels
 from ...sources.labels.osm import is_osm
-from ...sources.labels.served.snapshot import is_label_service, shown, snapshot
 from ...sources.services.places import find_place
 from ...sources.services.web import Access, Cache, is_url, is_web, require_whole
+from ...sources.snapshots.snapshot import is_label_service, shown, snapshot
 from ...tiling.margins import with_margin
 from ..jobs.job import OSM, Job
 

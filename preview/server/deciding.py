@@ -10,6 +10,7 @@ from ...core.errors import InputError
 from ...core.status import Change, Status
 from ...results.decisions import is_mapped
 from ...results.features import DECIMALS
+from ...results.layers import in_map
 from ...results.pictures import nearby
 from ...results.pictures.window import Window
 from ...results.review import SAME_ID_M, Decision, Entry, Name, Review
@@ -66,7 +67,8 @@ def line_for(
             return None
         return line | {"undoes": own.uid}
     stands = standing.decision if standing else None
-    if "seen" in request.model_fields_set and stands not in (None, request.seen, request.decision):
+    agrees = stands == request.decision and not request.outline
+    if "seen" in request.model_fields_set and stands not in (None, request.seen) and not agrees:
         return None
     if request.outline and not subject.is_drawn:
         if subject.name[1] == Status.UNSEEN or request.decision != Decision.ACCEPTED:
@@ -74,10 +76,11 @@ def line_for(
         _require_near(checked_outline(view, request), subject.shape)
         return line | {"outline": request.outline}
     if request.outline:
-        _require_unmapped(view, request.kind, subject.shape)
-    return line | (
-        {"outline": standing.outline} if standing and stands and standing.outline else {}
-    )
+        before = review.shape(standing) if standing else None
+        _require_unmapped(view, request.kind, subject.shape, before)
+    elif standing and stands and standing.outline and not subject.is_drawn:
+        line["outline"] = standing.outline
+    return line
 
 
 def checked_outline(view: View, request: DecisionRequest) -> shapely.Geometry:
@@ -104,11 +107,21 @@ def _require_near(outline: shapely.Geometry, change: shapely.Geometry) -> None:
         )
 
 
-def _require_unmapped(view: View, kind: str, outline: shapely.Geometry) -> None:
-    """Refuse a drawn addition that no export would have."""
+def _require_unmapped(
+    view: View, kind: str, outline: shapely.Geometry, before: shapely.Geometry | None
+) -> None:
+    """Refuse a drawn addition that no export would have, or that the map would have twice.
+
+    `before` is its own earlier outline. A label that may be gone is no obstacle.
+    """
     if Block(*view.grid.owners(np.array([outline]))[0].tolist()) not in view.blocks:
         raise BadShapeError("It lies outside the job's area.")
     place = project(outline.point_on_surface(), view.crs, WGS84)
     around = nearby.map_within(view, Window.around(place.x, place.y, outline.length, view.grid))
-    if is_mapped(around, kind, outline):
-        raise BadShapeError("The map has one there already.")
+    is_doubted = (around.status == Status.UNSEEN) & (around.review != Decision.REJECTED)
+    is_own = shapely.equals_exact(around.geometry.to_numpy(), before, tolerance=0.01)
+    others = around[in_map(around) & ~is_doubted & ~is_own]
+    added = others.geometry[(others.kind == kind) & (others.status == Status.ADDED)]
+    swallows = any(2 * (one & outline).area > one.area for one in added)
+    if swallows or is_mapped(others, kind, outline):
+        raise BadShapeError("The map has one there already. Correct that one, or reject it first.")

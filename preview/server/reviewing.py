@@ -14,7 +14,7 @@ from ...results.features import Feature
 from ...results.layers import CHANGES
 from ...results.pictures import nearby
 from ...results.report.findings import LISTS, describe_precision
-from ...results.review import REVIEWED, Name, Review, record
+from ...results.review import REVIEWED, Entry, Name, Review, record
 from ...results.sample import precision, sample_sizes
 from ...results.table import Table
 from ...results.view import View
@@ -119,25 +119,29 @@ class Desk:
             For each, whether it is `saved`, and the `verdict` that then stands. None, with nothing
             saved, if any is about no change that was ever listed.
         """
-        changes = self.changes(view)
+        self.changes(view)
         with FileLock(view.folder.review_lock):  # a second server may show this run
             review = nearby.current_review(view)
             subjects = [*filter(None, (self._subject(view, one, review) for one in requests))]
             if len(subjects) < len(requests):
                 return None
             lines = [
-                line_for(
-                    view, request, reviewer, subject, changes.entry(*subject[:2], review), review
-                )
+                line_for(view, request, reviewer, subject, self._standing(subject, review), review)
                 for request, subject in zip(requests, subjects)
             ]
             if any(lines):
                 record(view.folder.review, *filter(None, lines))
             review = nearby.current_review(view)
         return [
-            {"saved": request.uid in review.by_uid} | verdict(changes.entry(*subject[:2], review))
+            {"saved": request.uid in review.by_uid} | verdict(self._standing(subject, review))
             for request, subject in zip(requests, subjects)
         ]
+
+    def _standing(self, subject: Subject, review: Review) -> Entry | None:
+        """Return the entry that stands on a subject. A drawn one takes over no other's."""
+        if subject.is_drawn:
+            return dict(zip(review.names, review.latest)).get(subject.name)
+        return self._changes.entry(subject.name, subject.shape, review)
 
     def _subject(self, view: View, request: DecisionRequest, review: Review) -> Subject | None:
         """Return what a request names: a change that is listed or once was, or a drawn addition."""

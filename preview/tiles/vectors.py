@@ -31,7 +31,7 @@ DOT_M = 40
 """A block's overview has one dot of each of `SORTS` in a square of this side."""
 DOT_UNITS = 16
 """A tile thins them again, in squares of so many of its `mvt.EXTENT` units."""
-SORTS = ["kind", "status", "question", "change", "is_left_out"]
+SORTS = ["kind", "status", "question", "change", "is_left_out", "is_drawn"]
 """The columns that decide which layers have a feature, and how it is drawn."""
 TEXTS = "id", "status", "review", "change"
 FIELDS = {

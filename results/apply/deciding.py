@@ -72,7 +72,13 @@ class Decider:
             table = homes[_id(addition)]
             for part, wkb in enumerate(self._redrawers[table].addition(addition)):
                 slot = Slot(kind, _id(addition), part)
-                self._add(slot, table, wkb, feature_class, changes.is_routine)
+                is_settled = feature_class.is_polygon and not addition.feature.is_corrected
+                match = self.matches.found.get(slot)
+                written = match.written if match and is_settled else None
+                if written and written.is_routine == changes.is_routine:
+                    self.decided.made += 1
+                else:
+                    self._add(slot, table, wkb, feature_class)
 
     def _edit_label(self, slot: Slot, change: Change) -> None:
         match = self.matches.found.get(slot)
@@ -134,17 +140,13 @@ class Decider:
             values = self._keys.fresh(first.table.source, f"{slot.id}-{slot.part + 1}")
             self.decided.edits.append(RowEdit(Edit.INSERT, slot, *first, wkb, values))
 
-    def _add(
-        self, slot: Slot, table: Table, wkb: bytes, feature_class: FeatureClass, is_routine: bool
-    ) -> None:
-        """Insert an addition. One that is there follows the routine moves, and gains junctions."""
+    def _add(self, slot: Slot, table: Table, wkb: bytes, feature_class: FeatureClass) -> None:
+        """Insert an addition. One that is there takes its moves, junctions or corrected outline."""
         match = self.matches.found.get(slot)
         if not match:
             fresh = self._keys.fresh(table.source, slot.id)
             values = class_tag(table.source, feature_class) | fresh
             self.decided.edits.append(RowEdit(Edit.INSERT, slot, table, None, wkb, values))
-        elif feature_class.is_polygon and match.written and match.written.is_routine == is_routine:
-            self.decided.made += 1
         else:
             self._update(slot, match, wkb)
 

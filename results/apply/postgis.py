@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 from ...core.errors import InputError
 from ...sources.formats.layer import Layer
 from ...sources.labels.intake import Intake
-from ...sources.labels.served.postgis import read_relation
-from ...sources.labels.served.snapshot import number_of, write_layer
 from ...sources.services.postgis import Database, Relation, quoted
+from ...sources.snapshots.postgis import read_relation
+from ...sources.snapshots.snapshot import number_of, write_layer
 from ..writers.database.edits import Edit
+from ..writers.database.geometry import without_nan
 from ..writers.database.sources import read_source
 from .rows import RowEdit, Table
 from .target import Made, edited_meanwhile
@@ -24,7 +25,6 @@ from .target import Made, edited_meanwhile
 if TYPE_CHECKING:
     from psycopg import Connection
 
-INTEGERS = "smallint", "integer", "bigint"
 HIGHEST_KEY = 2**63 - 1
 """A table's `last_key`. Any key of a committed row counts as given out."""
 ABORTED = """SELECT one FROM unnest(%s::bigint[]) AS one WHERE CASE
@@ -110,6 +110,7 @@ class PostGIS:
         """Make one edit, and return the number of its row's key."""
         from psycopg import RawCursor
 
+        edit = replace(edit, wkb=edit.wkb and without_nan(edit.wkb))
         relation = self._relations[edit.table.name]
         table, key, geometry = relation.sql, quoted(relation.key), quoted(relation.geometry)
         row = None if edit.key is None else str(self._keys[relation.name][edit.key])
@@ -143,7 +144,7 @@ def _insert(relation: Relation, edit: RowEdit, like: str | None) -> tuple[str, l
         name = quoted(column.name)
         if column.is_computed or (column.is_unique and column.has_default):
             continue
-        if column.is_key and column.type in INTEGERS:
+        if column.is_key and column.is_integer:
             selected[column.name] = f"(SELECT max({name}) + 1 FROM {relation.sql})"
         elif column.name in edit.values:
             values.append(None if (value := edit.values[column.name]) is None else str(value))
@@ -160,8 +161,8 @@ def _insert(relation: Relation, edit: RowEdit, like: str | None) -> tuple[str, l
 
 def _key(relation: Relation) -> str:
     """Return the SQL of a table's key: an integer as it is, and any other as text."""
-    [kind] = [column.type for column in relation.columns if column.is_key]
-    return quoted(relation.key) + ("" if kind in INTEGERS else "::text")
+    [column] = [one for one in relation.columns if one.is_key]
+    return f"{quoted(relation.key)}::{'bigint' if column.is_integer else 'text'}"
 
 
 def _stamps(connection: "Connection", relation: Relation) -> dict[Any, str]:

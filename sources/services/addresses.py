@@ -9,12 +9,15 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from ...core.errors import InputError
+from ...core.files import key
 from ...core.secrets import HIDDEN, PUBLIC, redact
 
-QGIS_SOURCE = re.compile(r"(?=\w+=).*\burl='?https?(?::|%3a)", re.IGNORECASE)
+QGIS_SOURCE = re.compile(r"(?=[\w:-]+=).*\burl='?https?(?::|%3a)", re.IGNORECASE)
 """What QGIS shows as a layer's source, such as `crs=EPSG:3857&layers=ortho&url=https://…`."""
 QGIS_SETTINGS = {"layers", "styles", "format", "crs", "tilematrixset", "typename"}
 """Those of its settings that are also parameters of the service."""
+CREDENTIALS = "token", "access_token", "apikey", "api_key", "authkey", "subscription-key", "sig"
+"""Parameters that are renewed, and change nothing in a reply."""
 LISTED = 40
 """The most names in a message."""
 
@@ -34,7 +37,7 @@ class Address:
 
     def __getitem__(self, name: str) -> str:
         """Return the value of a parameter that is named in lower case, or ""."""
-        return next((value for key, value in self.parameters if key.lower() == name), "")
+        return next((value for one, value in self.parameters if one.lower() == name), "")
 
     def __str__(self) -> str:
         query = urlencode(self.parameters, safe="{}:,/", quote_via=quote)
@@ -49,6 +52,11 @@ class Address:
     def shown(self) -> str:
         """The address without its secrets, for a message."""
         return redact(str(self))
+
+    @property
+    def identity(self) -> str:
+        """A digest of what is asked for, which outlasts a renewed token."""
+        return key(str(self.without(*CREDENTIALS)))
 
     def quoting(self, message: str) -> str:
         """Return a server's message without the secrets of this address, which it may repeat."""
@@ -91,9 +99,22 @@ def plain_address(source: str) -> str:
     pairs = parse_qsl(source.replace("+", "%2B"))
     with suppress(ValueError):  # a stray quotation mark leaves it as it is
         if "url='" in source:
-            pairs = [word.partition("=")[::2] for word in shlex.split(source)]
+            words, *sql = re.split(r"\s(?=sql=)", source, maxsplit=1)  # that is last, and unquoted
+            pairs = [word.partition("=")[::2] for word in shlex.split(words) + sql]
     settings = {name.lower(): value for name, value in pairs if value}
     address = Address.of(settings.get("url", source))
+    if "layers" in settings:
+        for name in {"layers", "styles"} & {*settings}:  # each layer repeats them
+            settings[name] = ",".join(value for one, value in pairs if one.lower() == name)
+    if "layer" in settings and address.path.endswith("/MapServer"):
+        address = address.at(f"{address.base.rstrip('/')}/{settings['layer']}")
+    if "sql" in settings:
+        if not re.search(r"/(?:Feature|Map)Server/\d+$", address.path):
+            raise InputError(
+                f"QGIS's filter on {address.shown} cannot be passed to that service. Take `sql=` "
+                "out of the source, or save the filtered layer as a GeoPackage."
+            )
+        address = address.asking(where=settings["sql"])
     if "username" in settings:
         login = ":".join(quote(settings.get(name, ""), "") for name in ("username", "password"))
         address = address.at(address.base.replace("://", f"://{login}@", 1))

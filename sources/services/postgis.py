@@ -66,6 +66,12 @@ class Column(NamedTuple):
     is_key: bool = False
 
     @property
+    def is_integer(self) -> bool:
+        """Whether its values are whole, and fit into 64 bits."""
+        is_whole = re.fullmatch(r"numeric\(\d+(?:, ?0)?\)", self.declared) and self._limit <= 18
+        return self.type in ("smallint", "integer", "bigint") or bool(is_whole)
+
+    @property
     def is_short_number(self) -> bool:
         """Whether it is a decimal that is not declared with more digits than a real has."""
         return self.type == "numeric" and self._limit <= 15

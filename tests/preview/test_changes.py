@@ -178,7 +178,7 @@ def test_the_report_states_the_common_shift_and_what_came_back(view):
     assert routine.features == 3 and routine.distance_m == pytest.approx(3, abs=0.1)
     assert math.hypot(routine.dx_m, routine.dy_m) == pytest.approx(3, abs=0.1)
     for words in (
-        "3 features only moved with their neighbourhood",
+        "3 features only moved with the neighbourhood",
         "found 15 of 20 small and 9 of 10 large ones that it hid (new); and 12 of 20 small ones",
         "too few roads to calibrate on, so fixed rules decided which are added,",
         "1 misplaced; 2 new outlines proposed, 0 taken; 1 candidate not added",

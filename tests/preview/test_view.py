@@ -127,7 +127,7 @@ def test_it_is_counted_and_charted_in_the_report(view):
     )
     write_report(view, digest, metrics)
     report = view.folder.report.read_text()
-    for text in "<br>1 parking lot<", "<h3>Parking lots<", ".parking {":
+    for text in "<br>1 parking", "<h3>Parking lots<", ".parking {":
         assert text in report
     write_report(replace(view, mends=False), digest, metrics)
     assert "Hit rate of parking lots" in view.folder.report.read_text()

@@ -13,11 +13,11 @@ from mended import on_imagery
 SHED, LANE = box(180, 20, 186, 26), LineString([(250, 120), (250, 220)])
 
 
-def carried(tmp_path, **now):
+def carried(tmp_path, decision="rejected", **now):
     for year in "then", "now":
         (tmp_path / year).mkdir()
     _, then = county(tmp_path / "then", added={BUILDING: [SHED], ROAD: [LANE]})
-    then.decide("added", "reshaped", "unseen", decision="rejected")
+    then.decide("added", "reshaped", "unseen", decision=decision)
     _, mended = county(tmp_path / "now", **{"added": {}, "outlines": {}, "gone": []} | now)
     mended.decide("unseen", where=lambda *_: False)
     return [*carried_decisions(mended.finished, then.finished.review)]
@@ -39,6 +39,10 @@ def carried(tmp_path, **now):
 )
 def test_a_change_that_has_grown_or_is_of_another_kind_is_asked_anew(tmp_path, now, holds):
     assert [line["decision"] for line in carried(tmp_path, **now)] == ["rejected"] * holds
+
+
+def test_an_accepted_change_that_comes_back_is_asked_anew(tmp_path):
+    assert not carried(tmp_path, "accepted", added={BUILDING: [SHED]})
 
 
 def test_this_years_own_decision_stands(tmp_path):

@@ -42,7 +42,10 @@ export async function submit() {
 }
 
 // A card's own mark. Without one, a change that has been on the screen is accepted, unless it is a deletion.
+// What someone has decided is left so, until the card is marked in sight of that.
 function outcome({ feature, wasSeen }) {
+  const { review, uid } = standing(feature);
+  if (review && feature.markedOver !== uid) return "skipped";
   return marks[featureKey(feature)] ?? (wasSeen && feature.question !== "unseen" ? "accepted" : "skipped");
 }
 
@@ -75,8 +78,11 @@ function card(feature) {
   const toggle = (mark) => (event) => {
     if (event.detail) event.currentTarget.blur(); // after a real click, Enter submits
     const key = featureKey(feature);
-    if (marks[key] === mark) delete marks[key];
+    const { review, uid } = standing(feature);
+    if (marks[key] === mark && (!review || feature.markedOver === uid)) delete marks[key];
     else marks[key] = mark;
+    feature.markedOver = marks[key] && uid;
+    see(feature);
     remember("marks", marks);
     describe();
   };
@@ -91,10 +97,11 @@ function card(feature) {
 function describe() {
   for (const card of cards) {
     const [verdict, mark] = [standing(card.feature), outcome(card)];
-    card.element.className = `${verdict.review ? "taken" : mark} ${card.feature.question === "unseen" ? "deletion" : ""}`;
+    const isTaken = verdict.review && mark === "skipped";
+    card.element.className = `${isTaken ? "taken" : mark} ${card.feature.question === "unseen" ? "deletion" : ""}`;
     card.button.ariaPressed = mark === "rejected";
     for (const choice of card.choices) choice.ariaPressed = choice.value === mark;
-    card.badge.textContent = verdict.review ? worded(verdict) : mark === "skipped" ? "? Left open" : MARKS[mark].join(" ");
+    card.badge.textContent = isTaken ? worded(verdict) : mark === "skipped" ? "? Left open" : MARKS[mark].join(" ");
   }
   const count = (wanted) => cards.filter((card) => outcome(card) === wanted).length;
   const open = count("skipped") ? `, leave ${count("skipped")}` : "";

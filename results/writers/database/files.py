@@ -7,7 +7,6 @@ from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
@@ -19,7 +18,7 @@ from ...table import Row
 from ..columns import CHANGE_COLUMNS, lacking_columns, own_column
 from ..tables import GEOPACKAGE, require_closed
 from .edits import DEFAULT, EDIT, MEASURES, Edits, find_edits
-from .geometry import LINE, MULTI, NAMES, POLYGON, Type, as_multi, type_name, with_vertices
+from .geometry import LINE, MULTI, NAMES, POLYGON, Type, as_multi, type_name, without_nan
 from .sources import ROW, SHAPE, Source
 
 ANNOTATIONS = "status", "confidence", "review"
@@ -124,7 +123,7 @@ def _arranged(
     if "Multi" in target.geometry_type:
         shapes = [*map(as_multi, shapes)]
     if is_gdb and any(one.has_z or one.has_m for one in source.types):
-        shapes = [wkb and with_vertices(wkb, _without_nan) for wkb in shapes]
+        shapes = [wkb and without_nan(wkb) for wkb in shapes]
     fields = [_declared(field, edits, is_gdb) for field in table.schema]
     table = pa.table(table.columns, schema=pa.schema(fields)).drop_columns([ROW, SHAPE])
     if source.key_name:
@@ -138,11 +137,6 @@ def _arranged(
         table = table.drop_columns({name} & {*table.column_names})
         table = table.append_column(name, own_column(own, values))
     return table.append_column(SHAPE, pa.array(shapes, pa.binary()))
-
-
-def _without_nan(vertices: np.ndarray, is_straight: bool) -> np.ndarray:
-    """Return vertices with 0 for each unknown height and measure, as GDAL's geodatabase needs."""
-    return np.nan_to_num(vertices)
 
 
 def _declared(field: pa.Field, edits: Edits, is_gdb: bool) -> pa.Field:

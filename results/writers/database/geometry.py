@@ -119,3 +119,8 @@ def with_vertices(
 
 def _order(wkb: bytes) -> str:
     return "<" if wkb[0] else ">"
+
+
+def without_nan(wkb: bytes) -> bytes:
+    """Return WKB with 0 for each unknown height and measure, as geodatabases and JSON need."""
+    return with_vertices(wkb, lambda vertices, _: np.nan_to_num(vertices))

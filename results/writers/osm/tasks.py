@@ -11,7 +11,7 @@ from ....core.status import Change, Proposal, Status
 from ....sources.labels.tags import lower
 from ...features import to_geojson
 from ...finished import FinishedMap
-from ...layers import CHANGES, RESHAPES, is_routine
+from ...layers import CHANGES, RESHAPES, is_change, is_routine
 from ...review import MISPLACED, RESHAPED, Decision
 from ..geojson import write_lines
 
@@ -71,7 +71,7 @@ def _tasks(finished: FinishedMap) -> Iterator[dict[str, Any]]:
     nouns = {feature_class.name: feature_class.noun for feature_class in view.classes}
     lists_routine = finished.takes_routine or Status.MOVED in finished.statuses
     for table in map(finished.filtered, finished.reviewed()):
-        is_task = table.question.isin([MISPLACED, Status.UNSEEN, RESHAPED])
+        is_task = is_change(table) & table.question.isin([MISPLACED, Status.UNSEEN, RESHAPED])
         is_task |= is_routine(table) & lists_routine
         asked = finished.for_the_public(table[is_task & (table.review != Decision.REJECTED)])
         for feature in to_geojson(asked, view.crs, CHANGES):

@@ -70,7 +70,7 @@ class TileClient(ExitStack):
     def tile(self, level: Level, place: Place) -> Tile | None:
         """Return a tile as it is served, or None if the service lacks it."""
         url = level.address(self.template, place)
-        path = self.cache.part(redact(url), self.cache.as_of)
+        path = self.cache.part(Address.of(url).identity, self.cache.as_of)
         with FileLock(self.locks / path.name[:3]):  # a neighbouring block may be fetching it
             if (data := self.cache.recall(path)) is not None:
                 with suppress(TransientError):  # a power cut may have damaged it

@@ -1,4 +1,4 @@
-"""A Web Map Service, in version 1.3.0 or 1.1.1, which draws any box on request."""
+"""A Web Map Service, by WMS 1.3.0 or 1.1.1, which draws any box on request."""
 
 import re
 from contextlib import suppress

@@ -16,6 +16,7 @@ from mapmend.preview.server.access import REFUSAL
 from mapmend.preview.server.routes import Routes
 
 import chromium
+from pages import Tab
 from support import at, serving, unpack_version_1
 
 pytestmark = pytest.mark.slow
@@ -84,7 +85,7 @@ def test_a_page_works_whole_and_a_page_of_another_port_gets_nothing(run, monkeyp
         assert page.evaluate("maps.after.queryRenderedFeatures({layers: ['kept-line']}).length")
         page.keyboard.press("n")
         expect(page.locator("#focus img")).to_have_count(2)
-        page.keyboard.press("a")
+        Tab(page).decide("a")
         expect(page.locator("#undo")).to_be_enabled()
         chromium.settle(page)
         with page.expect_popup() as opened:

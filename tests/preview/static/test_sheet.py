@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 import chromium
 from pages import NEEDS_CHROMIUM, lines
+from support import Reviewer
 
 pytestmark = [pytest.mark.slow, NEEDS_CHROMIUM]
 
@@ -35,6 +36,22 @@ def test_marks_last_and_a_deletion_is_accepted_only_by_its_own(reviewing):
     chromium.hold(page, "Enter")
     tab.saved()
     assert [one["decision"] for one in lines(view)[10:]] == [None] * 10 + [*saved.values()]
+
+
+def test_a_sheet_overrules_a_colleague_only_by_a_mark(reviewing):
+    view, server, ana = reviewing
+    ana.open(server.url, "Ana").page.keyboard.press("s")
+    ana.submit()
+    ben = Reviewer(server.url, "Ben")
+    for name in "01":
+        ben.post(kind="building", id=name, decision="rejected")
+    ana.cards()
+    ana.page.keyboard.press("u")
+    expect(ana.page.locator(".taken b")).to_have_text(["rejected by Ben"] * 2)
+    ana.page.get_by_label("Accept", exact=True).nth(1).click()
+    ana.submit()
+    last = {one["id"]: one["reviewer"] for one in lines(view) if one["decision"]}
+    assert (last["0"], last["1"]) == ("Ben", "Ana")
 
 
 def test_on_a_phone_the_way_out_is_in_sight_and_no_unseen_card_is_accepted(reviewing):

@@ -10,8 +10,8 @@ from mapmend.core.classes import BUILDING
 from mapmend.core.errors import InputError
 from mapmend.results.apply.deciding import Decider
 from mapmend.results.apply.ledger import Ledger
-from mapmend.sources.labels.served.snapshot import snapshot, text_key
 from mapmend.sources.services.web import Cache
+from mapmend.sources.snapshots.snapshot import snapshot, text_key
 from mapmend.tiling.grid import WGS84, project
 
 from county import CRS, HALVES, HOUSES, NEW_HOUSE
@@ -24,6 +24,7 @@ KEYS = {
     "serial": "serial PRIMARY KEY",
     "identity": "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     "uuid": "uuid PRIMARY KEY DEFAULT gen_random_uuid()",
+    "decimal": "numeric(10,0) PRIMARY KEY DEFAULT nextval('numbers')",
 }
 ROWS = 'SELECT "name %", gid::text, ST_AsBinary(geom), use, area FROM "Foot prints" ORDER BY 1, 5'
 
@@ -32,7 +33,7 @@ def county(url, folder, key="serial", shape="Polygon"):
     """Fill a database with `HOUSES`, and return the map of a job that read them there."""
     columns = f"""gid {KEYS[key]}, "name %" text, use text NOT NULL DEFAULT 'unknown',
         area float GENERATED ALWAYS AS (ST_Area(geom)) STORED, geom geometry({shape}, 32615)"""
-    execute(url, f'CREATE TABLE "Foot prints" ({columns})')
+    execute(url, f'CREATE SEQUENCE numbers; CREATE TABLE "Foot prints" ({columns})')
     drawn = f"{'ST_Multi' * shape.startswith('Multi')}(ST_GeomFromWKB(%s, 32615))"
     for name, house in HOUSES.items():
         insert = (
@@ -53,7 +54,13 @@ def county(url, folder, key="serial", shape="Polygon"):
 
 
 @pytest.mark.parametrize(
-    ("key", "shape"), [("serial", "Polygon"), ("identity", "MultiPolygon"), ("uuid", "Polygon")]
+    ("key", "shape"),
+    [
+        ("serial", "Polygon"),
+        ("identity", "MultiPolygon"),
+        ("uuid", "Polygon"),
+        ("decimal", "Polygon"),
+    ],
 )
 def test_the_edits_are_made_once_and_the_database_gives_the_keys(database, tmp_path, key, shape):
     mended = county(database, tmp_path, key, shape)

@@ -17,6 +17,7 @@ from mapmend.dags import Job
 from mapmend.sources.imagery.mosaic import mosaic
 from mapmend.sources.imagery.scenes import describe
 from mapmend.sources.imagery.served import is_imagery_service, served_scene
+from mapmend.sources.services.tiles.client import TileClient
 from mapmend.sources.services.web import Access, Services
 from mapmend.tiling.grid import WGS84, Grid, project
 
@@ -87,6 +88,17 @@ def test_the_spellings_of_qgis_and_josm_and_of_a_copied_request_are_understood(o
     ):
         reading = access()
         assert_alike(pixels(office, scene_of(office, source, reading), reading), expected)
+
+
+def test_tiles_that_differ_only_in_their_query_are_not_taken_for_one(office):
+    path, reading = office.imagery()["xyz"], access()
+    scene = scene_of(office, path, reading)
+    level = scene.tiles.level_for(1)
+    place = level.place_of(project(shapely.box(*office.bounds), WGS84, scene.tiles.crs).centroid)
+    office.reset()
+    with TileClient(level.address(path, place) + "?col={x}&row={y}", reading) as client:
+        client.tiles(level, [(0, 0), (0, 1), (0, 0)])
+    assert len(office.requests) == 2
 
 
 def test_the_level_follows_the_resolution_and_what_the_service_has(office):

@@ -13,8 +13,9 @@ from mapmend.core.classes import BASE_CLASSES
 from mapmend.core.errors import InputError, MapmendError
 from mapmend.dags import Job
 from mapmend.sources.labels.reader import read_labels
-from mapmend.sources.labels.served.snapshot import is_label_service, snapshot, text_key
+from mapmend.sources.services.addresses import plain_address
 from mapmend.sources.services.web import Cache
+from mapmend.sources.snapshots.snapshot import is_label_service, snapshot, text_key
 
 from county import read
 from postgres import execute, load
@@ -84,6 +85,36 @@ def test_one_layer_as_a_browser_or_qgis_has_it(office, copy_of):
     ):
         assert_same(copy_of(source), office, ["buildings"])
     assert_same(copy_of(esri, named=["ROADS"]), office, ["roads"])
+
+
+def test_sources_that_differ_only_in_a_parameter_have_their_own_copies(office, cache_folder):
+    cache, area = Cache(cache_folder, time.time()), shapely.box(*office.bounds)
+    queries = "kind=house&token=a", "kind=house&token=b", "kind=shed&token=a"
+    layer = f"{office.labels()['feature_server']}/0"
+    first, renewed, other = (snapshot(f"{layer}?{q}", area, (), cache, False) for q in queries)
+    assert first == renewed != other
+
+
+@pytest.mark.parametrize(
+    ("source", "address"),
+    [
+        ("layer='2' url='http://a.test/MapServer'", "http://a.test/MapServer/2"),
+        ("url='http://a.test/FeatureServer/0' sql=A='b c'", "where=A%3D%27b%20c%27"),
+        ("layers=a&layers=b&styles&styles&url=http://a.test/wms", "layers=a,b"),
+        (
+            "http-header:referer=&type=xyz&url=http://a.test/{z}/{x}/{y}",
+            "http://a.test/{z}/{x}/{y}",
+        ),
+    ],
+)
+def test_no_choice_in_a_source_of_qgis_is_dropped(source, address):
+    assert (plain := plain_address(source)).startswith("http://") and plain.endswith(address)
+
+
+def test_a_collections_name_may_have_a_dot():
+    names = "public.buildings", "buildings.html", "a.b/items.json", "buildings.gpkg"
+    served = [is_label_service(f"http://a.test/collections/{name}") for name in names]
+    assert served == [True, True, True, False]
 
 
 def test_a_layer_without_pages_is_read_by_its_ids(office, copy_of, monkeypatch):
@@ -161,9 +192,11 @@ def test_a_database_in_each_spelling(county, office, copy_of, postgres_server):
 
 def test_a_tables_types_and_a_key_that_is_text(database, office, copy_of):
     columns = "guid uuid PRIMARY KEY, built date, seen timestamptz, value numeric(20), tags jsonb"
+    columns += ", ends date"
     execute(database, f"CREATE TABLE houses ({columns}, fid real, shape geography)")
     guid, outline = "00000000-0000-4000-8000-00000000000a", shapely.box(*office.bounds).wkt
-    values = f"'{guid}', '1999-09-09', '2020-01-01 12:00+02', 12345678901234567890, '[1]', 0.5"
+    values = f"'{guid}', '1999-09-09', '2020-01-01 12:00+02', 12345678901234567890, '[1]'"
+    values += ", 'infinity', 0.5"
     execute(database, f"INSERT INTO houses VALUES ({values}, '{outline}')")
     [row] = read(path := copy_of(database))
     assert text_key(path) == "guid" and row["guid"] == guid and row["fid"] == 0.5
@@ -177,6 +210,8 @@ def test_a_databases_refusals_name_their_cause_and_no_password(county, copy_of):
         (f"{county}?table=houses", "no table houses.*It has Buildings, roads, streams"),
         (f"{county}?sql=SELECT 1", "no column of geometry"),
         (f"{county}?sql=SELECT nextval('roads_number_seq'), geom FROM roads", "read-only"),
+        (f"{county}?sql=SELECT 1 AS n, geom FROM roads&key=n", "empty or repeated"),
+        (f'{county}?sql=SELECT 1 AS n, 2 AS "N", geom FROM roads', "two columns"),
         (f"{county}?colour={SECRET}", "invalid connection option"),
         (county.replace(SECRET, f"a/{SECRET}@{SECRET}"), "authentication failed"),
     ):

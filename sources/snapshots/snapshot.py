@@ -11,14 +11,14 @@ import pyogrio
 import shapely
 from pyproj import CRS
 
-from ....core.errors import InputError, MapmendError
-from ....core.files import built, key
-from ....core.secrets import redact
-from ...layers.names import meaning
-from ...services.addresses import LISTED, Address
-from ...services.arcgis import Service
-from ...services.postgis import Database, is_postgis
-from ...services.web import Cache, is_web
+from ...core.errors import InputError, MapmendError
+from ...core.files import built, key
+from ...core.secrets import redact
+from ..layers.names import meaning
+from ..services.addresses import LISTED, Address
+from ..services.arcgis import Service
+from ..services.postgis import Database, is_postgis
+from ..services.web import Cache, is_web
 from . import arcgis, ogcapi, postgis, wfs
 from .features import GEOMETRY, Bounds, Features, Reader
 
@@ -53,7 +53,7 @@ def snapshot(
         cache: Holds the copy.
         renews: Whether to read the service again even so.
     """
-    asked = Database.of(source).identity if is_postgis(source) else redact(source)
+    asked = (Database if is_postgis(source) else Address).of(source).identity
     boxes = shapely.get_parts(shapely.union_all(shapely.envelope(shapely.get_parts(area))))
     bounds = [tuple(box) for box in shapely.bounds(boxes).round(7).tolist()]
     folder = cache.folder / "downloads" / key(asked, bounds, sorted(named), cache.as_of)
@@ -86,6 +86,11 @@ def write_layer(features: Features, path: Path, name: str) -> None:
     Any other key stays a column, and each row is numbered by `number_of` its key.
     """
     rows, own = features.rows, features.key
+    if len(spelt := [*map(str.lower, rows.column_names)]) > len({*spelt}):
+        twin = next(one for one in spelt if spelt.count(one) > 1)
+        raise InputError(f"{name} has two columns that are spelt {twin}. Select only one of them.")
+    if own and -1 in rows[own].to_pylist():
+        raise InputError(f"A row of {name} has the key -1, which GDAL takes for none. Change it.")
     if not (is_integer := own and pa.types.is_integer(rows[own].type)):
         taken = {*map(str.lower, rows.column_names)}
         own = next(one for one in ("fid", "ogc_fid", "mapmend_fid") if one not in taken)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyogrio
 from pyproj import CRS
 
-from ....tiling.grid import WGS84
+from ...tiling.grid import WGS84
 
 GEOMETRY = "mapmend_geometry"
 """The column of WKB."""

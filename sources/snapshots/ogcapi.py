@@ -6,14 +6,20 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote, urljoin
 
-from ....core.errors import InputError
-from ...services.addresses import Address
-from ...services.web import request, retrying
+from ...core.errors import InputError
+from ..services.addresses import Address
+from ..services.web import request, retrying
 from .features import NOTHING, Bounds, Features, Reader, decoded
 
 ADDRESS = re.compile(
-    r"(?P<root>.*/collections)(?:/(?P<name>[^/.]+|[^/]+(?=/items))(?:/items(?:\.\w+)?)?)?/?$"
+    r"(?P<root>.*/collections)(?:/(?P<name>[^/]+?)(?:/items(?:\.\w+)?|\.html)?)?/?$"
 )
+FILE = re.compile(
+    r"/collections/[^/]+\.(?:(?:geo)?json[ls]?|gpkg|zip|fgb|(?:geo)?parquet|shp|km[lz]|gml|csv|osm"
+    r"|pbf|gz|bz2)$",
+    re.IGNORECASE,
+)
+"""A file in a folder of that name. A collection's name may have a dot too."""
 OWN_PARAMETERS = "f", "limit", "offset", "startindex", "bbox", "bbox-crs", "crs", "lang"
 """Those of a copied address that are chosen anew. Any other, such as a filter, is passed on."""
 PAGE = 1000
@@ -23,7 +29,7 @@ ACCEPT = {"Accept": "application/geo+json, application/json;q=0.9"}
 
 def is_collection(address: Address) -> bool:
     """Return whether an address is that of a collection, of its items, or of all collections."""
-    return bool(ADDRESS.fullmatch(address.base))
+    return bool(ADDRESS.fullmatch(address.base)) and not FILE.search(address.base)
 
 
 def readers(address: Address) -> dict[str, Reader]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ....core.errors import InputError
-from ...services.arcgis import Service, crs_of
+from ...core.errors import InputError
+from ..services.arcgis import Service, crs_of
 from .features import Bounds, Features, Reader, decoded
 
 LARGEST_PAGE = 2000

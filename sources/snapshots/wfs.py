@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import shapely
 from pyproj import CRS
 
-from ....core.errors import InputError
-from ....tiling.grid import WGS84, project
-from ...services import ogc
-from ...services.addresses import Address, chosen_layer
+from ...core.errors import InputError
+from ...tiling.grid import WGS84, project
+from ..services import ogc
+from ..services.addresses import Address, chosen_layer
 from .features import Bounds, Features, Reader, decoded
 
 ENDPOINT = re.compile(r".*/(wfs|wfsserver|ows|mapserv(\.\w+)?)", re.IGNORECASE)

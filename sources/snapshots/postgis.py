@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import shapely
 
-from ....core.errors import InputError
-from ....tiling.grid import WGS84, project
-from ...services.postgis import Column, Database, Relation, quoted
+from ...core.errors import InputError
+from ...tiling.grid import WGS84, project
+from ..services.postgis import Column, Database, Relation, quoted
 from .features import GEOMETRY, Bounds, Features, Reader
 
 if TYPE_CHECKING:
@@ -50,24 +50,35 @@ def read_relation(connection: "Connection", relation: Relation, bounds: Bounds |
         box = shapely.box(*bounds)
         edges = ", ".join(map(repr, project(box.segmentize(box.length / 64), WGS84, crs).bounds))
         rows += f" WHERE {geometry} && ST_MakeEnvelope({edges}, {relation.srid})"
-    fields, values = zip(*map(_selected, relation.columns)) if relation.columns else ((), ())
+    selected = [_selected(column, column.name == relation.key) for column in relation.columns]
+    fields, values = zip(*selected) if selected else ((), ())
     schema = pa.schema([*fields, (GEOMETRY, pa.binary())])
     tables = [schema.empty_table()]
     with connection.cursor("features", binary=True) as cursor:
         cursor.execute(f"SELECT {', '.join([*values, f'ST_AsBinary({geometry})'])} {rows}")
         while batch := cursor.fetchmany(BATCH):
             tables.append(pa.table([*map(list, zip(*batch))], schema=schema))
-    return Features(pa.concat_tables(tables), crs, relation.key, geometry_name=relation.geometry)
+    table = pa.concat_tables(tables)
+    if relation.key and len(table[relation.key].drop_null().unique()) < len(table):
+        raise InputError(
+            f"The column {relation.key} of {relation.name} is empty or repeated in some rows, so "
+            "it is no key. Name another, or none."
+        )
+    return Features(table, crs, relation.key, geometry_name=relation.geometry)
 
 
-def _selected(column: Column) -> tuple[pa.Field, str]:
+def _selected(column: Column, is_key: bool) -> tuple[pa.Field, str]:
     """Return a column's field, and the SQL that gives its values."""
     kind = "double precision" if column.is_short_number else column.type
     kind = kind if kind in TYPES else "text"
+    kind = ("bigint" if column.is_integer else "text") if is_key else kind
+    value = f"{quoted(column.name)}::{kind}"
+    if kind.startswith(("date", "timestamp")):
+        value = f"CASE WHEN isfinite({value}) THEN {value} END"
     rules = {"GDAL:OGR:unique": "true"} if column.is_unique else {}
     rules |= {"GDAL:OGR:width": str(column.width)} if column.width else {}
     field = pa.field(column.name, TYPES.get(kind, pa.string()), metadata=rules)
-    return field, f"{quoted(column.name)}::{kind}"
+    return field, value
 
 
 def _crs(connection: "Connection", relation: Relation) -> str:
