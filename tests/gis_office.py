@@ -191,6 +191,7 @@ class Office(ThreadingMixIn, WSGIServer):
         source = {"type": "wms", "req": request, "http": {"headers": {"X-Inner": "1"}}}
         source |= {"coverage": {"bbox": [*self.bounds], "srs": "EPSG:4326"}}
         cache = {"sources": ["photo"], "meta_size": [1, 1], "meta_buffer": 0}
+        cache["cache"] = {"type": "file", "use_grid_names": True}  # or both grids share their files
         settings = {
             "services": {"tms": {"use_grid_names": True}, "wmts": {}},
             "layers": [{"name": "ortho2024", "title": "Photo", "sources": ["cache"]}],
