@@ -14,9 +14,11 @@ from mapmend.dags.jobs.plan import Plan
 from mapmend.sources.services.tiles.pyramid import Level
 from mapmend.tiling.grid import WGS84, project
 
-import postgres
-from gis_office import Office
 from harness import Bench, main, show
+
+# isort: split
+import postgres  # `harness` has put the tests' helpers on the path
+from gis_office import Office
 
 
 def _least(office: Office, folder: Path) -> dict[str, int]:
@@ -33,7 +35,7 @@ def _least(office: Office, folder: Path) -> dict[str, int]:
         pixels = np.array([east - west, north - south]) / level.pixel
         count = np.ceil(pixels / office.largest).astype(int)
         size = np.ceil(pixels / count).astype(int)
-        level = Level("", level.pixel, (west, north), tuple(size), tuple(count))
+        level = Level("", level.pixel, (west, north), (*size.tolist(),), (*count.tolist(),))
     (left, top), (right, bottom) = (
         level.place_of(shapely.Point(*xy)) for xy in ((west, north), (east, south))
     )

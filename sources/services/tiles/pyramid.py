@@ -15,7 +15,9 @@ Place = tuple[int, int]
 COARSER = 1.1
 """A level suits a grid if its pixels are at most so many times as large."""
 DRAWN_SIDE = 1024
-"""The most pixels a side that a service which draws on request is asked for at once."""
+"""The most pixels a side that a service which draws on request is asked for, to show a place."""
+JOB_SIDE = 2048
+"""The same at the job's own level, which is read whole, if the service allows it."""
 DRAWN_MARGIN = 8
 """Such a service is asked for so many pixels beyond the area."""
 
@@ -140,7 +142,8 @@ class Pyramid:
         for pixel in pixels:
             edges = (np.array([[west, north], [east, south]]) - anchor) / [pixel, -pixel]
             first, last = np.floor(edges[0]) - DRAWN_MARGIN, np.ceil(edges[1]) + DRAWN_MARGIN
-            count = np.ceil((last - first) / min(most_pixels, DRAWN_SIDE))
+            side = min(most_pixels, JOB_SIDE if pixel == own else DRAWN_SIDE)
+            count = np.ceil((last - first) / side)
             size = np.ceil((last - first) / count)
             x, y = (anchor + first * [pixel, -pixel]).tolist()
             (width, height), (columns, rows) = np.array([size, count], int).tolist()
