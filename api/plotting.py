@@ -54,4 +54,5 @@ def plot(finished: FinishedMap, ax: Axes | None) -> Axes:
     if handles:
         ax.legend(handles=handles, loc="upper right", facecolor="0.15", labelcolor="white")
     ax.set(xlim=(west, east), ylim=(south, north), xticks=[], yticks=[], aspect="equal")
+    ax.set(xlabel="", ylabel="")
     return ax
