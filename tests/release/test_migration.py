@@ -44,7 +44,7 @@ TRAINED = *RUNS, COMPARED, STREAMED, DRAWN
 FINISHED = *TRAINED, PREDICTED
 KEPT = "model/model.safetensors", "review.jsonl"
 LAYERS = "buildings", "roads", "candidates", "reshapes", "differences"
-CHANGES = "added,unseen,candidate,reshaped,misplaced"
+CHANGES = "added,unseen,candidate,reshaped,misplaced,new,gone"
 CAPABILITY_VERSION, CAP_DAC_OVERRIDE = 0x20080522, 1
 """From `linux/capability.h`."""
 
@@ -258,8 +258,18 @@ def assert_same_export(stored):
 
 
 def assert_shows_decisions(page, stored):
+    """An added road is known by its place, as mending anew gives it another id."""
+    path = stored.original / "review.jsonl"
+    lines = map(json.loads, path.read_text().splitlines() if path.exists() else ())
+    roads = [one for one in lines if (one.get("class"), one.get("status")) == ("road", "added")]
+
+    def name(change):
+        place = shapely.Point(change["at"]).buffer(2e-5)
+        same = (one["id"] for one in roads if shapely.geometry.shape(one["geometry"]) & place)
+        return next(same, None) if roads and change["class"] == "road" else change["id"]
+
     listed = page.queue(changes=CHANGES)
-    shown = {(one["class"], one["id"]): one["review"] for one in listed if one["review"]}
+    shown = {(one["class"], name(one)): one["review"] for one in listed if one["review"]}
     assert shown == decisions(stored.original)
 
 

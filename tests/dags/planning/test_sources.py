@@ -145,7 +145,7 @@ def test_addresses_of_the_user_work_and_their_tokens_are_not_kept(
     imagery, labels = (f"{server.url}{name}?sig={SECRET}" for name in server.files)
     job = Job(imagery=imagery, labels=labels, init=finished / "model", steps=0, **SMALL)
     commands.plan(job, tmp_path)
-    with pytest.raises(InputError, match="does not keep the query"):
+    with pytest.raises(InputError, match="does not keep the token"):
         commands.tile(tmp_path)
     assert run(job, tmp_path)["given"]["building"] > 50 and not holds_a_secret(tmp_path)
 

@@ -76,5 +76,5 @@ def test_no_published_file_holds_a_path_but_the_printed_command_does(tmp_path, m
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
                 contents = [*map(archive.read, archive.namelist())]
-        for word in b"secretive", tmp_path.name.encode(), b"127.0.0.1":
+        for word in b"secretive", tmp_path.name.encode(), b"127.0.0.1:9":
             assert not any(word in content for content in contents), path

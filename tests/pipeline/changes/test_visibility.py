@@ -23,7 +23,7 @@ def test_in_a_wood_a_house_is_under_canopy_but_no_hall_is(tmp_path):
     photo = np.full((3, *SCENE.shape), 130, np.uint8)
     photo[:, -400:-220, 220:400] = np.reshape(GROUND["canopy"], (3, 1, 1))
     photo[:, -320:-300, 300:302] = 130  # a strip of roof
-    house, hall = shapely.box(300, 300, 312, 320), shapely.box(300, 300, 320, 320)
+    house, hall = shapely.box(300, 300, 312, 320), shapely.box(300, 300, 330, 320)
     assert [*obstacles(np.array([house, hall]), pixels(tmp_path, "a", photo), False)] == [
         "canopy",
         "",

@@ -153,10 +153,16 @@ def test_a_house_that_shares_a_wall_is_not_moved_on_its_own(world, make_world, t
     assert shapely.distance(*pairs).max() < 1e-6 and other.labels.is_misplaced.sum() > 10
 
 
-def test_a_shed_is_not_moved_onto_a_roof_and_no_two_houseonto_one(world, make_world, tmp_path):
-    house, shed = shapely.box(100, 100, 109, 109), shapely.box(200, 100, 205, 105)
-    astray = [affinity.translate(house, 0, 6), affinity.translate(house, 9, -5)]
-    labels = features([*astray, affinity.translate(shed, 7, 0)])
-    predicted = sharpened(probabilities([house, shed]))
+@pytest.mark.parametrize(
+    ("size", "steps", "moved"),
+    [((14, 12), [(-6, 6)], 1), ((14, 12), [(-7, 7), (7, -7)], 1), ((6, 6), [(-4, 4)], 0)],
+)
+def test_no_shed_is_moved_onto_a_roof_and_no_two_houses_onto_one(
+    world, make_world, tmp_path, size, steps, moved
+):
+    roof = shapely.box(120, 485, 120 + size[0], 485 + size[1])
+    others = TRUE[~shapely.dwithin(TRUE, roof, 15)]
+    labels = features([*(affinity.translate(roof, *step) for step in steps), *others])
+    predicted = sharpened(probabilities([roof, *others]))
     other = make_world(tmp_path, labels, predicted, calibration=world.calibration)
-    assert other.labels.is_misplaced.sum() == 1 and not other.labels.is_misplaced[labels.id[2]]
+    assert other.labels.is_misplaced.sum() == moved

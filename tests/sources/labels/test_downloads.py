@@ -102,7 +102,7 @@ def test_an_empty_quarter_is_not_used_twice_either(server, cache, houses):
 def test_one_page_of_a_service_is_refused_and_not_cached(server, cache):
     server.files["/query"] = b'{"features": [], "exceededTransferLimit": true}'
     wanted = downloads.planned("url", f"{server.url}/query?f=json&token=s3cr3t", cache)
-    with pytest.raises(InputError, match=r"query\?\[hidden\] is only one page"):
+    with pytest.raises(InputError, match=r"query\?f=json&\[hidden\] is only one page"):
         wanted.fetch(cache)
     assert not wanted.cached(cache)
 

@@ -7,8 +7,8 @@ from mapmend.core.secrets import redact
 from mapmend.sources.imagery import naip
 from mapmend.sources.imagery.mosaic import mosaic
 from mapmend.sources.imagery.scenes import describe
-from mapmend.sources.services import ranges
-from mapmend.sources.services.web import Services
+from mapmend.sources.services import web
+from mapmend.sources.services.web import Access, Services
 from mapmend.tiling.grid import WGS84, Grid, project
 
 from services import SECRET
@@ -28,7 +28,7 @@ def cog(town, tmp_path_factory):
 def pixels(scene, part=None, grid=GRID, as_of=0):
     area = part or project(scene.footprint, WGS84, grid.crs)
     return np.array(
-        [mosaic([scene], 3, grid, b, area, Services(), as_of)[0] for b in grid.blocks(area)]
+        [mosaic([scene], 3, grid, b, area, Access(Services(), as_of))[0] for b in grid.blocks(area)]
     )
 
 
@@ -89,7 +89,7 @@ def test_a_read_that_keeps_failing_fails_the_block_and_names_no_token(server, co
 
 
 def test_cached_ranges_are_bounded(server, cog, cache, monkeypatch):
-    monkeypatch.setattr(ranges, "CACHE_BYTES", 300_000)
+    monkeypatch.setattr(web, "READ_BYTES", 300_000)
     pixels(catalogued(server, cog, cache))
     assert 0 < sum(path.stat().st_size for path in cache.folder.glob("ranges/*")) <= 300_000
 
