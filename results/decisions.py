@@ -65,11 +65,6 @@ def apply_review(
     return table
 
 
-def with_decisions(table: Table, review: Review) -> Table:
-    """Return a table with the `review` and the `reviewer` of each row that has a question."""
-    return _with_verdicts(table, standing_entries(table, review))
-
-
 def standing_entries(table: Table, review: Review) -> dict[int, Entry]:
     """Return by its row's place the decision that stands on each change that has one."""
     asked = np.flatnonzero(table.question != "")
@@ -78,6 +73,7 @@ def standing_entries(table: Table, review: Review) -> dict[int, Entry]:
 
 
 def _with_verdicts(table: Table, standing: dict[int, Entry]) -> Table:
+    """Return a table with the `review` and the `reviewer` of the decisions on its rows."""
     verdicts = np.full((len(table), 2), "", object)
     for row, entry in standing.items():
         verdicts[row] = entry.decision, entry.reviewer or ""
@@ -85,7 +81,7 @@ def _with_verdicts(table: Table, standing: dict[int, Entry]) -> Table:
 
 
 def _with_corrections(table: Table, review: Review) -> tuple[Table, set[str]]:
-    """Return `with_decisions` with the reviewers' outlines, and the `uid`s of its decisions.
+    """Return a table with its decisions and the reviewers' outlines, and those decisions' `uid`s.
 
     A misplaced label gets its outline by a further row, as if that had been proposed.
     """
@@ -115,15 +111,12 @@ def _with_drawn(
     geometries = np.array([*map(review.shape, drawn)], object)
     owned = np.flatnonzero((grid.owners(geometries) == block).all(1)) if drawn else ()
     seen = table[table.status.isin([Status.KEPT, Status.MOVED])]
-    entries = [drawn[n] for n in owned if not is_mapped(seen, drawn[n].name[0], geometries[n])]
-    if not entries:
+    kept = [n for n in owned if not is_mapped(seen, drawn[n].name[0], geometries[n])]
+    if not kept:
         return table
+    entries = [drawn[n] for n in kept]
     kinds, _, ids = zip(*(entry.name for entry in entries))
-    columns = {
-        "kind": kinds,
-        "id": ids,
-        "geometry": np.array([*map(review.shape, entries)], object),
-    }
+    columns = {"kind": kinds, "id": ids, "geometry": geometries[kept]}
     added = to_table(columns).assign(status=Status.ADDED.value, question=Status.ADDED.value)
     added = added.assign(confidence=1.0, is_drawn=True, is_corrected=True)
     return pd.concat([table, _with_verdicts(added, dict(enumerate(entries)))], ignore_index=True)

@@ -99,6 +99,7 @@ class Review:
         latest: On each feature, the last decision that was not undone, the most recent last. If
             all were, it is the last undo, whose `decision` is None.
         names: The features of `latest`.
+        by_name: `latest` by those.
     """
 
     def __init__(self, path: Path, crs: str) -> None:
@@ -122,7 +123,7 @@ class Review:
         for entry in undos + decisions:
             latest.pop(entry.name, None)  # so that it goes to the end
             latest[entry.name] = entry
-        self.names, self.latest = list(latest), list(latest.values())
+        self.by_name, self.names, self.latest = latest, list(latest), list(latest.values())
 
     @cached_property
     def by_uid(self) -> dict[str, Entry]:

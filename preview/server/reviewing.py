@@ -140,26 +140,23 @@ class Desk:
     def _standing(self, subject: Subject, review: Review) -> Entry | None:
         """Return the entry that stands on a subject. A drawn one takes over no other's."""
         if subject.is_drawn:
-            return dict(zip(review.names, review.latest)).get(subject.name)
+            return review.by_name.get(subject.name)
         return self._changes.entry(subject.name, subject.shape, review)
 
     def _subject(self, view: View, request: DecisionRequest, review: Review) -> Subject | None:
         """Return what a request names: a change that is listed or once was, or a drawn addition."""
         statuses = [request.change] if request.change else REVIEWED
         names = [(request.kind, status, request.id) for status in statuses]
-        for name in (
-            one
-            for listed in (self._changes.shapes, self._ever_listed)
-            for one in names
-            if one in listed
-        ):
+        lists = self._changes.shapes, self._ever_listed
+        if name := next((one for listed in lists for one in names if one in listed), None):
             return Subject(name, self._ever_listed[name], name in self._changes.unmapped_losses)
         if (name := (request.kind, Status.ADDED.value, request.id)) not in names:
             return None
         if request.outline:
             return Subject(name, checked_outline(view, request), is_drawn=True)
-        drawn = (one for one in reversed(review.latest) if one.name == name and one.is_drawn)
-        return next((Subject(name, review.shape(one), is_drawn=True) for one in drawn), None)
+        if (entry := review.by_name.get(name)) and entry.is_drawn:
+            return Subject(name, review.shape(entry), is_drawn=True)
+        return None
 
     def _read(self, block: nearby.Stored) -> Table:
         if block in self._blocks:

@@ -87,7 +87,6 @@ def page_state(
     """Return the page's state, with the counts and the review as they are on disk now."""
     folder, review = view.folder, current_review(view)
     moves_decided = None if view.trusts_map else review.moves
-    latest = dict(zip(review.names, review.latest))
     news = [] if since is None else dict.fromkeys(one.name for one in review.entries[since:])
     metrics = read_whole_json(folder.metrics) or {}
     return PageState(
@@ -116,7 +115,8 @@ def page_state(
         reviewer=reviewer,
         decided=len(review.entries),
         decisions=[
-            dict(zip(("class", "change", "id"), name)) | verdict(latest[name]) for name in news
+            dict(zip(("class", "change", "id"), name)) | verdict(review.by_name[name])
+            for name in news
         ],
         warnings=metrics.get("warnings", []),
         misses=describe_misses(
