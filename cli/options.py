@@ -165,7 +165,7 @@ but_the_imagery = together(
     option("--paired/--unpaired", default=None, help="How a CycleGAN learns. [paired]"),
     option("--init", metavar="BUNDLE", help="Start from this trained model."),
     option("--learn-from", metavar="DIR", help="Learn also what was reviewed in this run."),
-    option("--review-from", metavar="DIR", help="Carry this earlier run's decisions over."),
+    option("--review-from", metavar="DIR", help="Carry this earlier run's rejections over."),
     option("--encoder-weights", metavar="FILE", help="imagenet, none or a file. [imagenet]"),
     block_size,
     device,
