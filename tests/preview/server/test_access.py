@@ -75,7 +75,8 @@ def test_every_route_needs_the_secret_in_its_query(command, run, town, tmp_path,
 
 @needs_chromium
 def test_a_page_works_whole_and_a_page_of_another_port_gets_nothing(run, monkeypatch, elsewhere):
-    (run / "report.html").write_text("<h1>run</h1>")  # the archive has none
+    # The archive has no report. Like a real one, this keeps the browser from asking for an icon.
+    (run / "report.html").write_text('<link rel="icon" href="data:,"><h1>run</h1>')
     monkeypatch.setenv("MAPMEND_TOKEN", SECRET)
     with serving(run) as (_, url), chromium.tab(900, 600) as (page, errors, _):
         referers = []
