@@ -66,7 +66,7 @@ def train(
     strategy = strategy or Strategy()
     device.place(network).train()
     strategy.attach(network)
-    adam, muon = optimisers = _optimisers(network, device)
+    adam, muon = optimisers = _optimisers(network)
     summary = TrainingSummary(steps=0, seconds=0, loss=None, lr_scale=1)
     if is_whole(checkpoint):
         summary = restore_checkpoint(checkpoint, network, optimisers)
@@ -128,11 +128,11 @@ def lr_schedule(step: int, steps: int) -> float:
     return min((step + 1) / (0.05 * steps), 1, (steps - step) / (0.7 * steps))
 
 
-def _optimisers(network: UNet, device: Device) -> tuple[torch.optim.AdamW, Muon]:
+def _optimisers(network: UNet) -> tuple[torch.optim.AdamW, Muon]:
     """Return Adam for most parameters, and Muon for the kernels that the network names."""
     kernels = network.muon_kernels()
     others = [parameter for parameter in network.parameters() if parameter not in set(kernels)]
-    return torch.optim.AdamW(others, fused=True), Muon(kernels, device.dtype)
+    return torch.optim.AdamW(others, fused=True), Muon(kernels)
 
 
 def _set_rates(

@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024): a kernel moves about equally in every direction of its momentum."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ ITERATIONS = 3
 """Of Newton-Schulz."""
 QUINTIC = 3.4445, -4.775, 2.0315
 """The coefficients of an odd polynomial that drives a small singular value quickly to about 1."""
+TINY = 1e-30
+"""Stands for a norm of 0."""
 
 
 class Muon(torch.optim.Optimizer):
@@ -19,45 +22,52 @@ class Muon(torch.optim.Optimizer):
 
     Args:
         kernels: Convolution weights, each (out, in, rows, columns).
-        dtype: The float type of the Newton-Schulz arithmetic.
     """
 
-    def __init__(self, kernels: Sequence[Tensor], dtype: torch.dtype) -> None:
+    def __init__(self, kernels: Sequence[Tensor]) -> None:
         super().__init__([{"params": kernels}], {"lr": 0.0, "betas": (0.9,)})
-        self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         """Move each kernel by its orthogonalised momentum. `closure` is not used."""
         [group] = self.param_groups
-        beta = group["betas"][0]
+        by_shape = defaultdict(list)
         for kernel in group["params"]:
+            by_shape[kernel.shape].append(kernel)
+        for kernels in by_shape.values():
+            self._step(kernels, group["lr"], group["betas"][0])
+
+    def _step(self, kernels: list[Tensor], rate: float, beta: float) -> None:
+        """Move some kernels of one shape, as one batch of matrices."""
+        in_memory_order = [kernel.permute(0, 2, 3, 1) for kernel in kernels]
+        momenta = kernels[0].new_empty(len(kernels), *in_memory_order[0].shape)
+        for kernel, nesterov in zip(kernels, momenta.permute(0, 1, 4, 2, 3)):
             if not self.state[kernel]:
                 self.state[kernel]["momentum"] = torch.zeros_like(kernel)
             momentum = self.state[kernel]["momentum"].lerp_(kernel.grad, 1 - beta)
-            nesterov = kernel.grad.lerp(momentum, beta).permute(0, 2, 3, 1)  # as it lies in memory
-            matrix = _normalise(nesterov.flatten(1)).to(self.dtype)
-            move = _normalise(newton_schulz(matrix).float())
-            size = group["lr"] * kernel.numel() ** 0.5
-            kernel.mul_(1 - group["lr"] * WEIGHT_DECAY)
-            kernel.permute(0, 2, 3, 1).sub_(move.reshape(nesterov.shape), alpha=size)
+            torch.lerp(kernel.grad, momentum, beta, out=nesterov)  # type: ignore[arg-type]
+        moves = orthogonalised(momenta.flatten(2)).reshape(momenta.shape)
+        for kernel, move in zip(in_memory_order, moves):
+            kernel.mul_(1 - rate * WEIGHT_DECAY).sub_(move, alpha=rate * kernel.numel() ** 0.5)
 
 
-def newton_schulz(matrix: Tensor) -> Tensor:
-    """Return a matrix with the same singular vectors, and singular values that are nearer 1.
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Return matrices of norm 1 with the same singular vectors, and more equal singular values.
 
-    The matrix's norm must be at most 1.
+    Newton-Schulz iterates on the Gram matrix here, which for a 3 x 3 kernel is a ninth of the size.
+
+    Args:
+        matrices: (matrices, rows, columns).
     """
-    if matrix.shape[0] > matrix.shape[1]:
-        return newton_schulz(matrix.T).T
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalised(matrices.mT).mT
     first, third, fifth = QUINTIC
-    for _ in range(ITERATIONS):
-        square = matrix @ matrix.T
-        powers = square.addmm(square, square, beta=third, alpha=fifth)
-        matrix = matrix.addmm(powers, matrix, beta=first)
-    return matrix
-
-
-def _normalise(matrix: Tensor) -> Tensor:
-    """Scale a matrix in place to a Frobenius norm of 1, and return it."""
-    return matrix.div_(matrix.norm().clamp(min=1e-12))
+    gram, product = matrices @ matrices.mT, None
+    gram /= gram.diagonal(0, 1, 2).sum(1).clamp(min=TINY)[:, None, None]
+    for left in reversed(range(ITERATIONS)):
+        factor = gram.baddbmm(gram, gram, beta=third, alpha=fifth)
+        factor.diagonal(0, 1, 2).add_(first)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor if left else gram
+    result = product @ matrices
+    return result.div_(torch.linalg.matrix_norm(result, keepdim=True).clamp(min=TINY))
