@@ -10,8 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from dask.system import cpu_count
-
+from ..core.cores import cpu_count
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import key
 from ..core.folder import RunFolder, logging_to

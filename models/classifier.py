@@ -5,8 +5,7 @@ every probability too low, so their class is a latent variable, and that share i
 """
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
+import scipy
 
 from ..core.records import JsonModel
 
@@ -56,11 +55,11 @@ def _fit(inputs: np.ndarray, is_known: np.ndarray, unlabelled_share: float) -> n
     decay = min(DECAY_BY_EXAMPLE * len(inputs), MOST_DECAY)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        positive = expit(inputs @ weights)
+        positive = scipy.special.expit(inputs @ weights)
         likelihood = np.where(is_known, positive, 1 - (1 - unlabelled_share) * positive) + 1e-300
         slope = np.where(is_known, 1, unlabelled_share - 1) * positive * (1 - positive)
         penalised = np.r_[weights[:-1], 0]
         value = decay * penalised @ penalised / 2 - np.log(likelihood).sum()
         return value, decay * penalised - inputs.T @ (slope / likelihood)
 
-    return minimize(loss, np.zeros(inputs.shape[1]), jac=True).x
+    return scipy.optimize.minimize(loss, np.zeros(inputs.shape[1]), jac=True).x

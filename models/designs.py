@@ -5,7 +5,7 @@ from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import RBFInterpolator
+import scipy
 
 DEPTHS = 3, 4, 5
 """The encoder's numbers of stages."""
@@ -75,7 +75,9 @@ def peak(scores: dict[Design, float], allowed: Allowed) -> tuple[Design, float] 
     tried = points[[DESIGNS.index(design) for design in scores]]
     spans_all_axes = np.linalg.matrix_rank(tried - tried[0]) == points.shape[1]
     degree = 1 if spans_all_axes else 0
-    spline = RBFInterpolator(tried, [*scores.values()], kernel="linear", degree=degree)
+    spline = scipy.interpolate.RBFInterpolator(
+        tried, [*scores.values()], kernel="linear", degree=degree
+    )
     expected = spline(points)
     for index in np.argsort(-expected):
         design = DESIGNS[index]

@@ -3,16 +3,17 @@
 A network that is taught a map's error soon learns it by heart, and then stops seeing that change.
 """
 
+import math
+
 import cv2
 import numpy as np
 import shapely
-from scipy import ndimage
 
 from ..core.classes import FeatureClass
 from ..core.status import Obstacle, Status
 from ..models.bundle import Bundle
 from ..tiling.grid import Box, Grid
-from ..tiling.rasterise import OUTLINE_M, burn, surfaces
+from ..tiling.rasterise import OUTLINE_M, burn, dilated, surfaces
 from ..tiling.schema import FeatureFrame, LabelFrame
 from ..tiling.stores import RasterStore, shapes
 from .align.offsets import OffsetField
@@ -109,8 +110,8 @@ def possibly_unmapped(
         planes = bundle.planes(feature_class)
         possible = (probability[planes[0]] > 255 * POSSIBLE) & (missing[feature_class] > INCOMPLETE)
         rim = probabilities.grid.pixels(RIM_M * feature_class.scale)
-        labelled = ndimage.maximum_filter(target[planes[0]], 2 * rim + 1)
-        mask[planes] = ndimage.maximum_filter(possible, 3) & ~labelled
+        labelled = dilated(target[planes[0]], 2 * rim + 1)
+        mask[planes] = dilated(possible, 3) & ~labelled
     return mask
 
 
@@ -134,9 +135,9 @@ def _contradicted(
 
     outer = box.pad(2 * len(disc(MARGIN_M)))
     labelled = burn(polygons, grid, outer)
-    presence = probabilities.read(outer)[bundle.planes(feature_class)[0]] / 255
-    presence /= bundle.clear_probability(feature_class)
+    seen = probabilities.read(outer)[bundle.planes(feature_class)[0]]
+    clear = 255 * bundle.clear_probability(feature_class)
     is_free = cv2.dilate(labelled.view(np.uint8), disc(WALL_M)) == 0
-    faint = patches(labelled & (presence < FAINT), FAINT_RADIUS_M)
-    roofs = patches(is_free & (presence > POSSIBLE_ROOF), ROOF_RADIUS_M) & ~labelled
+    faint = patches(labelled & (seen < math.ceil(FAINT * clear)), FAINT_RADIUS_M)
+    roofs = patches(is_free & (seen > int(POSSIBLE_ROOF * clear)), ROOF_RADIUS_M) & ~labelled
     return (faint | roofs)[box.within(outer)]

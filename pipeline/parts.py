@@ -9,6 +9,7 @@ import shapely
 
 from ..tiling.schema import LabelFrame
 from ..tiling.stores import shapes
+from .topology import pairs_of_boxes
 
 INSIDE = 0.8
 """A polygon is a part of a larger one that covers this share of it."""
@@ -44,8 +45,10 @@ def _outermost(polygons: np.ndarray) -> np.ndarray:
     copy_of, _ = pd.factorize(shapely.to_wkb(polygons))
     distinct = np.unique(copy_of, return_index=True)[1]
     polygons, host = polygons[distinct], np.arange(len(distinct))
-    pairs = shapely.STRtree(polygons).query(polygons, "intersects")
-    inner, outer = pairs[:, pairs[0] > pairs[1]]
+    pairs = pairs_of_boxes(polygons)
+    bounds, areas = shapely.bounds(polygons[pairs]), shapely.area(polygons[pairs[0]])
+    shared_sides = bounds[..., 2:].min(0) - bounds[..., :2].max(0)
+    inner, outer = pairs[:, shared_sides.prod(1) >= INSIDE * areas]
     shared = shapely.area(shapely.intersection(polygons[inner], polygons[outer]))
     is_inside = shared >= INSIDE * shapely.area(polygons[inner])
     np.minimum.at(host, inner[is_inside], outer[is_inside])

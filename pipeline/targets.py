@@ -5,12 +5,11 @@ from functools import reduce
 
 import numpy as np
 import shapely
-from scipy import ndimage
 
 from ..models.bundle import Bundle
 from ..tiling import rasterise
 from ..tiling.grid import Block, Box, Grid
-from ..tiling.rasterise import OUTLINE_M, burn, draw, surfaces
+from ..tiling.rasterise import OUTLINE_M, burn, dilated, draw, surfaces
 from ..tiling.schema import LabelFrame
 from ..tiling.stores import RasterStore, shapes
 from .metrics import Overlap
@@ -119,5 +118,5 @@ def _near(geometries: np.ndarray, grid: Grid, box: Box) -> np.ndarray:
     cols, rows = grid.to_pixels(xy).T
     extent = (outer.top, outer.bottom), (outer.left, outer.right)
     labelled = np.histogram2d(rows, cols, outer.shape[0] // cell, extent)[0] > 0
-    near = ndimage.maximum_filter(labelled, 2 * reach + 1)[reach:-reach, reach:-reach]
+    near = dilated(labelled, 2 * reach + 1)[reach:-reach, reach:-reach]
     return near.repeat(cell, 0).repeat(cell, 1)

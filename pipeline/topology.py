@@ -1,19 +1,28 @@
 """Which geometries are connected, and where lines end."""
 
+from typing import Any
+
 import numpy as np
+import scipy
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 TOUCHING_M = 0.1
 """Geometries this near each other are connected."""
 
 
+def pairs_of_boxes(geometries: np.ndarray, reach_m: float = 0) -> np.ndarray:
+    """Return (2, pairs): the higher and the lower index of geometries whose bounds lie so near."""
+    boxes = shapely.box(*(shapely.bounds(geometries) + reach_m * np.array([-1, -1, 1, 1])).T)
+    pairs = shapely.STRtree(geometries).query(boxes)
+    return pairs[:, pairs[0] > pairs[1]]
+
+
 def clusters(geometries: np.ndarray) -> np.ndarray:
     """Return the number of each geometry's connected component, where touching connects."""
-    pairs = shapely.STRtree(geometries).query(geometries, "dwithin", distance=TOUCHING_M)
-    graph = coo_array((np.ones(pairs.shape[1]), pairs), shape=(len(geometries),) * 2)
-    return connected_components(graph)[1]
+    pairs = pairs_of_boxes(geometries, TOUCHING_M)
+    pairs = pairs[:, shapely.dwithin(*geometries[pairs], TOUCHING_M)]
+    graph = scipy.sparse.coo_array((np.ones(pairs.shape[1]), pairs), shape=(len(geometries),) * 2)
+    return scipy.sparse.csgraph.connected_components(graph)[1]
 
 
 def without_scraps(lines: np.ndarray, shortest_m: float) -> np.ndarray:
@@ -56,10 +65,40 @@ def longest_sides(geometries: np.ndarray) -> np.ndarray:
     return np.ptp(shapely.bounds(geometries).reshape(-1, 2, 2), axis=1).max(1)
 
 
-def buffered(polygon: shapely.Geometry, *metres: float) -> shapely.Geometry:
-    """Return a polygon grown by each distance in turn, with sharp corners, and valid."""
+def buffered(polygons: Any, *metres: float) -> Any:
+    """Return a polygon, or an array of them, grown by each distance in turn: sharp, and valid."""
+    grown = np.array(polygons, object, ndmin=1)
     for distance in metres:
-        polygon = polygon.buffer(distance, join_style="mitre")
-        if not polygon.is_valid:
-            polygon = shapely.make_valid(polygon, method="structure", keep_collapsed=False)
-    return polygon
+        grown = shapely.buffer(grown, distance, join_style="mitre")
+        if (invalid := ~shapely.is_valid(grown)).any():
+            grown[invalid] = shapely.make_valid(
+                grown[invalid], method="structure", keep_collapsed=False
+            )
+    return grown if np.ndim(polygons) else grown[0]
+
+
+def unions(geometries: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    """Return the union of each of so many groups of geometries, given their ascending numbers."""
+    sizes, united = np.bincount(group, minlength=groups), np.full(groups, shapely.Polygon())
+    for size in np.unique(sizes[sizes > 0]):
+        members = geometries[sizes[group] == size].reshape(-1, size)
+        united[sizes == size] = members[:, 0] if size == 1 else shapely.union_all(members, axis=1)
+    return united
+
+
+def covers(
+    geometries: np.ndarray, others: shapely.STRtree, predicate: str = "intersects"
+) -> np.ndarray:
+    """Return, for each geometry, the union of those in a tree that it meets by a predicate."""
+    pairs = others.query(geometries, predicate)
+    one, other = pairs[:, np.lexsort(pairs[::-1])]
+    return unions(others.geometries[other], one, len(geometries))
+
+
+def largest_parts(geometries: np.ndarray) -> np.ndarray:
+    """Return each geometry's largest part. An empty one stays as it is."""
+    parts, owner = shapely.get_parts(geometries, return_index=True)
+    order, largest = np.lexsort((-shapely.area(parts), owner)), geometries.copy()
+    order = order[np.diff(owner[order], prepend=-1) > 0]
+    largest[owner[order]] = parts[order]
+    return largest

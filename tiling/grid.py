@@ -125,9 +125,15 @@ class Grid:
             *np.array([box.left, -box.bottom, box.right, -box.top]) * self.resolution
         )
 
+    def bounding(self, geometries: Any) -> Box:
+        """Return the pixels that the bounds of a geometry, or of some together, reach."""
+        bounds = (shapely.bounds(geometries).reshape(-1, 2) // self.resolution).astype(int)
+        (west, south), (east, north) = bounds.min(0).tolist(), bounds.max(0).tolist()
+        return Box(west, -north - 1, east + 1, -south)
+
     def to_pixels(self, xy: np.ndarray) -> np.ndarray:
         """Return the fractional (column, row) of each (x, y) in a (points, 2) array."""
-        return xy * [1, -1] / self.resolution
+        return np.stack([xy[..., 0], -xy[..., 1]], -1) / self.resolution
 
     def from_pixels(self, col_row: np.ndarray) -> np.ndarray:
         """Return the (x, y) of each fractional (column, row) in a (points, 2) array."""

@@ -26,29 +26,72 @@ VALIDATION_SHARE = 0.1
 def burn(geometries: np.ndarray | list[shapely.Geometry], grid: Grid, box: Box) -> np.ndarray:
     """Return boolean (rows, columns): the pixels of a box whose centre lies in any polygon.
 
-    It counts the edges to each pixel's left. Rasterio takes polygons one by one, through GeoJSON,
-    and is ten times slower for it.
+    Rasterio takes polygons one by one, through GeoJSON, and is many times slower for it.
 
     Args:
         geometries: Polygons or multipolygons in the grid's CRS.
         grid: The grid that the box is on.
         box: The pixels to draw.
     """
-    rings = shapely.get_rings(shapely.orient_polygons(shapely.get_parts(geometries)))
+    return layers(geometries, grid, box) != 0
+
+
+def layers(geometries: np.ndarray | list[shapely.Geometry], grid: Grid, box: Box) -> np.ndarray:
+    """Return int8 (rows, columns): in how many polygons each pixel's centre lies. See `burn`."""
+    return _winding_numbers(*_edges(geometries), grid, box)
+
+
+def _edges(polygons: np.ndarray | list[shapely.Geometry]) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each edge starts and ends, as x + iy. Its polygon lies to its left."""
+    rings = shapely.get_rings(shapely.orient_polygons(shapely.get_parts(polygons)))
     xy, ring = shapely.get_coordinates(rings, return_index=True)
-    x, y = (grid.to_pixels(xy) - [box.left + 0.5, box.top + 0.5]).T
+    points, is_edge = xy.view(complex)[:, 0], ring[1:] == ring[:-1]
+    return points[:-1][is_edge], points[1:][is_edge]
+
+
+def _winding_numbers(starts: np.ndarray, ends: np.ndarray, grid: Grid, box: Box) -> np.ndarray:
+    """Return int8 (rows, columns): the sum of the edges, by direction, to each pixel's left."""
     height, width = box.shape
-    edges = np.flatnonzero(np.diff(ring) == 0)
+    x, x2 = (points.real / grid.resolution - (box.left + 0.5) for points in (starts, ends))
+    y, y2 = (-points.imag / grid.resolution - (box.top + 0.5) for points in (starts, ends))
     # One entry for each edge and each row of pixel centres that it crosses.
-    first, last = np.ceil([y[edges], y[edges + 1]]).clip(0, height).astype(int)
+    first, last = np.ceil([y, y2]).clip(0, height).astype(int)
     spans = abs(last - first)
-    edge = edges.repeat(spans)
+    edge = np.arange(len(spans)).repeat(spans)
     rows = (np.minimum(first, last) - spans.cumsum() + spans).repeat(spans) + np.arange(len(edge))
-    rise = y[edge + 1] - y[edge]
-    cols = np.ceil(x[edge] + (rows - y[edge]) * (x[edge + 1] - x[edge]) / rise).clip(0, width)
-    winding = np.zeros((height, width + 1), np.int16)
-    np.add.at(winding, (rows, cols.astype(int)), np.sign(rise).astype(np.int16))
-    return winding.cumsum(1, np.int16)[:, :width] != 0
+    rise = (y2 - y)[edge]
+    cols = np.ceil(x[edge] + (rows - y[edge]) * (x2 - x)[edge] / rise).clip(0, width).astype(int)
+    crossings = np.sort((rows * width + cols) * 2 + (rise > 0))  # the lowest bit is the direction
+    numbers = np.concatenate([[0], (crossings & 1) * 2 - 1]).cumsum().clip(-127, 127)
+    runs = np.diff(np.concatenate([[0], crossings >> 1, [height * width]]))
+    return numbers.astype(np.int8).repeat(runs).reshape(height, width)
+
+
+def _burn_outlines(polygons: np.ndarray, reach_m: float, grid: Grid, box: Box) -> np.ndarray:
+    """Return boolean (rows, columns): the pixels so near a polygon's edge, with bevelled corners.
+
+    Each edge is drawn as a strip with pointed ends, which spares buffering the polygons.
+    """
+    starts, ends = _edges(polygons)
+    ahead = np.sign(ends - starts)[:, None] * reach_m * np.array([-1j, 1, 1j])
+    strips = np.c_[ends[:, None] + ahead, starts[:, None] - ahead]
+    return _winding_numbers(strips.ravel(), np.roll(strips, -1, 1).ravel(), grid, box) != 0
+
+
+def cell_sums(mask: np.ndarray, cell: int) -> np.ndarray:
+    """Return how many pixels of boolean (rows, columns) are set in each square of `cell` a side."""
+    strips = mask.view(np.uint8).reshape(-1, cell, mask.shape[1]).sum(1, np.uint16)
+    return strips.reshape(len(strips), -1, cell).sum(2, int)
+
+
+def dilated(mask: np.ndarray, side: int) -> np.ndarray:
+    """Return where a square of `side` pixels, centred on a pixel, meets a boolean mask."""
+    return cv2.dilate(mask.view(np.uint8), np.ones((side, side), np.uint8)).view(bool)
+
+
+def eroded(mask: np.ndarray, side: int) -> np.ndarray:
+    """Return where such a square lies all in a mask, but for its part beyond the array."""
+    return ~dilated(~mask, side)
 
 
 def surfaces(features: LabelFrame, margin_m: float = 0) -> np.ndarray:
@@ -72,8 +115,8 @@ def draw(features: LabelFrame, classes: Iterable[FeatureClass], grid: Grid, box:
         members = features[features.visible & (features.kind == feature_class.name)]
         if feature_class.is_polygon:
             reach = max(OUTLINE_M * feature_class.scale, 0.7 * grid.resolution)
-            outlines = shapely.buffer(shapely.boundary(shapes(members)), reach, quad_segs=1)
-            planes += [burn(shapes(members), grid, box), burn(outlines, grid, box)]
+            polygons = shapes(members)
+            planes += [burn(polygons, grid, box), _burn_outlines(polygons, reach, grid, box)]
         else:
             planes.append(_burn_lines(members, grid, box))
     return np.stack(planes)
@@ -84,6 +127,8 @@ def _burn_lines(lines: LabelFrame, grid: Grid, box: Box) -> np.ndarray:
 
     Lines that run side by side get a gap between them, or they would be detected as one.
     """
+    if lines.empty:
+        return np.zeros(box.shape, bool)
     side = 2 * grid.pixels(PARTED_M / 2) + 1
     outer = box.pad(side)
     cores = burn(surfaces(lines.assign(width_m=CORE_M)), grid, outer)

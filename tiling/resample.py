@@ -40,6 +40,9 @@ def resample(colour: np.ndarray, valid: np.ndarray, mesh: np.ndarray) -> np.ndar
             pixels = cv2.GaussianBlur(pixels, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
         return cv2.remap(pixels, cols, rows, cv2.INTER_CUBIC)
 
+    margin = 3 + 4 * sigma
+    if valid.all() and mesh.min() > margin and (mesh < np.flip(valid.shape) - margin).all():
+        return np.stack(cv2.split(warp(cv2.merge([*colour])))).clip(1)
     coverage = warp(valid * np.uint8(VALID))
     out = np.stack(cv2.split(warp(cv2.merge([*(colour * valid)]))))
     shown = coverage >= VALID // 2

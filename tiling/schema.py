@@ -38,11 +38,15 @@ class Schema:
 
         A missing column without a default is a `KeyError`.
         """
+        columns = {}
         for name, dtype, default in self.columns:
-            if default is not None:
-                values = frame[name] if name in frame else pd.Series(default, frame.index)
-                frame = frame.assign(**{name: values.fillna(default).astype(dtype)})
-        return frame[[*(column.name for column in self.columns), "geometry"]]
+            if default is None:
+                columns[name] = frame[name]
+            elif name in frame:
+                columns[name] = frame[name].fillna(default).astype(dtype)
+            else:
+                columns[name] = pd.Series(default, frame.index, dtype)
+        return gpd.GeoDataFrame(columns, geometry=frame["geometry"])
 
 
 LABELS = Schema(

@@ -1,6 +1,11 @@
-"""Rasters and vectors on disk, stored by block and read across block edges."""
+"""Rasters and vectors on disk, stored by block and read across block edges.
+
+No write waits for the disk. What a power cut damages fails its checksum, and is made again.
+"""
 
 import io
+import mmap
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +13,8 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import shapely
 
 from ..core.errors import DamagedFileError
@@ -47,7 +54,7 @@ class RasterStore:
         """Write a block's (bands, rows, columns) as `dtype`, atomically."""
         buffer = io.BytesIO()  # saving straight to a file loses the cause when the disk is full
         np.save(buffer, np.ascontiguousarray(array, self.dtype))
-        write_bytes(self.path(block), buffer.getvalue())
+        write_bytes(self.path(block), buffer.getvalue(), sync=False)
 
     def overview(self, cell: int) -> "RasterStore":
         """Return the store of one of `OVERVIEWS`, or this store for a `cell` of 1."""
@@ -106,21 +113,29 @@ class RasterStore:
 
     def sample(self, xy: np.ndarray) -> np.ndarray:
         """Return (points, bands) of the elements under each (x, y); 0 where none are stored."""
-        elements = (self.grid.to_pixels(xy) // self.cell).astype(int)
-        blocks, within = np.divmod(elements, self.grid.block_size // self.cell)
-        out = np.zeros((len(xy), self.bands), self.dtype)
-        order = np.lexsort(blocks.T)
-        starts = np.flatnonzero(np.diff(blocks[order], axis=0).any(1)) + 1
-        for points in np.split(order, starts) if len(xy) else ():
-            block = Block(*blocks[points[0]].tolist())
+        side, out = self.grid.block_size // self.cell, np.zeros((self.bands, len(xy)), self.dtype)
+        cols, rows = (np.floor(axis / self.cell).astype(int) for axis in self.grid.to_pixels(xy).T)
+        block_cols, block_rows = cols // side, rows // side
+        elements = (rows - block_rows * side) * side + cols - block_cols * side
+        numbers, _ = pd.factorize(block_cols * 2**32 + block_rows)
+        for number in range(numbers.max(initial=-1) + 1):
+            points = np.flatnonzero(numbers == number)
+            block = Block(int(block_cols[points[0]]), int(block_rows[points[0]]))
             if self.path(block).exists():
-                out[points] = self._open(block)[:, within[points, 1], within[points, 0]].T
-        return out
+                places = elements[points]
+                for band, plane in zip(out, self._open(block)):
+                    band[points] = plane.take(places)
+        return out.T
 
     def _open(self, block: Block) -> np.ndarray:
+        """Return a block's file, mapped into memory. `np.load` is slow to parse the header."""
+        side = self.grid.block_size // self.cell
         try:
-            return np.load(self.path(block), mmap_mode="r")
-        except (EOFError, ValueError) as error:
+            with self.path(block).open("rb", buffering=0) as file:
+                mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            header = 10 + int.from_bytes(mapped[8:10], "little")
+            return np.ndarray((self.bands, side, side), self.dtype, mapped, header)
+        except (TypeError, ValueError) as error:
             raise DamagedFileError(
                 f"{self.path(block)} is cut short. Run the job again, which writes it anew."
             ) from error
@@ -148,12 +163,23 @@ class VectorStore:
         if len(frame):
             buffer = io.BytesIO()
             self.schema.to_stored(frame).to_parquet(buffer, index=False)
-            write_bytes(self.folder / block.name / f"{part:06}.parquet", buffer.getvalue())
+            path = self.folder / block.name / f"{part:06}.parquet"
+            write_bytes(path, buffer.getvalue(), sync=False)
 
     def read(self, block: Block) -> gpd.GeoDataFrame:
         """Return the features of all of a block's parts, copies included."""
-        frames = [gpd.read_parquet(path) for path in self.paths(block)]
-        return join(frames or [self.schema.empty()])
+        return self.gather(block, [block])
+
+    def gather(self, block: Block, blocks: Iterable[Block]) -> gpd.GeoDataFrame:
+        """Return the features of some blocks in turn. Only those of `block` keep `is_owner`."""
+        tables = [(one, _read_table(path)) for one in blocks for path in self.paths(one)]
+        if not tables:
+            return self.schema.empty()
+        owners, parts = zip(*tables)
+        table = pa.concat_tables(parts, promote_options="permissive")
+        columns = table.drop_columns("geometry").to_pandas(ignore_metadata=True)
+        columns["is_owner"] &= np.repeat([one == block for one in owners], [*map(len, parts)])
+        return gpd.GeoDataFrame(columns, geometry=shapely.from_wkb(table["geometry"].to_numpy()))
 
     def paths(self, block: Block) -> list[Path]:
         """Return a block's files, in the order of their parts."""
@@ -164,11 +190,15 @@ class VectorStore:
 
         `is_owner` is true for the block's own.
         """
-        filled = (other for other in block.neighbourhood() if other != block and self.paths(other))
-        others = (self.read(other).assign(is_owner=False) for other in filled)
-        frame = join([self.read(block), *others]).drop_duplicates(["kind", "id"])
-        near = frame.intersects(self.grid.polygon(self.grid.box(block).pad(halo)))
-        return frame[near | frame.is_owner].sort_values(["kind", "id"], ignore_index=True)
+        frame = self.gather(block, sorted(block.neighbourhood(), key=lambda one: one != block))
+        is_near = meets(shapes(frame), self.grid.polygon(self.grid.box(block).pad(halo)))
+        frame = frame[is_near | frame.is_owner.to_numpy()].drop_duplicates(["kind", "id"])
+        return frame.sort_values(["kind", "id"], ignore_index=True)
+
+
+def _read_table(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read(use_threads=False)
 
 
 def join(frames: list[gpd.GeoDataFrame]) -> gpd.GeoDataFrame:

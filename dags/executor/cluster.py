@@ -8,9 +8,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
-import dask
-from dask.system import cpu_count
-
+from ...core.cores import cpu_count
 from ...core.errors import InputError, MapmendError, explain
 from ...models.cuda import gpus
 from ..jobs.job import Job
@@ -135,6 +133,7 @@ class Cluster(Executor):
         return client
 
     def _start(self) -> "Client":
+        import dask
         from distributed import Client, LocalCluster
 
         threads = str(max(cpu_count() // self.workers, 1))

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import cast
 
 import numpy as np
-from dask.system import cpu_count
 
+from ...core.cores import cpu_count
 from ...tiling.grid import Block, Box
 from ...tiling.stores import RasterStore
 from ..jobs.job import Job

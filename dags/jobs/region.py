@@ -106,8 +106,8 @@ class Region:
 class _MarkedLabels(VectorStore):
     teaching_wkb: bytes
 
-    def read(self, block: Block) -> LabelFrame:
-        labels = super().read(block)
+    def gather(self, block: Block, blocks: Iterable[Block]) -> LabelFrame:
+        labels = super().gather(block, blocks)
         return labels.assign(teaches=meets(shapes(labels), _copy(self.teaching_wkb, get_ident())))
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import shapely
-from dask.system import cpu_count
 
+from ...core.cores import cpu_count
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...pipeline.align.offsets import correlation_store

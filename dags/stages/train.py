@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from dask.system import cpu_count
-
+from ...core.cores import cpu_count
 from ...core.errors import InputError
 from ...core.memory import release_memory
 from ...models.training.augmentation import Augmentation

@@ -11,6 +11,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from safetensors.numpy import load_file
 
@@ -60,15 +61,15 @@ def compile_bundle(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
     centre = np.float32(round(bundle.mean))
     centred = op.subtract(op.convert(pixels, np.float32), centre)
     span = -centre, 255 - centre
-    if bundle.zoom != 1:
-        scales = np.full(2, bundle.zoom, np.float32)
-        centred = op.interpolate(centred, scales, "cubic", "scales", axes=SIDES)
     try:
         logits = _unet(op.fake_quantize(centred, *span, *span, 256), weights, bundle)
     except (KeyError, ValueError, RuntimeError) as error:
         raise InputError(MISFIT.format(folder)) from error
     if bundle.zoom != 1:
-        sizes = op.gather(op.shape_of(pixels), SIDES, 0)
+        zoomed = op.convert(op.gather(op.shape_of(pixels), SIDES, 0), np.float32)
+        sizes = op.convert(
+            op.add(op.divide(zoomed, np.float32(bundle.zoom)), np.float32(0.5)), np.int64
+        )
         logits = op.interpolate(logits, sizes, "linear_onnx", "sizes", axes=SIDES)
     scaled = op.multiply(op.sigmoid(logits), np.float32(255))
     probabilities = op.convert(op.add(scaled, np.float32(0.5)), np.uint8)
@@ -78,9 +79,12 @@ def compile_bundle(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
     lock = Lock()
 
     def predict(images: np.ndarray) -> np.ndarray:
-        no_data = images[:, :1] == 0
+        [image] = images + (images[:, :1] == 0) * np.uint8(centre)
+        if (zoom := bundle.zoom) != 1:  # OpenVINO's own cubic interpolation takes ten times as long
+            zooming = {"fx": zoom, "fy": zoom, "interpolation": cv2.INTER_CUBIC}
+            image = np.stack([cv2.resize(band, None, **zooming) for band in image])
         with lock:  # a worker may have several threads
-            return model(images + no_data * np.uint8(centre))[0]
+            return model(image[None])[0]
 
     return predict
 

@@ -1,8 +1,11 @@
 """Cross-correlation of two rasters at each small offset, cell by cell."""
 
+from itertools import permutations
+
+import cv2
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage
 
 
 def correlate(labels: np.ndarray, evidence: np.ndarray, cell: int) -> np.ndarray:
@@ -17,15 +20,15 @@ def correlate(labels: np.ndarray, evidence: np.ndarray, cell: int) -> np.ndarray
     """
     span = evidence.shape[-1] - labels.shape[-1] + 1
     side = cell + span - 1
-    size = (fft.next_fast_len(side, real=True),) * 2
+    size = (scipy.fft.next_fast_len(side, real=True),) * 2
     cells = sliding_window_view(labels, (cell, cell), (1, 2))[:, ::cell, ::cell]
     context = sliding_window_view(evidence, (side, side), (1, 2))[:, ::cell, ::cell]
     scores = np.zeros((*cells.shape[1:3], span, span), np.float32)
     for row, filled in enumerate(np.atleast_2d(cells.any(axis=(0, 3, 4)))):
         if filled.any():
-            a = fft.rfft2(cells[:, row, filled].astype(np.float32), size)
-            b = fft.rfft2(context[:, row, filled].astype(np.float32), size)
-            scores[row, filled] = fft.irfft2((a.conj() * b).sum(0), size)[:, :span, :span]
+            a = scipy.fft.rfft2(cells[:, row, filled].astype(np.float32), size)
+            b = scipy.fft.rfft2(context[:, row, filled].astype(np.float32), size)
+            scores[row, filled] = scipy.fft.irfft2((a.conj() * b).sum(0), size)[:, :span, :span]
     return scores
 
 
@@ -57,5 +60,15 @@ def edge_directions(values: np.ndarray, sigma: float, strong: float | np.ndarray
 
     A gradient of `strong` gives a vector of half the full length.
     """
-    x, y = (ndimage.gaussian_filter(values, sigma, order) for order in ((0, 1), (1, 0)))
-    return np.stack([x * x - y * y, 2 * x * y]) / (x * x + y * y + strong**2)
+    steps = np.arange(-(radius := int(4 * sigma + 0.5)), radius + 1, dtype=np.float32)
+    bell = np.exp(-0.5 * (steps / sigma) ** 2)
+    bell /= bell.sum()
+    x, y = (
+        cv2.sepFilter2D(values, cv2.CV_32F, *kernels, borderType=cv2.BORDER_REFLECT)
+        for kernels in permutations([bell * steps / sigma**2, bell])
+    )
+    edges = np.empty((2, *values.shape), np.float32)
+    np.multiply(x, y + y, out=edges[1])
+    np.subtract(np.square(x, out=x), np.square(y, out=y), out=edges[0])
+    edges /= x + y + strong**2
+    return edges

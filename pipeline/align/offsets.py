@@ -10,13 +10,13 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import scipy
 import shapely
-from scipy import ndimage
 
 from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
 from ...tiling.grid import Block, Box, Grid
-from ...tiling.rasterise import burn, draw
+from ...tiling.rasterise import burn, cell_sums, draw, eroded
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
 from ..parts import without_parts
@@ -144,7 +144,7 @@ def correlation_volume(
         plane_weights += feature_class.alignment_weights
     probability = probabilities.read_coarse(wide)
     # Near the imagery's edge, every offset away from it would score better.
-    clear = ndimage.minimum_filter(image.read_coarse(wide)[0] > 0, _span(grid))[box.within(wide)]
+    clear = eroded(image.read_coarse(wide)[0] > 0, _span(grid))[box.within(wide)]
     scale = np.array(plane_weights, np.float32)[:, None, None] / 255
     evidence = probability[trained_planes] * scale
     inside = burn([teaching], grid, box)
@@ -153,6 +153,10 @@ def correlation_volume(
     bands = []
     for teaches, ground in (True, inside), (False, outside):
         members = without_parts(labels[labels.teaches == teaches])
+        if members.empty and not ground.any():
+            half = 2 * len(bundle.feature_classes) + _span(grid) ** 2
+            bands.append(np.zeros((half, cells, cells), np.float32))
+            continue
         labelled = draw(members, bundle.feature_classes, grid, box) & clear
         for feature_class in bundle.feature_classes:
             plane = bundle.planes(feature_class)[0]
@@ -160,8 +164,7 @@ def correlation_volume(
             if feature_class.name in mapped:
                 predicted &= burn([mapped[feature_class.name]], grid, box)
             for mask in labelled[plane], predicted:
-                pixels = (mask & ground & clear).reshape(cells, CELL, cells, CELL).sum((1, 3))
-                bands.append(pixels[None])
+                bands.append(cell_sums(mask & ground & clear, CELL)[None])
         scores = correlate(labelled[trained_planes], evidence, CELL)
         bands.append(scores.reshape(cells, cells, -1).transpose(2, 0, 1))
     return np.concatenate(bands, dtype=np.float32) / CELL**2
@@ -233,7 +236,7 @@ def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
     def score(candidates: np.ndarray) -> np.ndarray:
         right, down = np.moveaxis(candidates + middle, 2, 0)
-        return ndimage.map_coordinates(scores, [*cells, down, right], order=1, mode="nearest")
+        return scipy.ndimage.map_coordinates(scores, [*cells, down, right], order=1, mode="nearest")
 
     best, best_score = offsets.copy(), score(offsets) + 1e-3  # no evidence, no jump
     for reach, *direction in product(JUMP_CELLS, (-1, 0, 1), (-1, 0, 1)):

@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 import shapely
 from pydantic import Field
-from scipy import ndimage
 
 from ...core.classes import BUILDING
 from ...core.records import JsonModel
 from ...tiling.grid import WINDOW, Block, steady_wkt
-from ...tiling.rasterise import burn
+from ...tiling.rasterise import burn, cell_sums, eroded
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore, shapes
 from .correlate import correlate, edge_directions, peaks
@@ -95,12 +94,11 @@ def edge_peaks(labels: LabelFrame, image: RasterStore, block: Block) -> np.ndarr
     if not buildings.any():
         return np.empty((0, 2))
     photo = image.read_coarse(box.pad(grid.pixels(REACH_M)))[:3]
-    inner = ndimage.minimum_filter(photo[0] > 0, 7)
+    inner = eroded(photo[0] > 0, 7)
     edges = edge_directions(photo.mean(0, dtype=np.float32), sigma=0.7, strong=10) * inner
     walls = edge_directions(buildings.astype(np.float32), sigma=0.8, strong=0.3)[:, 4:-4, 4:-4]
-    cells = grid.block_size // cell
     built = buildings[4:-4, 4:-4] & (image.read_coarse(box)[0] > 0)
-    built_m2 = built.reshape(cells, cell, cells, cell).sum((1, 3)) * grid.resolution**2
+    built_m2 = cell_sums(built, cell) * grid.resolution**2
     offsets = peaks(correlate(walls, edges, cell)[built_m2 >= FEWEST_M2])
     return grid.from_pixels(offsets[np.isfinite(offsets).all(1)]).round(2)
 

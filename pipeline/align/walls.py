@@ -13,6 +13,8 @@ SMALLEST_PIXELS = 50
 """A footprint with fewer pixels of the coarse grid has too little wall to tell."""
 DECOYS = np.linspace(10, 38, 8) * np.exp(2.4j * np.arange(8))
 """The moves, in pixels and in all directions, to the places that a footprint is also tried at."""
+MARGIN = 76
+"""Pixels around a footprint that hold its `DECOYS`."""
 
 
 def decoy_wins(footprints: np.ndarray, image: RasterStore, box: Box) -> np.ndarray:
@@ -23,12 +25,13 @@ def decoy_wins(footprints: np.ndarray, image: RasterStore, box: Box) -> np.ndarr
     Args:
         footprints: Polygons, moved onto the imagery.
         image: The photo.
-        box: The pixels of the coarse grid that are looked at.
+        box: The pixels of the coarse grid that are looked at, with a `MARGIN`.
     """
     grid = image.grid.coarse
     footprints = footprints[shapely.area(footprints) >= SMALLEST_PIXELS * grid.resolution**2]
     if not len(footprints):
         return np.empty(0)
+    box = grid.bounding(footprints).clip(box).pad(MARGIN)
     grey = image.read_coarse(box)[:3].mean(0, dtype=np.float32)
     edges = edge_directions(grey, sigma=0.7, strong=10)
     rings = shapely.get_exterior_ring(shapely.get_geometry(footprints, 0))
@@ -40,12 +43,16 @@ def decoy_wins(footprints: np.ndarray, image: RasterStore, box: Box) -> np.ndarr
     steps, owner = np.diff(points)[is_wall], owner[:-1][is_wall]
     middles, normals = points[:-1][is_wall] + steps / 2, -(steps**2) / abs(steps)
 
-    def score(move: complex) -> np.ndarray:
-        rows = (middles + move).imag.astype(int).clip(0, len(grey) - 1)
-        cols = (middles + move).real.astype(int).clip(0, grey.shape[1] - 1)
-        x, y = edges[:, rows, cols]
-        return np.bincount(owner, x * normals.real + y * normals.imag)
+    height, width = grey.shape
+    x, y, normal_x, normal_y = *edges.reshape(2, -1), *np.float32([normals.real, normals.imag])
+    jitters = [down * width + right for down, right in product((-1, 0, 1), repeat=2)]
+    firsts = np.flatnonzero(np.diff(owner, prepend=-1))
 
-    jitters = [complex(*step) for step in product((-1, 0, 1), repeat=2)]
-    own, *others = (np.max([score(move + one) for one in jitters], 0) for move in (0, *DECOYS))
+    def score(move: complex) -> np.ndarray:
+        rows = (middles.imag + move.imag).astype(int).clip(1, height - 2)
+        pixels = rows * width + (middles.real + move.real).astype(int).clip(1, width - 2)
+        fits = (x[pixels + one] * normal_x + y[pixels + one] * normal_y for one in jitters)
+        return np.max([np.add.reduceat(fit, firsts) for fit in fits], 0)
+
+    own, *others = map(score, (0, *DECOYS))
     return np.mean(np.greater(others, own), 0)

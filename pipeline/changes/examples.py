@@ -14,6 +14,7 @@ from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..evidence import is_in_view, share_near
 from ..parts import is_part
+from ..topology import unions
 from ..untaught import footprints
 from .inputs import Evidence
 from .suspicions import CLEAR, Fault, suspect
@@ -21,7 +22,7 @@ from .unmapped import (
     describe_lines,
     describe_polygons,
     unmapped_lines,
-    unmapped_part,
+    unmapped_parts,
     unmapped_polygons,
 )
 
@@ -101,10 +102,10 @@ def polygon_examples(
     unmapped = unmapped_polygons(feature_class, owned, np.r_[polygons, footprints(labels)])
     rows = [(geometry_id(part), False, part, covered) for part, covered in zip(*unmapped)]
     chosen = np.flatnonzero(is_chosen[visible])
-    tree, detections = shapely.STRtree(polygons), shapely.STRtree(evidence.detected(feature_class))
-    for index in chosen[is_in_view(polygons[chosen], evidence.image)]:
-        part, covered = _come_back(index, tree, detections, feature_class.scale)
-        if part and min(part.area, polygons[index].area) >= feature_class.smallest_addition:
+    chosen = chosen[is_in_view(polygons[chosen], evidence.image)]
+    back = _come_back(chosen, polygons, evidence.detected(feature_class), feature_class.scale)
+    for index, part, covered in zip(*back):
+        if min(part.area, polygons[index].area) >= feature_class.smallest_addition:
             rows.append((names[index], True, part, covered))
     if rows:
         names, are_hidden, parts, shares = map(np.array, zip(*rows))
@@ -146,13 +147,22 @@ def line_examples(
 
 
 def _come_back(
-    index: int, labels: shapely.STRtree, detections: shapely.STRtree, scale: float
-) -> tuple[shapely.Geometry | None, float]:
-    """Return the `unmapped_part` that would match a label if it were hidden, if there is one."""
-    label = labels.geometries[index]
-    for detection in detections.geometries[np.sort(detections.query(label, "intersects"))]:
-        others = np.setdiff1d(labels.query(detection, "intersects"), index)
-        part, covered = unmapped_part(detection, labels.geometries[others], scale)
-        if (part & label).area > FOUND_IOU * (part | label).area:
-            return part, covered
-    return None, 0
+    chosen: np.ndarray, labels: np.ndarray, detections: np.ndarray, scale: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Hide each of the labels with some indexes in turn.
+
+    Returns:
+        The indexes of those that a detection would then match, and its `unmapped_parts`.
+    """
+    pairs = shapely.STRtree(detections).query(labels[chosen], "intersects")
+    hidden, seen = pairs[:, np.lexsort(pairs[::-1])]
+    hidden, seen = chosen[hidden], detections[seen]
+    pairs = shapely.STRtree(labels).query(seen, "intersects")
+    pairs = pairs[:, pairs[1] != hidden[pairs[0]]]
+    one, other = pairs[:, np.lexsort(pairs[::-1])]
+    parts, covered = unmapped_parts(seen, unions(labels[other], one, len(seen)), scale)
+    shared = shapely.area(shapely.intersection(parts, labels[hidden]))
+    either = shapely.area(parts) + shapely.area(labels[hidden]) - shared
+    matches = np.flatnonzero(shared > FOUND_IOU * either)
+    matches = matches[np.unique(hidden[matches], return_index=True)[1]]
+    return hidden[matches], parts[matches], covered[matches]

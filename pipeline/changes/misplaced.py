@@ -5,8 +5,8 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...tiling.grid import Box
-from ...tiling.rasterise import burn
+from ...tiling.grid import Box, Grid
+from ...tiling.rasterise import layers
 from ..align.correlate import peaks
 from ..topology import longest_sides
 from .descriptors import log_size, on_walls
@@ -44,41 +44,54 @@ def slides(
     sides = longest_sides(labels[chosen])
     is_off = on_walls(labels[chosen], feature_class, evidence) < ON_ITS_WALLS
     is_off &= shapely.area(labels[chosen]) >= SMALLEST_M2 * feature_class.scale**2
-    chosen, tree = chosen[is_off & (sides <= LARGEST_M)], shapely.STRtree(labels)
-    rows = np.reshape([_slide(index, tree, feature_class, evidence) for index in chosen], (-1, 4))
-    return chosen, rows[:, :2], np.c_[rows[:, 2:], log_size(labels[chosen], feature_class)]
+    chosen, grid = chosen[is_off & (sides <= LARGEST_M)], evidence.image.grid.coarse
+    rows, scale = np.zeros((len(chosen), 4)), feature_class.scale
+    margin = grid.pixels(RING_M * scale) + 1 + grid.pixels(REACH_M * scale)
+    if len(chosen):
+        around = grid.bounding(labels[chosen]).pad(margin)
+        planes = evidence.probabilities.read_coarse(around)[evidence.bundle.planes(feature_class)]
+        counts = layers(labels, grid, around)
+        for row, footprint in zip(rows, labels[chosen]):
+            part = (box := grid.bounding(footprint).pad(margin)).within(around)
+            row[:] = _slide(footprint, box, planes[part], counts[part], grid, scale)
+    fits = rows[:, 2:] / evidence.bundle.clear_probability(feature_class)
+    return chosen, rows[:, :2], np.c_[fits, log_size(labels[chosen], feature_class)]
 
 
 def _slide(
-    index: int, labels: shapely.STRtree, feature_class: FeatureClass, evidence: Evidence
+    footprint: shapely.Geometry,
+    box: Box,
+    planes: np.ndarray,
+    counts: np.ndarray,
+    grid: Grid,
+    scale: float,
 ) -> list[float]:
     """Return x and y to where else a label fits best, its fit there, and its fit where it lies.
 
     The fit is the mask inside it less that around it, plus the outline on its walls less half of
     that in its core. Ground that other labels cover counts as empty.
+
+    Args:
+        footprint: The label.
+        box: The pixels that it and its ring may be slid onto.
+        planes: Its class's mask and outline there, from 0 to 255.
+        counts: How many labels cover each of those pixels.
+        grid: The box's.
+        scale: Its class's.
     """
-    grid, bundle, scale = evidence.image.grid.coarse, evidence.bundle, feature_class.scale
-    footprint, reach, pixel = (
-        labels.geometries[index],
-        grid.pixels(REACH_M * scale),
-        grid.resolution,
-    )
-    west, south, east, north = (int(edge // pixel) for edge in footprint.bounds)
-    inner = Box(west, -north - 1, east + 1, -south).pad(grid.pixels(RING_M * scale) + 1)
-    outer, inside = inner.pad(reach), burn([footprint], grid, inner)
-    inside[inner.shape[0] // 2, inner.shape[1] // 2] |= not inside.any()
+    reach, pixel = grid.pixels(REACH_M * scale), grid.resolution
+    own = layers([footprint], grid, box)
+    inside = own[reach:-reach, reach:-reach] != 0
+    inside[inside.shape[0] // 2, inside.shape[1] // 2] |= not inside.any()
     inwards, outwards = (
         cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 3) for side in (inside, ~inside)
     )
     depth = inwards - outwards  # in pixels
     ring = (depth < -1) & (depth >= -max(RING_M * scale / pixel, 2))
     wall, core = abs(depth) <= 1, depth >= min(CORE_M * scale / pixel, depth.max())
-    others = labels.geometries[np.setdiff1d(labels.query(grid.polygon(outer)), index)]
-    planes = evidence.probabilities.read_coarse(outer)[bundle.planes(feature_class)]
-    mask, outline = planes * ~burn(others, grid, outer) / 255
+    mask, outline = planes * (counts == own) / 255
     fit = _match(mask, inside / inside.sum() - ring / ring.sum())
     fit += _match(outline, wall / wall.sum() - core / core.sum() / 2)
-    fit /= bundle.clear_probability(feature_class)
     steps = np.arange(-reach, reach + 1) * pixel / scale
     distances = np.hypot(steps[:, None], steps)
     far = np.where(distances > ASTRAY_M, fit, -np.inf)

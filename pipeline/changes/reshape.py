@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ..topology import buffered
+from ..topology import buffered, covers, unions
 from .descriptors import inside, log_odds, log_size, on_walls
 from .inputs import Evidence
 
@@ -51,7 +51,7 @@ def differences(
         detections: The class's.
         scale: The class's.
     """
-    tree, areas, wings, cuts = shapely.STRtree(labels), shapely.area(labels), [], []
+    tree, areas = shapely.STRtree(labels), shapely.area(labels)
     seen, label = tree.query(detections, "intersects")
     shared = shapely.area(shapely.intersection(detections[seen], labels[label]))
     unclaimed = (shapely.area(detections) - np.bincount(seen, shared, len(detections)))[seen]
@@ -60,20 +60,28 @@ def differences(
     rims = shapely.length(labels) * THIN_M * scale / 2  # walls differ by so much anyway
     least = np.maximum(SMALLEST_PART_M2 * scale**2, SMALLEST_SHARE * areas)
     has_cut, has_wing = areas - covered > least, beyond > least + rims
-    for index in chosen[((covered > 0) & (has_cut | has_wing))[chosen]].tolist():
-        footprint = labels[index]
-        roof = shapely.union_all(detections[np.sort(seen[belongs & (label == index)])])
-        free = roof - shapely.union_all(labels[np.sort(tree.query(roof, "intersects"))])
-        rest = footprint & roof, 1 - (free.area + covered[index]) / roof.area
-        if has_wing[index]:
-            parts = _large_parts(opened(free, scale), scale)
-            wing = shapely.union_all(parts[shapely.dwithin(parts, footprint, THIN_M * scale)])
-            if least[index] < wing.area <= LARGEST_WING * areas[index]:
-                wings.append(Difference(index, wing, *rest))
-        if has_cut[index]:
-            cut = shapely.union_all(_large_parts(opened(footprint - roof, scale), scale))
-            cuts += [Difference(index, cut, *rest)] if cut.area > least[index] else []
-    return wings, cuts
+    chosen = chosen[((covered > 0) & (has_cut | has_wing))[chosen]]
+    pairs = np.flatnonzero(belongs & np.isin(label, chosen))
+    pairs = pairs[np.lexsort((seen[pairs], label[pairs]))]
+    roofs = unions(detections[seen[pairs]], label[pairs], len(labels))
+
+    def found(indexes: np.ndarray, ground: np.ndarray, most: float) -> list[Difference]:
+        sizes = shapely.area(ground)
+        is_found = (least[indexes] < sizes) & (sizes <= most * areas[indexes])
+        indexes, ground = indexes[is_found], ground[is_found]
+        free = shapely.difference(roofs[indexes], covers(roofs[indexes], tree))
+        crowding = 1 - (shapely.area(free) + covered[indexes]) / shapely.area(roofs[indexes])
+        both = shapely.intersection(labels[indexes], roofs[indexes])
+        return [*map(Difference, indexes.tolist(), ground, both, crowding.tolist())]
+
+    winged, cut = chosen[has_wing[chosen]], chosen[has_cut[chosen]]
+    free = shapely.difference(roofs[winged], covers(roofs[winged], tree))
+    parts, owner = _large_parts(opened(free, scale, least[winged]), scale)
+    is_joined = shapely.dwithin(parts, labels[winged[owner]], THIN_M * scale)
+    wings = unions(parts[is_joined], owner[is_joined], len(winged))
+    bare = opened(shapely.difference(labels[cut], roofs[cut]), scale, least[cut])
+    cuts = unions(*_large_parts(bare, scale), len(cut))
+    return found(winged, wings, LARGEST_WING), found(cut, cuts, np.inf)
 
 
 def describe_wings(
@@ -123,25 +131,35 @@ def reshaped(
         scale: Its class's.
     """
     outline, thin = footprint, THIN_M * scale
-    if wing := opened(wing - others, scale):
+    if wing := opened(np.array([wing - others]), scale)[0]:
         outline |= buffered(footprint | wing, thin, -thin) - others
     if cut:
-        outline = opened(outline - cut, scale)
-    parts = shapely.simplify(_large_parts(outline, scale), STRAIGHT_M * scale)
+        [outline] = opened(np.array([outline - cut]), scale)
+    parts = shapely.simplify(_large_parts(outline, scale)[0], STRAIGHT_M * scale)
     outline = shapely.union_all(parts[shapely.area(shapely.intersection(parts, footprint)) > 0])
     is_plain = outline and (outline ^ footprint).area >= SMALLEST_PART_M2 * scale**2
     return outline if is_plain else None
 
 
-def opened(polygon: shapely.Geometry, scale: float) -> shapely.Geometry:
-    """Return a polygon without its parts thinner than twice `THIN_M`, at a class's scale."""
-    thick = buffered(polygon, -THIN_M * scale, THIN_M * scale + 1e-3)
-    return polygon & thick if thick else shapely.Polygon()  # GEOS may fail on an empty one
+def opened(polygons: np.ndarray, scale: float, least_m2: float | np.ndarray = 0) -> np.ndarray:
+    """Return polygons without their parts thinner than twice `THIN_M`, at a class's scale.
+
+    One that cannot keep `least_m2` comes back empty.
+    """
+    thick = np.where(shapely.area(polygons) >= least_m2, polygons, shapely.Polygon())
+    for metres in -THIN_M * scale, THIN_M * scale + 1e-3:
+        is_left = ~shapely.is_empty(thick)
+        thick[is_left] = buffered(thick[is_left], metres)
+    is_left = ~shapely.is_empty(thick) & (shapely.area(thick) >= least_m2)
+    thick[is_left] = shapely.intersection(polygons[is_left], thick[is_left])
+    return np.where(is_left, thick, shapely.Polygon())
 
 
-def _large_parts(geometry: shapely.Geometry, scale: float) -> np.ndarray:
-    parts = shapely.get_parts(geometry)
-    return parts[shapely.area(parts) >= SMALLEST_PART_M2 * scale**2]
+def _large_parts(geometries: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the parts from `SMALLEST_PART_M2` on, and the index of each one's geometry."""
+    parts, owner = shapely.get_parts(geometries, return_index=True)
+    is_large = shapely.area(parts) >= SMALLEST_PART_M2 * scale**2
+    return parts[is_large], owner[is_large]
 
 
 def _geometries(found: list[Difference]) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from ...tiling.rasterise import surfaces
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..evidence import probes, widths
-from ..topology import buffered, merge_lines
+from ..topology import buffered, covers, largest_parts, merge_lines
 from ..untaught import footprints
 from ..vectorise.detections import new_features
 from .descriptors import around, inside, log_odds, log_size, on_walls
@@ -27,35 +27,41 @@ CROSSING_M = 15
 NO_ROOFS = np.array([], object)
 
 
-def unmapped_part(
-    polygon: shapely.Geometry, cover: np.ndarray, scale: float
-) -> tuple[shapely.Geometry, float]:
-    """Return the largest part of a detection outside some labels, and the share that they cover.
+def unmapped_parts(
+    polygons: np.ndarray, labelled: np.ndarray, scale: float, least_m2: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each detection's largest part outside its labels, and the share that they cover.
 
     A house may be detected as one with its mapped neighbour. The strips that are then left along
     the neighbour's walls are no part of it.
+
+    Args:
+        polygons: The detections.
+        labelled: For each, the union of the labels that it meets.
+        scale: Their class's.
+        least_m2: A smaller part may come back empty.
     """
-    if not len(cover):
-        return polygon, 0.0
-    rest = polygon - buffered(shapely.union_all(cover), GAP_M)
-    covered = 1 - rest.area / polygon.area
-    if covered > SLIVER:
-        rest = opened(rest, scale)
-    return max(shapely.get_parts(rest), key=shapely.area, default=rest), covered
+    rest, is_met = polygons.copy(), ~shapely.is_empty(labelled)
+    rest[is_met] = shapely.difference(polygons[is_met], buffered(labelled[is_met], GAP_M))
+    covered = 1 - shapely.area(rest) / shapely.area(polygons)
+    rest[covered > SLIVER] = opened(rest[covered > SLIVER], scale, least_m2)
+    return largest_parts(rest), covered
 
 
 def unmapped_polygons(
     feature_class: FeatureClass, polygons: np.ndarray, cover: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each detection's `unmapped_part` that is large enough, and its covered share."""
-    tree, parts, shares = shapely.STRtree(cover), [], []
-    for polygon in polygons:
-        met = cover[np.sort(tree.query(polygon, "intersects"))]
-        part, covered = unmapped_part(polygon, met, feature_class.scale)
-        if part.geom_type == "Polygon" and part.area >= feature_class.smallest_addition:
-            parts.append(part)
-            shares.append(covered)
-    return np.array(parts, object), np.array(shares)
+    """Return those `unmapped_parts` of some detections that are large enough, with their shares."""
+    least, areas = feature_class.smallest_addition, shapely.area(polygons)
+    polygons = polygons[areas >= least]
+    labelled = covers(polygons, shapely.STRtree(cover))
+    may_differ = shapely.area(shapely.difference(polygons, labelled)) >= least
+    polygons, labelled = polygons[may_differ], labelled[may_differ]
+    parts, covered = unmapped_parts(polygons, labelled, feature_class.scale, least)
+    is_kept = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & (
+        shapely.area(parts) >= least
+    )
+    return parts[is_kept], covered[is_kept]
 
 
 def describe_polygons(

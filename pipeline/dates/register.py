@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ...tiling.grid import Box, Grid
 from ...tiling.stores import RasterStore
@@ -62,8 +62,8 @@ def edges(photo: np.ndarray, grid: Grid) -> np.ndarray:
     """
     sigma = max(EDGE_SIGMA_M / grid.resolution, 0.7)
     grey = _spread(photo[:3].mean(0, dtype=np.float32))
-    inner = ndimage.minimum_filter(grey > 0, 2 * round(3 * sigma) + 1).astype(np.float32)
-    gradient = ndimage.gaussian_gradient_magnitude(grey, sigma) * inner
+    inner = scipy.ndimage.minimum_filter(grey > 0, 2 * round(3 * sigma) + 1).astype(np.float32)
+    gradient = scipy.ndimage.gaussian_gradient_magnitude(grey, sigma) * inner
     square = (grid.pixels(CONTRAST_M) | 1,) * 2
     usual = cv2.blur(gradient, square) / (cv2.blur(inner, square) + 1e-3)
     return edge_directions(grey, sigma, 1.5 * usual + 1 / sigma) * inner
@@ -95,7 +95,7 @@ def _nodes(
         return np.einsum("ai,bj,ijyx->abyx", kernel, kernel, scores, optimize=True)
 
     volume = blur(NEAR_M) + FAR_SHARE * blur(FAR_M)
-    offsets = ndimage.median_filter(np.nan_to_num(peaks(volume)), (3, 3, 1)).round(2)
+    offsets = scipy.ndimage.median_filter(np.nan_to_num(peaks(volume)), (3, 3, 1)).round(2)
     sharpness = (volume.max((2, 3)) - volume.mean((2, 3))) / (volume.std((2, 3)) + 1e-6)
     both = ((photos[0][0] > 0) & (photos[1][0] > 0))[box.within(outer)]
     side = box.shape[0] // CELL

@@ -1,9 +1,8 @@
 """Average path length similarity: how alike the routes are on two road maps (Van Etten, 2018)."""
 
 import numpy as np
+import scipy
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import dijkstra
 
 from ..topology import merge_lines, segments
 
@@ -84,5 +83,9 @@ def _routes(
     order = np.lexsort((along, edge))
     same_edge = np.diff(edge[order]) == 0
     a, b = order[:-1][same_edge], order[1:][same_edge]
-    graph = coo_array((along[b] - along[a], (node[a], node[b])), shape=(len(nodes),) * 2)
-    return dijkstra(graph.tocsr(), directed=False, indices=node[starts])[:, node[:places]]
+    graph = scipy.sparse.coo_array(
+        (along[b] - along[a], (node[a], node[b])), shape=(len(nodes),) * 2
+    )
+    return scipy.sparse.csgraph.dijkstra(graph.tocsr(), directed=False, indices=node[starts])[
+        :, node[:places]
+    ]

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import shapely
-from scipy.special import expit
 
 from ...core.classes import FeatureClass
 from ...core.status import Obstacle, Proposal, Status
@@ -14,8 +14,9 @@ from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import join, meets, shapes
 from ..changes.calibration import Calibration
 from ..changes.inputs import Evidence
-from ..changes.unmapped import describe_lines, roofs_against, unmapped_lines, unmapped_part
+from ..changes.unmapped import describe_lines, roofs_against, unmapped_lines, unmapped_parts
 from ..evidence import is_in_view, widths
+from ..topology import covers
 from ..untaught import with_street_widths
 from ..vectorise.detections import new_features
 from .joining import ISOLATED_M, extended, joined_lines, traced_ids
@@ -163,11 +164,9 @@ def _fitted_in(
     polygons: FeatureFrame, labels: np.ndarray, evidence: Evidence, scale: float
 ) -> FeatureFrame:
     """Return unmapped polygons in the labels' frame, less any sliver that then lies on a label."""
-    moved, tree = into_map_frame(shapes(polygons), evidence.offsets), shapely.STRtree(labels)
-    for index, polygon in enumerate(moved):
-        rest, covered = unmapped_part(polygon, labels[tree.query(polygon, "overlaps")], scale)
-        moved[index] = rest if covered < 0.5 and rest.area else polygon
-    return polygons.set_geometry(moved)
+    moved = into_map_frame(shapes(polygons), evidence.offsets)
+    rest, covered = unmapped_parts(moved, covers(moved, shapely.STRtree(labels), "overlaps"), scale)
+    return polygons.set_geometry(np.where((covered < 0.5) & (shapely.area(rest) > 0), rest, moved))
 
 
 def _new_lines(
@@ -184,7 +183,7 @@ def _new_lines(
     stretches = _measured(new_features(feature_class, lines), evidence)
     if calibration.additions:
         descriptors = describe_lines(feature_class, lines, labels, evidence)
-        chances = expit(calibration.additions.log_odds(descriptors))
+        chances = scipy.special.expit(calibration.additions.log_odds(descriptors))
     else:
         chances = chance_by_rule(feature_class, stretches, evidence)
     chances = beyond_the_map(feature_class, stretches, chances, evidence)

@@ -15,7 +15,7 @@ from ...core.status import Obstacle, Status
 from ...tiling.grid import Block
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import shapes
-from ..align.walls import DECOYS, decoy_wins
+from ..align.walls import decoy_wins
 from ..changes.inputs import Evidence
 from ..parts import without_parts
 from .moving import moved_by
@@ -59,7 +59,7 @@ def measure_fit(
     """
     labels = without_parts(features[features.status != Status.ADDED])
     labels = labels[labels.is_owner & labels.confidence.notna() & (labels.reason != Obstacle.NEWER)]
-    box, fits = evidence.image.grid.coarse.box(block).pad(int(2 * abs(DECOYS).max())), {}
+    box, fits = evidence.image.grid.coarse.box(block), {}
     for feature_class in evidence.bundle.trained_classes:
         members = labels[labels.kind == feature_class.name]
         geometries, wins = shapes(members), np.empty(0)

@@ -6,7 +6,7 @@ import shapely
 
 from ...tiling.grid import Block
 from ...tiling.schema import LabelFrame
-from ...tiling.stores import VectorStore, join, meets, shapes
+from ...tiling.stores import VectorStore, meets, shapes
 from ..parts import is_part
 from ..topology import TOUCHING_M, clusters
 
@@ -26,12 +26,12 @@ def with_whole_groups(store: VectorStore, block: Block, halo: int) -> LabelFrame
     near = grid.polygon(grid.box(block).pad(halo))
     reach = grid.box(block).pad(halo + grid.pixels(LONGEST_M))
     within_reach = {one for one, _ in reach.squares(grid.block_size)}
-    frames, needed = {block: store.read(block)}, {*block.neighbourhood()}
-    while unread := sorted(needed & within_reach - frames.keys()):
-        frames |= {one: store.read(one).assign(is_owner=False) for one in unread}
-        labels = join([*frames.values()]).drop_duplicates(["kind", "id"])
-        group, is_near = _groups(labels), meets(shapes(labels), near) | labels.is_owner.to_numpy()
-        labels = labels[np.isin(group, group[is_near])]
+    blocks, needed = [block], {*block.neighbourhood()}
+    while unread := sorted(needed & within_reach - {*blocks}):
+        blocks += unread
+        labels = store.gather(block, blocks).drop_duplicates(["kind", "id"])
+        is_near = meets(shapes(labels), near) | labels.is_owner.to_numpy()
+        labels = labels[_with_touching(labels, is_near)]
         bounds = shapely.bounds(shapes(labels)[_is_grouped(labels)])
         boxes = shapely.box(*(bounds + TOUCHING_M * np.array([-1, -1, 1, 1])).T)
         beyond = boxes[~shapely.contains(near, boxes)]
@@ -73,6 +73,19 @@ def is_attached(polygons: np.ndarray, chosen: np.ndarray, scale: float) -> np.nd
 def _is_grouped(labels: LabelFrame) -> np.ndarray:
     """Return which labels may belong to a group: the visible polygons."""
     return labels.visible.to_numpy(bool) & (shapely.area(shapes(labels)) > 0)
+
+
+def _with_touching(labels: LabelFrame, is_chosen: np.ndarray) -> np.ndarray:
+    """Return which labels are chosen, or in a group with one that is."""
+    geometries, is_grouped, kinds = shapes(labels), _is_grouped(labels), labels.kind.to_numpy()
+    is_member, others = is_chosen.copy(), np.flatnonzero(is_grouped & ~is_chosen)
+    tree, newest = shapely.STRtree(geometries[others]), np.flatnonzero(is_grouped & is_chosen)
+    while len(newest):
+        one, other = tree.query(geometries[newest], "dwithin", distance=TOUCHING_M)
+        newest, touched = newest[one], others[other]
+        newest = np.unique(touched[(kinds[newest] == kinds[touched]) & ~is_member[touched]])
+        is_member[newest] = True
+    return is_member
 
 
 def _groups(labels: LabelFrame) -> np.ndarray:

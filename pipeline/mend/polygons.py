@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
-from scipy.special import expit
 
 from ...core.classes import FeatureClass
 from ...core.status import Obstacle, Proposal, Status
@@ -69,7 +69,7 @@ def judge_polygons(
     is_imaged = np.isfinite(evidence.mean_probability(visible.iloc[near]))
     judged = near[is_imaged & ~evidence.is_planted(feature_class, polygons[near])]
     suspicions = suspect(polygons, judged, feature_class, evidence, calibration.priors)
-    chances = {fault: expit(odds) for fault, odds in suspicions.log_odds.items()}
+    chances = {fault: scipy.special.expit(odds) for fault, odds in suspicions.log_odds.items()}
     chances = {fault: chances[fault] * (chances[fault] >= NEEDED[fault]) for fault in Fault}
     visible = _with_verdicts(feature_class, visible, chances, suspicions.moves, evidence)
     reshapes = _reshapes(feature_class, visible, chances, suspicions)
@@ -98,7 +98,7 @@ def _unmapped(
     unmapped = new_features(feature_class, parts)
     if calibration.additions:
         descriptors = describe_polygons(feature_class, parts, covered, evidence)
-        chance = expit(calibration.additions.log_odds(descriptors))
+        chance = scipy.special.expit(calibration.additions.log_odds(descriptors))
     else:
         chance = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
     chance = beyond_the_map(feature_class, unmapped, chance, evidence)

@@ -1,8 +1,8 @@
 """Fixed rules for unseen lines, and for additions where there is too little to calibrate on."""
 
 import numpy as np
+import scipy
 import shapely
-from scipy.special import expit, logit
 
 from ...core.classes import FeatureClass
 from ...tiling.schema import FeatureFrame
@@ -59,4 +59,6 @@ def chance_by_rule(
     needed = np.interp(missing, [0, MUCH_MISSING], feature_class.confidence_needed)
     means = evidence.mean_probability(detections)
     shares = np.nan_to_num(means) / evidence.bundle.clear_probability(feature_class)
-    return tempered(expit((shares - needed) / SOFTNESS + logit(ADD_ABOVE)))
+    return tempered(
+        scipy.special.expit((shares - needed) / SOFTNESS + scipy.special.logit(ADD_ABOVE))
+    )

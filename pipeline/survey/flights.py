@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
+import scipy
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ...sources.imagery.scenes import Scene
 
@@ -46,7 +45,9 @@ def _places(members: list[int], outlines: np.ndarray) -> list[list[int]]:
     cells, owners = np.unique(cells, axis=0, return_inverse=True)  # small tiles fall together
     boxes = shapely.box(*cells.T)
     pairs = shapely.STRtree(boxes).query(boxes)
-    _, places = connected_components(coo_array((np.ones(pairs.shape[1]), tuple(pairs))), False)
+    _, places = scipy.sparse.csgraph.connected_components(
+        scipy.sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs))), False
+    )
     return [[members[n] for n in group] for group in _grouped(places[owners.ravel()].tolist())]
 
 

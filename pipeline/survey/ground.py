@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
+import scipy
 import shapely
-from scipy.spatial import KDTree
 
 from ...models.classifier import fit_classifier
 from ...tiling.grid import Box, Grid
@@ -38,7 +38,7 @@ def labelled_ground(geometries: np.ndarray) -> shapely.Geometry:
     if shapely.get_dimensions(geometries[0]) == 1:
         return shapely.convex_hull(shapely.geometrycollections(geometries)).buffer(LINE_MARGIN_M, 2)
     centres = shapely.get_coordinates(shapely.centroid(geometries))
-    distances = KDTree(centres).query(centres, [min(4, len(centres))])[0]
+    distances = scipy.spatial.KDTree(centres).query(centres, [min(4, len(centres))])[0]
     radius = BRIDGED * np.quantile(distances, 0.9)
     tree = shapely.STRtree(geometries)
     gaps = tree.query_nearest(geometries, exclusive=True, return_distance=True)[1]

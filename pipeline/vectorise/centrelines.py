@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import shapely
-from skimage.morphology import skeletonize
+import skimage
 
 from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
@@ -50,7 +50,7 @@ def trace_centrelines(
         cols, rows = (grid.to_pixels(xy) - [box.left, box.top]).astype(int).T
         return smooth[rows, cols] / (255 * threshold)
 
-    lines = clean_graph(_skeleton_lines(skeletonize(mask), box, grid), support)
+    lines = clean_graph(_skeleton_lines(skimage.morphology.skeletonize(mask), box, grid), support)
     lines = shapely.get_parts(shapely.clip_by_rect(lines, *grid.polygon(grid.box(block)).bounds))
     return shapely.normalize(shapely.simplify(shapely.set_precision(lines, 0.001), TOLERANCE_M))
 

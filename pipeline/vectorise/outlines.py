@@ -3,16 +3,17 @@
 A patch is a connected component of the mask. Its cores are what the predicted outlines leave of it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import scipy
 import shapely
+import skimage
 from contourpy import contour_generator
-from scipy import ndimage
-from skimage.segmentation import relabel_sequential, watershed
 
 from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
@@ -36,6 +37,14 @@ STRAY = 4
 """Pixels of the coarse grid: how far a fitted wall may lie from the traced outline."""
 Extent = tuple[slice, slice]
 """The rows and columns of a patch, with a margin of one pixel."""
+
+
+class Runs(NamedTuple):
+    """The stretches of set pixels along a mask's rows: each one's component, index and length."""
+
+    number: np.ndarray
+    start: np.ndarray
+    length: np.ndarray
 
 
 def traced_outlines(
@@ -77,20 +86,38 @@ def _patches(
         box = grid.box(block).pad(halo + 1)
         planes = probabilities.read(box)
         planes[:, [0, -1]] = planes[:, :, [0, -1]] = 0
-        solid = (planes[plane] > 255 * threshold).view(np.uint8)
-        _, patches, stats, _ = cv2.connectedComponentsWithStats(solid, connectivity=4)
-        starts, ends = stats[1:, :2], stats[1:, :2] + stats[1:, 2:4]
+        patches, runs = _components(planes[plane] > int(255 * threshold))
+        starts, ends = _bounds(runs, len(patches))
+        sizes = np.bincount(runs.number, runs.length) * grid.resolution**2
         frames = shapely.box(*starts.T, *ends.T)
         wanted = ((ends >= halo - stray) & (starts <= halo + grid.block_size + stray + 2)).all(1)
         near = shapely.STRtree(frames).query(frames[wanted], "dwithin", distance=2 * stray)[1]
-        near = np.unique(
-            near[stats[near + 1, cv2.CC_STAT_AREA] * grid.resolution**2 >= SMALLEST_M2 * square]
-        )
+        near = np.unique(near[sizes[near + 1] >= SMALLEST_M2 * square])
         cut = (starts[near] == 1).any() or (ends[near] == len(patches) - 1).any()
         if halo == grid.block_size or not cut:
             rows = np.c_[near + 1, starts[near] - 1, ends[near] + 1].tolist()
             return box, planes, patches, {n: np.s_[y:y2, x:x2] for n, x, y, x2, y2 in rows}
         halo = min(4 * halo, grid.block_size)
+
+
+def _components(mask: np.ndarray) -> tuple[np.ndarray, Runs]:
+    """Return the number, from 1, of each pixel's connected part of a mask with an empty border.
+
+    Their sizes and bounds come quicker from the runs, which it returns too, than from the pixels.
+    """
+    _, numbers = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    flat = mask.ravel()
+    starts, ends = np.flatnonzero(flat[1:] != flat[:-1]).reshape(-1, 2).T + 1
+    return numbers, Runs(numbers.take(starts), starts, ends - starts)
+
+
+def _bounds(runs: Runs, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each component's first column and row, and those just beyond it, as (parts, 2)."""
+    order = np.argsort(runs.number, kind="stable")
+    rows, cols = np.divmod(runs.start[order], width)
+    firsts = np.flatnonzero(np.diff(runs.number[order], prepend=0))
+    starts = np.minimum.reduceat(np.c_[cols, rows], firsts)
+    return starts, np.maximum.reduceat(np.c_[cols + runs.length[order], rows + 1], firsts)
 
 
 def _basins(
@@ -101,11 +128,10 @@ def _basins(
     pixel_m2: float,
 ) -> Iterator[tuple[Extent, np.ndarray]]:
     """Yield each patch's extent and mask or, if it has several cores, their numbered basins."""
-    inner = (patches > 0) & (outline < 255 * threshold)
-    cores, count = ndimage.label(inner)
-    sizes = np.bincount(cores[inner], minlength=count + 1) * pixel_m2
-    owner = np.zeros(count + 1, int)
-    owner[cores[inner]] = patches[inner]
+    cores, runs = _components((patches > 0) & (outline < math.ceil(255 * threshold)))
+    sizes = np.bincount(runs.number, runs.length, 1) * pixel_m2
+    owner = np.zeros(len(sizes), int)
+    owner[runs.number] = patches.take(runs.start)
     typical = np.bincount(owner, sizes**2) / np.bincount(owner, sizes).clip(min=1)
     large = sizes >= (WING * typical[owner]).clip(SMALLEST_CORE_M2, LARGEST_WING_M2)
     several = set(np.flatnonzero(np.bincount(owner[large]) > 1))
@@ -115,7 +141,12 @@ def _basins(
             yield extent, mask
             continue
         seeds = cores[extent] * (large[cores[extent]] & mask)
-        yield extent, watershed(outline[extent], relabel_sequential(seeds)[0], mask=mask)
+        yield (
+            extent,
+            skimage.segmentation.watershed(
+                outline[extent], skimage.segmentation.relabel_sequential(seeds)[0], mask=mask
+            ),
+        )
 
 
 def _attached_basins(
@@ -136,7 +167,7 @@ def _parts(extent: Extent, basins: np.ndarray) -> Iterator[tuple[Extent, np.ndar
         yield extent, basins
         return
     top, left = extent[0].start, extent[1].start
-    for number, (rows, cols) in enumerate(ndimage.find_objects(basins), 1):
+    for number, (rows, cols) in enumerate(scipy.ndimage.find_objects(basins), 1):
         y, y2, x, x2 = rows.start - 1, rows.stop + 1, cols.start - 1, cols.stop + 1
         yield np.s_[top + y : top + y2, left + x : left + x2], basins[y:y2, x:x2] == number
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 import cv2
 import numpy as np
-from skimage.segmentation import relabel_sequential, watershed
+import skimage
 
 SMOOTHING = 1.0
 """Pixels: the sigma of the Gaussian that keeps noise from making basins."""
@@ -31,7 +31,7 @@ def part_attached(
         pixel_m2: A pixel's area, over the square of the class's scale.
     """
     relief = cv2.GaussianBlur(outline.astype(np.float32), (0, 0), SMOOTHING)
-    basins = watershed(np.where(mask, relief, 256), mask=mask)
+    basins = skimage.segmentation.watershed(np.where(mask, relief, 256), mask=mask)
     sizes = np.bincount(basins.ravel()) * pixel_m2
     borders = _borders(basins, outline / (255 * threshold))
 
@@ -55,7 +55,7 @@ def part_attached(
             heapq.heappush(queue, (strength(kept, other), kept, other))
     while (joined_to != joined_to[joined_to]).any():
         joined_to = joined_to[joined_to]
-    return relabel_sequential(joined_to[basins])[0]
+    return skimage.segmentation.relabel_sequential(joined_to[basins])[0]
 
 
 def _borders(basins: np.ndarray, walls: np.ndarray) -> dict[int, dict[int, np.ndarray]]:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 import shapely
-from scipy.spatial import KDTree
 
 from ..topology import clusters, end_points, loose_ends, merge_lines, segments, without_scraps
 
@@ -60,7 +60,7 @@ def _bridged(lines: np.ndarray, support: Support) -> np.ndarray:
     behind = shapely.line_interpolate_point(lines[line], np.where(last, -HEADING_M, HEADING_M))
     headings = dict(zip(tips, tips - _complex(shapely.get_coordinates(behind))))
     xy, owner = shapely.get_coordinates(lines, return_index=True)
-    nearby = KDTree(xy).query_ball_point(np.c_[tips.real, tips.imag], LONGEST_GAP_M)
+    nearby = scipy.spatial.KDTree(xy).query_ball_point(np.c_[tips.real, tips.imag], LONGEST_GAP_M)
     vertices = _complex(xy)
     is_tip, choices = np.isin(vertices, tips), []
     for tip, near in zip(tips, nearby):

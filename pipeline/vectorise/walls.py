@@ -7,6 +7,8 @@ plus a price for each wall. A wall along the building's own axes is cheaper than
 import numpy as np
 import shapely
 
+from ..topology import longest_sides
+
 STEP = 1.0
 """Pixels between the points that stand for an outline, up to `MOST_POINTS`."""
 MOST_POINTS = 384
@@ -48,7 +50,8 @@ def straighten(polygons: np.ndarray) -> np.ndarray:
             corners.real, corners.imag, indices=line[enough], out=rings[some]
         )
     area = shapely.area(shapely.polygons(shapely.get_exterior_ring(polygons)))
-    large = np.flatnonzero(area > ROUND_FROM)
+    least_circle = np.pi * longest_sides(polygons) ** 2 / 4
+    large = np.flatnonzero((area > ROUND_FROM) & (area > ROUND * least_circle))
     circle = np.pi * shapely.minimum_bounding_radius(polygons[large]) ** 2
     straightened = shapely.polygons(rings, indices=owner)
     straightened[large[area[large] > ROUND * circle]] = None
@@ -89,27 +92,46 @@ def _cheapest_walls(points: np.ndarray, counts: np.ndarray, step: np.ndarray) ->
     lines, count = points.shape
     centred = points.T - points[:, 0]
     x, y = centred.real, centred.imag
-    sums = np.pad(np.stack([x, y, x * x, y * y, x * y]).cumsum(1), ((0, 0), (1, 0), (0, 0)))
+    sums = np.pad(np.stack([y, x, y * y, x * x, x * y]).cumsum(1), ((0, 0), (1, 0), (0, 0)))
     prices = np.array([WALL_PRICE, WALL_PRICE, SLANT_PRICE])[:, None] / step
     before = np.zeros((3, count, lines))  # the least cost up to a point where such a wall may begin
-    starts, sorts = (np.zeros((3, count, lines), int) for _ in range(2))
+    least = np.zeros_like(before)  # and where such a wall ends
     barred = np.diag([np.inf, np.inf, 0])[..., None]  # no square wall follows one of its own sort
     for end in range(1, count):
         share, n = 1 / np.arange(end + 1, 1, -1)[:, None], np.count_nonzero(counts >= end)
-        sx, sy, sxx, syy, sxy = sums[:, end + 1, None, :n] - sums[:, :end, :n]
-        xx, yy, xy = sxx - sx * sx * share, syy - sy * sy * share, sxy - sx * sy * share
-        slant = (xx + yy - np.sqrt((xx - yy) ** 2 + 4 * xy**2)) / 2
-        costs = np.stack([yy, xx, slant]) + before[:, :end, :n]
-        starts[:, end, :n], least = costs.argmin(1), costs.min(1) + prices[:, :n] + barred
-        sorts[:, end, :n], before[:, end, :n] = least.argmin(1), least.min(1)
+        costs = _misfits(sums[:, end + 1, None, :n] - sums[:, :end, :n], share)
+        costs += before[:, :end, :n]
+        least[:, end, :n] = costs.min(1) + prices[:, :n]
+        before[:, end, :n] = (least[:, end, :n] + barred).min(1)
     line, last, sort, walls = np.arange(lines), counts, np.full(lines, SLANT), []
     while len(line):
-        sort = sorts[sort, last, line]
-        first = starts[sort, last, line]
+        sort = (least[:, last, line] + barred[sort, :, 0].T).argmin(0)
+        lengths = last + 1 - np.arange(count)[:, None]
+        stretches = sums[:, last + 1, line][:, None] - sums[:, :count, line]
+        costs = _misfits(stretches, 1 / lengths.clip(1)) + before[:, :, line]
+        first = np.where(lengths > 1, np.choose(sort, costs), np.inf).argmin(0)
         walls.append([line, first, last, sort])
         line, last, sort = line[first > 0], first[first > 0], sort[first > 0]
     table = np.hstack(walls)
     return table[:, np.lexsort((table[1], table[0]))]  # by line, then by first point
+
+
+def _misfits(sums: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """Return, for each sort of wall, some stretches' squared distances from their best line.
+
+    Args:
+        sums: (5, ...): each stretch's of y, x, yy, xx and xy. They are overwritten.
+        share: One over its number of points.
+    """
+    means, (yy, xx, xy) = sums[:2] * share, sums[2:]
+    xy -= means[0] * sums[1]
+    sums[2:4] -= np.multiply(means, sums[:2], out=means)
+    half = np.subtract(xx, yy, out=sums[0])
+    half *= 0.5
+    xy *= xy
+    xy += np.square(half, out=sums[1])
+    np.subtract(np.add(half, yy, out=half), np.sqrt(xy, out=xy), out=xy)
+    return sums[2:]
 
 
 def _corners(

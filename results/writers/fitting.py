@@ -9,7 +9,7 @@ import shapely
 
 from ...core.classes import FeatureClass
 from ...pipeline.align.offsets import OffsetField
-from ...pipeline.changes.unmapped import GAP_M, unmapped_part
+from ...pipeline.changes.unmapped import GAP_M, unmapped_parts
 from ...pipeline.mend.moving import into_map_frame
 from ...pipeline.topology import end_points
 from ...sources.labels.tags import is_separated
@@ -54,7 +54,8 @@ def trimmed(
     for index, polygon in enumerate(polygons):
         near, others = (np.sort(t.query(polygon, "dwithin", GAP_M / 2)) for t in (mapped, added))
         cover = np.r_[mapped.geometries[near], polygons[others[(others < index) & fits[others]]]]
-        rest, covered = unmapped_part(polygon, cover, feature_class.scale)
+        labelled = np.array([shapely.union_all(cover)])
+        [rest], [covered] = unmapped_parts(np.array([polygon]), labelled, feature_class.scale)
         fits[index] = covered <= DUPLICATE and rest.area > 0
         polygons[index] = rest if fits[index] else None
         if not fits[index]:

@@ -6,10 +6,12 @@ Black and white collars are told from shadows and roofs by their size and by whe
 from collections.abc import Callable
 from functools import lru_cache
 
+import cv2
 import numpy as np
+import scipy
 from rasterio.windows import Window
-from scipy import ndimage
 
+from ...tiling.rasterise import dilated, eroded
 from .stretch import Stretch
 
 COLLAR = 7
@@ -56,8 +58,8 @@ def black_collar(
         black |= unreal & (colour == colour[0]).all(0)
     if (black & valid).sum() < COLLAR:
         return np.zeros_like(valid)
-    wide = ndimage.minimum_filter(black, COLLAR)
-    wider_than_shadows = ndimage.minimum_filter(black, max(int(SHADOW_M / pixel_m), 1))
+    wide = eroded(black, COLLAR)
+    wider_than_shadows = eroded(black, max(int(SHADOW_M / pixel_m), 1))
     collar = _parts_at(_parts_at(black, wide), wider_than_shadows | _border(valid))
     return _with_fringe(collar, valid, None if stretch else colour.max(0))
 
@@ -100,7 +102,7 @@ class WhiteCollar:
         thinning = max(int(CELL_M / self.pixel_m), 1)
         shape, cell_m = np.maximum((stop - start) // thinning, 1), thinning * self.pixel_m
         colour, valid = self.read(Window.from_slices(rows, columns), tuple(shape))
-        parts, count = ndimage.label((colour[:3].min(0) >= WHITE) & valid)
+        parts, count = scipy.ndimage.label((colour[:3].min(0) >= WHITE) & valid)
         at_edge = tuple(zip(start == 0, stop == self.shape))
         outside = np.pad(~valid, 1, constant_values=at_edge)
         along_m = np.bincount(parts[_beside(outside)], minlength=count + 1) * cell_m
@@ -126,9 +128,9 @@ def _beside(padded: np.ndarray) -> np.ndarray:
 
 def _parts_at(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Return the connected parts of a mask that hold a seed."""
-    parts, count = ndimage.label(mask)
-    is_seeded = np.bincount(parts[seeds & mask], minlength=count + 1) > 0
-    return is_seeded[parts]
+    count, parts = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    is_seeded = np.bincount(parts[seeds & mask], minlength=count) > 0
+    return is_seeded.take(parts)
 
 
 def _with_fringe(collar: np.ndarray, valid: np.ndarray, distance: np.ndarray | None) -> np.ndarray:
@@ -139,10 +141,10 @@ def _with_fringe(collar: np.ndarray, valid: np.ndarray, distance: np.ndarray | N
         valid: The pixels that are not already known to be no data.
         distance: How far each pixel's value is from the collar's, in 8 bits.
     """
-    grown = ndimage.maximum_filter(collar, 3)
+    grown = dilated(collar, 3)
     rim = grown & ~collar & valid
     if distance is not None and rim.any() and (distance[rim] < RINGING / 4).mean() > 0.2:
         square = np.ones((3, 3), bool)
-        smudged = ndimage.binary_dilation(collar, square, RINGING_PIXELS, distance < RINGING)
-        return ndimage.maximum_filter(smudged, 5)
+        smudged = scipy.ndimage.binary_dilation(collar, square, RINGING_PIXELS, distance < RINGING)
+        return dilated(smudged, 5)
     return grown

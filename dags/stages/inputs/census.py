@@ -44,10 +44,8 @@ class Census(Stage[CensusRecord]):
         labels = with_whole_groups(store, block, grid.pixels(HALO_M))
         counts = Counter(labels.kind[labels.is_owner & labels.teaches & labels.visible])
         dense = shapely.segmentize(shapes(labels), grid.block_size * grid.resolution / 4)
-        crossed = np.unique(
-            grid.to_pixels(shapely.get_coordinates(dense)) // grid.block_size, axis=0
-        )
-        distant = crossed[abs(crossed - block).max(1) > 1]
+        crossed = np.floor(grid.to_pixels(shapely.get_coordinates(dense)) / grid.block_size)
+        distant = np.unique(crossed[(abs(crossed - block) > 1).any(1)], axis=0)
         return CensusRecord(counts=counts, distant=distant.astype(int).tolist())
 
     def counts(self, blocks: Iterable[Block]) -> Counter[str]:

@@ -13,8 +13,8 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
+import scipy
 import shapely
-from scipy.spatial import KDTree
 
 from ....core.classes import FeatureClass
 from ....core.status import Status
@@ -230,7 +230,7 @@ def _whole_steps(given: np.ndarray, mended: np.ndarray) -> np.ndarray:
 def _on_vertices(outline: shapely.Geometry, label: shapely.Geometry) -> shapely.Geometry:
     """Return a new outline with the corners that it keeps exactly where its label has them."""
     xy, corners = shapely.get_coordinates(outline), shapely.get_coordinates(label)
-    distances, nearest = KDTree(corners).query(xy)
+    distances, nearest = scipy.spatial.KDTree(corners).query(xy)
     snapped = np.where(distances[:, None] < SAME_M, corners[nearest], xy)
     exact = shapely.set_coordinates(outline, snapped)
     return exact if exact.is_valid else outline

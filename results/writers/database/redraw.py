@@ -2,9 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+import scipy
 import shapely
 from pyproj import CRS
-from scipy.spatial import KDTree
 
 from ....sources.formats.wkb import from_wkb
 from ....tiling.antimeridian import cut_crossings
@@ -41,7 +41,7 @@ class Redrawer:
         def redraw(vertices: np.ndarray, is_straight: bool) -> np.ndarray:
             xy = self._on_grid(vertices)
             if change.steps is not None:
-                steps = change.steps[KDTree(change.vertices).query(xy)[1]]
+                steps = change.steps[scipy.spatial.KDTree(change.vertices).query(xy)[1]]
                 xy, goes = xy + steps, steps.any(1)
                 vertices[goes, :2] = self._in_layer(xy[goes])
             for junction in change.junctions if is_straight and len(xy) > 1 else ():
@@ -62,7 +62,9 @@ class Redrawer:
     def is_drawn(self, wkb: bytes, row: bytes) -> bool:
         """Return whether a row has a geometry already, perhaps with further vertices along it."""
         wanted, drawn = self.on_grid(wkb), self.on_grid(row)
-        gaps, _ = KDTree(shapely.get_coordinates(drawn)).query(shapely.get_coordinates(wanted))
+        gaps, _ = scipy.spatial.KDTree(shapely.get_coordinates(drawn)).query(
+            shapely.get_coordinates(wanted)
+        )
         return bool(gaps.max() < SAME_M and wanted.hausdorff_distance(drawn) < SAME_M)
 
     def with_junctions_of(self, wkb: bytes, row: bytes) -> bytes:
@@ -105,7 +107,7 @@ class Redrawer:
                 vertex[: len(junction)] = junction
         if old and Type.of(old).has_z:
             known = _vertices(old)
-            xyz[:, 2] = known[KDTree(known[:, :2]).query(xyz[:, :2])[1], 2]
+            xyz[:, 2] = known[scipy.spatial.KDTree(known[:, :2]).query(xyz[:, :2])[1], 2]
         drawn = shapely.set_coordinates(shapely.force_3d(np.array([outline])), xyz)
         if self.is_in_degrees:
             drawn = cut_crossings(drawn)

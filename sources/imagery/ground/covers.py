@@ -13,10 +13,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
+import scipy
 import shapely
 from rasterio import features
 from rasterio.windows import Window
-from scipy import ndimage
 
 from ....tiling.grid import steady_wkt
 from ...areas import merge
@@ -172,11 +172,11 @@ class _Thumbnail:
         white = WhiteCollar(self._resampled, self.valid.shape, self.cell_m)
         whole = Window(0, 0, *self.shape[::-1])
         blank = ~self.valid | white.within(whole, self.colour, self.valid)
-        blank = ndimage.maximum_filter(ndimage.minimum_filter(blank, COLLAR), COLLAR)
+        blank = scipy.ndimage.maximum_filter(scipy.ndimage.minimum_filter(blank, COLLAR), COLLAR)
         if not blank.any():
             return None
         if self.step > 1:  # imagery may lie between the cells' middles
-            blank = ndimage.minimum_filter(blank, 5)
+            blank = scipy.ndimage.minimum_filter(blank, 5)
         shapes = features.shapes((~blank).view(np.uint8), ~blank)
         cover = shapely.MultiPolygon([shapely.geometry.shape(shape) for shape, _ in shapes])
         if shapely.get_num_coordinates(cover) > 64:

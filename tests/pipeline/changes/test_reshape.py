@@ -64,4 +64,4 @@ def test_two_labels_do_not_grow_onto_one_roof_and_none_ends_at_the_imagery_s_edg
 
 def test_a_sliver_that_an_overlay_left_with_a_line_opens_to_nothing():
     sliver = shapely.box(0, 0, 9, 1), shapely.LineString([(9, 0), (12, 0)])
-    assert opened(shapely.GeometryCollection(sliver), 1).is_empty
+    assert opened(np.array([shapely.GeometryCollection(sliver)]), 1)[0].is_empty
