@@ -208,9 +208,13 @@ def predict(bundle: Path, out: Path, **settings: Any) -> None:
 @options.as_json
 def status(folder: Path, as_json: bool) -> None:
     """Show how far a job has come."""
-    from ..dags import status
+    from ..core.finished import stored_status
+    from ..core.folder import RunFolder
 
-    state = status(folder)
+    if not (state := stored_status(RunFolder(folder))):
+        from ..dags import status
+
+        state = status(folder)
     lines = ["{stage:36}{done:>8,} of {total:,}".format(**row) for row in state["stages"]]
     lines.append(f"Finished: {state['stopped']}." if state["finished"] else "Not finished.")
     if state["stale_exports"]:

@@ -50,6 +50,7 @@ class RunFolder:
         self.proxy = self.root / "proxy"
         self.models = self.root / "models"
         self.work = self.root / "work"
+        self.status = self.work / "status.json"
 
     def layer(self, name: str) -> Path:
         """Return the GeoJSON file of a layer, such as `buildings`."""

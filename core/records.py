@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from .files import read_json, sealed, write_json
 
 
-class JsonModel(BaseModel, frozen=True, populate_by_name=True):
+class JsonModel(BaseModel, frozen=True, populate_by_name=True, defer_build=True):
     """An immutable value that is stored as JSON.
 
     A field that is added needs a default, or a migration, because stored files lack it.

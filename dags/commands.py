@@ -44,6 +44,7 @@ from .publish import publish, write_exports
 from .rank import train_as_rank
 from .recovery import earlier_plan, recover
 from .reporting.estimate import describe_plan, require_room, room_in
+from .reporting.status import store_finished
 from .scoring.maps import evaluate as evaluate
 from .search import Search, write_job
 from .stages.detection.network import Network
@@ -348,6 +349,7 @@ def _export(
         log.warning("Warning: The map lacks the latest decisions. Run `mapmend export` again.")
     if stale := Outputs(run.folder).stale_exports(edition):
         log.warning("Stale until `export --format` renews them: %s.", ", ".join(stale))
+    store_finished(run)
     return metrics, paths
 
 

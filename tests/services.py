@@ -36,6 +36,7 @@ class Services(ThreadingHTTPServer):
         """By path: the statuses, faults or bodies of the next replies."""
         self.failing, self.faults, self.random = 0, FAULTS, Random(4)
         self.tokens, self.token_uses = {}, 10**9
+        self.latency_s = 0
         self.pages = 10**9
         """After this many pages, the link to the next is lost."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -54,7 +55,7 @@ class Services(ThreadingHTTPServer):
                 return isinstance(error, BlockingIOError)
 
         class KeepingHandler(Handler):
-            protocol_version = "HTTP/1.1"
+            protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
 
             def setup(self):
                 counts.append(1 + sum(map(is_open, connections)))
@@ -110,6 +111,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         self.route, self.query = url.path, {k: v[0] for k, v in parse_qs(url.query).items()}
         server.requests.append((url.path, body or self.query, dict(self.headers)))
+        time.sleep(server.latency_s)
         self.fault = server.script[url.path].pop(0) if server.script[url.path] else None
         if server.random.random() < server.failing:
             self.fault = server.random.choice(server.faults)

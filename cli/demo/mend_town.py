@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from ...core.errors import InputError
 from ...core.folder import RunFolder
@@ -12,6 +13,8 @@ from ...dags.migration.plans import stored_plan
 from .town import Town
 
 SIZE_M = 1000
+SMALL: dict[str, Any] = {"widths": (16, 16), "steps": 50, "rounds": 2}
+"""A generated town is far easier to learn than a real one."""
 log = logging.getLogger("mapmend")
 
 
@@ -19,19 +22,16 @@ def demo(out: Path, progress: Progress) -> None:
     """Generate a town in the run folder `out`, mend its map, and log the scores of both."""
     folder = RunFolder(out)
     town = Town(folder.root / "town")
-    if folder.plan.exists() and Path(stored_plan(folder).job.imagery[0]).name != town.photo.name:
+    job = Job(imagery=town.photo, labels=town.damaged, encoder_weights="none", **SMALL)
+    if folder.plan.exists():  # it keeps the network that it has trained
+        job = stored_plan(folder).job
+    if Path(job.imagery[0]).name != town.photo.name:
         raise InputError(f"{folder.root} holds another job's results. Name another folder.")
     with folder.claim():
         log.info("This town is generated: its photo and its labels show no real place.")
         log.info("Its map lacks about half the houses and some streets, and sits metres off.")
         town.generate(SIZE_M)
-    job = Job(
-        imagery=town.photo,
-        labels=town.damaged,
-        encoder_weights="none",
-        widths=(64, 32),
-    )
-    run(job, out, progress=progress, replace=True)
+    run(job.replace(imagery=town.photo, labels=town.damaged), out, progress=progress, replace=True)
     before, after = (evaluate(source, town.truth) for source in (town.damaged, out))
     for layer in before:
         scores = before[layer]["f1"], after[layer]["f1"]

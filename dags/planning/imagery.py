@@ -11,7 +11,6 @@ from ...core.secrets import redact
 from ...models.bundle import Bundle
 from ...sources.imagery.ground.covers import with_covers
 from ...sources.imagery.ground.overlaps import require_order
-from ...sources.imagery.naip import find_naip
 from ...sources.imagery.scenes import Scene, find_scenes, newest_first, stamp_with
 from ...sources.imagery.served import is_imagery_service, served_scene
 from ...sources.services.web import Access
@@ -46,6 +45,8 @@ def job_scenes(
                 served_scene(source, area, resolution, sources.access, job.bands, job.nodata)
             ]
             continue
+        from ...sources.imagery.naip import find_naip  # its STAC client is slow to import
+
         year = int(flight[1]) if flight[1] else job.year
         naip = find_naip(sources.widened(area), year, job, sources.cache)
         scenes += naip if own else [_as_told(scene, job) for scene in naip]

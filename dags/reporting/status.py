@@ -1,10 +1,12 @@
 """How far a job has come."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ...core.files import read_whole_json
+from ...core.finished import fingerprint, store_status
 from ..executor.graph import unfinished, upstream
 from ..executor.stage import Stage
 from ..guards.outputs import Edition, Outputs
@@ -30,8 +32,11 @@ def status(out: str | Path) -> dict[str, Any]:
 def job_progress(run: Run) -> JobProgress:
     """Return the progress of a job, up to its current round and the export."""
     was_claimed = run.folder.is_claimed  # or a job that ends meanwhile would seem to have stopped
-    result = Result(run, run.current_round())
-    stopped = result.last.stop_reason
+    return _progress(Result(run, run.current_round()), was_claimed)
+
+
+def _progress(result: Result, was_claimed: bool) -> JobProgress:
+    run, stopped = result.run, result.last.stop_reason
     state = JobState.RUNNING if was_claimed else _state(result)
     command = None
     if state in (JobState.STOPPED, JobState.REVIEWED):
@@ -45,6 +50,15 @@ def job_progress(run: Run) -> JobProgress:
         command=command,
         stale_exports=Outputs(run.folder).stale_exports(Edition.of(result)),
     )
+
+
+def store_finished(run: Run) -> None:
+    """Store the status of a job whose lock the caller holds, if the job is finished."""
+    with suppress(OSError):  # a reviewer's server may be replacing a file
+        as_of = fingerprint(run.folder)
+        progress = _progress(Result(run, run.current_round()), was_claimed=False)
+        if progress.state == JobState.FINISHED:
+            store_status(run.folder, progress.to_json(), as_of)
 
 
 def _rows(result: Result, is_finished: bool) -> list[StageProgress]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ...core.lazy import cached_property
 from ...pipeline.mend.block import Mended, Policy
 from ...pipeline.mend.fit import Fit, misfits
 from ...tiling.grid import Block
@@ -66,10 +67,15 @@ class MendedMap(Stage[MapRecord]):
         """Return by block those that its long labels run through."""
         return self.census.distant()
 
+    @cached_property
+    def fit_blocks(self) -> list[Block]:
+        """Those that tell whether the map fits the photo."""
+        blocks = self.labels.blocks_in(self.region)
+        return blocks[:: len(blocks) // FIT_BLOCKS + 1]
+
     def misfits(self) -> dict[str, float]:
         """Return, for each layer that does not fit the photo, the share of it that does not."""
-        blocks = self.labels.blocks_in(self.region)
-        return misfits(self.record(one).fits for one in blocks[:: len(blocks) // FIT_BLOCKS + 1])
+        return misfits(self.record(block).fits for block in self.fit_blocks)
 
     @property
     def by_rule(self) -> set[str]:

@@ -39,6 +39,7 @@ class Mend(MendedMap):
         calibrations = self.classifiers.calibrations
         mended = mend(labels, block, evidence, calibrations, policy)
         are_moved = policy.moves and not policy.trusts_map
-        fits = measure_fit(mended.features, block, evidence, are_moved)
+        is_measured = block in self.fit_blocks
+        fits = measure_fit(mended.features, block, evidence, are_moved) if is_measured else {}
         by_rule = [name for name in evidence.bundle.classes if not calibrations[name].additions]
         return self._write(block, mended, fits, by_rule)

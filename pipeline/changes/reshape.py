@@ -52,7 +52,8 @@ def differences(
         scale: The class's.
     """
     tree, areas = shapely.STRtree(labels), shapely.area(labels)
-    seen, label = tree.query(detections, "intersects")
+    near = np.unique(shapely.STRtree(detections).query(labels[chosen])[1])
+    seen, label = tree.query(detections := detections[near], "intersects")
     shared = shapely.area(shapely.intersection(detections[seen], labels[label]))
     unclaimed = (shapely.area(detections) - np.bincount(seen, shared, len(detections)))[seen]
     belongs = shared > BELONGS * np.minimum(shapely.area(detections)[seen], areas[label])

@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,6 +38,24 @@ _tokens: dict[str, tuple[str, float]] = {}
 """By signer, this process's token and when it expires, in seconds since the epoch."""
 
 
+class _Connection(threading.local):
+    """Each thread's session, whose connection stays open until that thread ends."""
+
+    def __init__(self) -> None:
+        self.session = requests.Session()
+
+    def get(self, url: str, first: int, last: int, **options: Any) -> requests.Response:
+        """Request some bytes once. If the server sends just those, they are read."""
+        headers = {"Range": f"bytes={first}-{last}", "Accept-Encoding": "identity"}
+        with request("GET", url, session=self.session, headers=headers, **options) as reply:
+            if reply.status_code == 206:
+                reply.content  # noqa: B018  # an unread reply would close the connection
+            return reply
+
+
+_connection = _Connection()
+
+
 class _Range(NamedTuple):
     """Some bytes of a remote file, with the file's size and a digest of its version."""
 
@@ -51,8 +70,7 @@ def remote_version(address: str) -> str | None:
     if not is_web(url):
         return None
     try:
-        with retrying(url, lambda: request("GET", url, headers={"Range": "bytes=0-0"})) as reply:
-            return _version(reply)
+        return _version(retrying(url, lambda: _connection.get(url, 0, 0)))
     except InputError:  # GDAL may have credentials that we lack
         return None
 
@@ -168,20 +186,18 @@ def _fetch(
 
 def _attempt(url: str, signer: str, start: int, end: int) -> _Range:
     """Request a range once."""
-    headers = {"Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
     try:
-        reply = request("GET", url, refused=403, params=_token(signer), headers=headers)
+        reply = _connection.get(url, start, end - 1, refused=403, params=_token(signer))
     except TransientError as error:
         if error.status == 403:
             _tokens.pop(signer, None)
         raise
-    with reply:
-        if reply.status_code != 206:
-            raise InputError(f"The server of {url} takes no range requests. Download the file.")
-        size = int(reply.headers["Content-Range"].rpartition("/")[2])
-        if len(reply.content) != min(end, size) - start:
-            raise TransientError("the reply was cut short")
-        return _Range(size, _version(reply), reply.content)
+    if reply.status_code != 206:
+        raise InputError(f"The server of {url} takes no range requests. Download the file.")
+    size = int(reply.headers["Content-Range"].rpartition("/")[2])
+    if len(reply.content) != min(end, size) - start:
+        raise TransientError("the reply was cut short")
+    return _Range(size, _version(reply), reply.content)
 
 
 def _token(signer: str) -> str:

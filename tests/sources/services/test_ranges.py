@@ -47,6 +47,14 @@ def test_failures_and_expired_tokens_change_no_pixel_and_nothing_is_fetched_twic
     assert pixels(scene).any() and not server.requests
 
 
+def test_a_thread_reads_all_ranges_through_one_connection(server, cog, cache):
+    scene = catalogued(server, cog, cache)
+    pixels(scene, project(scene.footprint, WGS84, GRID.crs).centroid.buffer(1))  # gets the token
+    server.requests.clear()
+    connections = server.keep_alive()
+    assert pixels(scene).any() and len(server.requests) > 50 and len(connections) == 1
+
+
 def test_an_unsigned_address_survives_failures_too(server, cog, monkeypatch):
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.01")
     server.files["/open/a.tif"], server.failing = cog.read_bytes(), 0.2
