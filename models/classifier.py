@@ -7,6 +7,7 @@ every probability too low, so their class is a latent variable, and that share i
 import numpy as np
 import scipy
 
+from ..core.odds import expit
 from ..core.records import JsonModel
 
 DECAY_BY_EXAMPLE, MOST_DECAY = 0.02, 40
@@ -55,7 +56,7 @@ def _fit(inputs: np.ndarray, is_known: np.ndarray, unlabelled_share: float) -> n
     decay = min(DECAY_BY_EXAMPLE * len(inputs), MOST_DECAY)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        positive = scipy.special.expit(inputs @ weights)
+        positive = expit(inputs @ weights)
         likelihood = np.where(is_known, positive, 1 - (1 - unlabelled_share) * positive) + 1e-300
         slope = np.where(is_known, 1, unlabelled_share - 1) * positive * (1 - positive)
         penalised = np.r_[weights[:-1], 0]

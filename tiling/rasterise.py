@@ -78,6 +78,13 @@ def _burn_outlines(polygons: np.ndarray, reach_m: float, grid: Grid, box: Box) -
     return _winding_numbers(strips.ravel(), np.roll(strips, -1, 1).ravel(), grid, box) != 0
 
 
+def extent(mask: np.ndarray, box: Box, cell: int = 1) -> Box | None:
+    """Return the least part of a box, in whole cells, that holds its mask, if there is any."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    ends = np.array([left, top, left + width + cell - 1, top + height + cell - 1]) // cell * cell
+    return Box(*(ends + np.tile(box[:2], 2)).tolist()) if width else None
+
+
 def cell_sums(mask: np.ndarray, cell: int) -> np.ndarray:
     """Return how many pixels of boolean (rows, columns) are set in each square of `cell` a side."""
     strips = mask.view(np.uint8).reshape(-1, cell, mask.shape[1]).sum(1, np.uint16)

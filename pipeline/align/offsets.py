@@ -6,6 +6,7 @@ volumes are smoothed across blocks (`smooth`), and each cell's peak is a node of
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import product
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import shapely
 from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
 from ...tiling.grid import Block, Box, Grid
-from ...tiling.rasterise import burn, cell_sums, draw, eroded
+from ...tiling.rasterise import burn, cell_sums, draw, eroded, extent
 from ...tiling.schema import LabelFrame
 from ...tiling.stores import RasterStore
 from ..parts import without_parts
@@ -135,8 +136,12 @@ def correlation_volume(
         mapped: By class name, the ground of partial labels. Nothing beyond it counts as missing.
     """
     grid = probabilities.grid.coarse
-    box = grid.box(block)
-    wide = box.pad(grid.pixels(REACH_M))
+    square, cells = grid.box(block), grid.block_size // CELL
+    half = 2 * len(bundle.feature_classes) + _span(grid) ** 2
+    volume = np.zeros((2, half, cells, cells), np.float16)
+    if not (box := extent(image.read_coarse(square)[0] > 0, square, CELL)):
+        return np.concatenate(volume)
+    wide, nodes = box.pad(grid.pixels(REACH_M)), _in_cells(box).within(_in_cells(square))
     trained_planes: list[int] = []
     plane_weights: list[float] = []
     for feature_class in bundle.trained_classes:
@@ -149,13 +154,9 @@ def correlation_volume(
     evidence = probability[trained_planes] * scale
     inside = burn([teaching], grid, box)
     outside = burn([area], grid, box) & ~inside
-    cells = grid.block_size // CELL
-    bands = []
-    for teaches, ground in (True, inside), (False, outside):
-        members = without_parts(labels[labels.teaches == teaches])
+    for bands, teaches, ground in zip(volume, (True, False), (inside, outside)):
+        members, sums = without_parts(labels[labels.teaches == teaches]), []
         if members.empty and not ground.any():
-            half = 2 * len(bundle.feature_classes) + _span(grid) ** 2
-            bands.append(np.zeros((half, cells, cells), np.float32))
             continue
         labelled = draw(members, bundle.feature_classes, grid, box) & clear
         for feature_class in bundle.feature_classes:
@@ -164,10 +165,11 @@ def correlation_volume(
             if feature_class.name in mapped:
                 predicted &= burn([mapped[feature_class.name]], grid, box)
             for mask in labelled[plane], predicted:
-                bands.append(cell_sums(mask & ground & clear, CELL)[None])
+                sums.append(cell_sums(mask & ground & clear, CELL)[..., None])
         scores = correlate(labelled[trained_planes], evidence, CELL)
-        bands.append(scores.reshape(cells, cells, -1).transpose(2, 0, 1))
-    return np.concatenate(bands, dtype=np.float32) / CELL**2
+        sums.append(scores.reshape(*scores.shape[:2], -1))
+        bands[nodes] = (np.concatenate(sums, 2, dtype=np.float32) / CELL**2).transpose(2, 0, 1)
+    return volume.reshape(-1, cells, cells)
 
 
 def smooth(
@@ -184,42 +186,60 @@ def smooth(
         teaching: The ground that may be learnt from. Nodes near it use only the volumes inside it.
         classes: Those that the store was made for.
     """
-    grid, box = volumes.grid, volumes.grid.box(block)
+    grid, square = volumes.grid, _in_cells(volumes.grid.box(block))
+    spacing, rim = CELL * grid.resolution, max(JUMP_CELLS)
+    reach = int(np.ceil(3 * FAR_M / spacing))
+    around = square.pad(reach + rim)
+    volume = volumes.read(Box(*(edge * CELL for edge in around)))
+    result = np.zeros((2 + len(classes), *square.shape), np.float32)
+    voters = extent(np.bitwise_or.reduce(volume.view(np.uint16)) > 0, around)
+    if not voters or min((box := voters.pad(reach).clip(square)).shape) <= 0:
+        return result
+    halves = np.split(volume[voters.within(around)], 2)
+    rows, cols = np.mgrid[box.top : box.bottom, box.left : box.right] + 0.5
+    points = shapely.points(grid.from_pixels(np.stack([cols, rows], -1) * CELL))
+    shapely.prepare(teaching)
+    is_apart = ~shapely.dwithin(teaching, points, 2 * spacing) & halves[1].view(np.uint16).any()
+    for is_chosen, votes in (~is_apart, halves[:1]), (is_apart, halves):
+        if is_chosen.any():
+            nodes = _nodes(reduce(np.add, votes), voters, box.pad(rim), grid, len(classes))
+            np.copyto(result[box.within(square)], nodes[:, rim:-rim, rim:-rim], where=is_chosen)
+    return result
+
+
+def _nodes(votes: np.ndarray, voters: Box, box: Box, grid: Grid, classes: int) -> np.ndarray:
+    """Return (2 + classes, rows, columns): the nodes of a box of cells.
+
+    Args:
+        votes: One half of the bands of a `correlation_store`.
+        voters: The cells that they are of.
+        box: The cells whose nodes are wanted. Those near its edge come out wrong.
+        grid: The coarse one.
+        classes: How many the store was made for.
+    """
     spacing, span = CELL * grid.resolution, _span(grid)
-    rim = max(JUMP_CELLS)
-    halo = int(np.ceil(3 * FAR_M / spacing)) + rim
-    inside, outside = np.split(volumes.read(box.pad(halo * CELL)), 2)
-    positions = np.arange(-halo, grid.block_size // CELL + halo)
-    distances = (positions[halo - rim : rim - halo, None] - positions) * spacing
+    votes = votes.transpose(1, 2, 0).astype(np.float32, order="C")
+    areas, scores = votes[..., : 2 * classes], votes[..., 2 * classes :]
 
     def blur(values: np.ndarray, sigma_m: float) -> np.ndarray:
-        kernel = np.exp(-0.5 * (distances / sigma_m) ** 2) * (abs(distances) <= 3 * sigma_m)
-        kernel = (kernel / kernel.sum(1, keepdims=True)).astype(np.float32)
-        return kernel @ values @ kernel.T
+        steps = np.arange(-(reach := int(3 * sigma_m / spacing)), reach + 1)
+        total = np.exp(-0.5 * (steps * spacing / sigma_m) ** 2).sum()
 
-    def nodes(volume: np.ndarray) -> np.ndarray:
-        areas, scores = np.split(volume.astype(np.float32), [2 * len(classes)])
-        labelled, predicted = blur(areas[::2], MISSING_SIGMA_M), blur(areas[1::2], MISSING_SIGMA_M)
-        missing = ((predicted - labelled) / (predicted + 1e-3)).clip(0, 1)
-        local, wide = (
-            planes.transpose(1, 2, 0).reshape(*missing.shape[1:], span, span)
-            for planes in (
-                blur(scores, LOCAL_M),
-                blur(scores, NEAR_M) + FAR_SHARE * blur(scores, FAR_M),
-            )
-        )
-        squares = ((np.arange(span) - span // 2) * grid.resolution) ** 2
-        offsets = np.nan_to_num(peaks(wide - OFFSET_PENALTY * (squares[:, None] + squares)))
-        offsets = grid.from_pixels(_sharpened(offsets, local)).transpose(2, 0, 1)
-        return np.concatenate([offsets, missing])[:, rim:-rim, rim:-rim]
+        def weights(axis: int) -> np.ndarray:
+            steps = np.subtract.outer(np.arange(*box[axis::2]), np.arange(*voters[axis::2]))
+            bell = np.exp(-0.5 * (steps * spacing / sigma_m) ** 2) * (abs(steps) <= reach)
+            return (bell / total).astype(np.float32)
 
-    if not outside.any():
-        return nodes(inside)
-    rows, cols = np.mgrid[box.top : box.bottom : CELL, box.left : box.right : CELL] + CELL / 2
-    points = shapely.points(grid.from_pixels(np.stack([cols, rows], -1)))
-    shapely.prepare(teaching)
-    is_near_teaching = shapely.dwithin(teaching, points, 2 * spacing)
-    return np.where(is_near_teaching, nodes(inside), nodes(inside + outside))
+        return weights(0) @ np.tensordot(weights(1), values, 1)
+
+    labelled, predicted = (blur(areas[..., first::2], MISSING_SIGMA_M) for first in (0, 1))
+    missing = ((predicted - labelled) / (predicted + 1e-3)).clip(0, 1)
+    squares = ((np.arange(span, dtype=np.float32) - span // 2) * grid.resolution) ** 2
+    scores, shape = np.ascontiguousarray(scores), (*box.shape, span, span)
+    wide = (blur(scores, NEAR_M) + FAR_SHARE * blur(scores, FAR_M)).reshape(shape)
+    offsets = np.nan_to_num(peaks(wide - OFFSET_PENALTY * (squares[:, None] + squares)))
+    offsets = grid.from_pixels(_sharpened(offsets, blur(scores, LOCAL_M).reshape(shape)))
+    return np.concatenate([offsets, missing], 2).transpose(2, 0, 1)
 
 
 def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -244,6 +264,11 @@ def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:
         better = (candidate_score := score(candidates)) > best_score
         best[better], best_score[better] = candidates[better], candidate_score[better]
     return best
+
+
+def _in_cells(box: Box) -> Box:
+    """Return a box of the coarse grid's pixels as one of cells."""
+    return Box(*(edge // CELL for edge in box))
 
 
 def _span(grid: Grid) -> int:

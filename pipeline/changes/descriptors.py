@@ -1,10 +1,10 @@
 """What the probabilities say on, along and around polygons. 1 is a clear example's probability."""
 
 import numpy as np
-import scipy
 import shapely
 
 from ...core.classes import FeatureClass
+from ...core.odds import logit
 from ..evidence import probes
 from .inputs import Evidence
 
@@ -34,7 +34,7 @@ def around(polygons: np.ndarray, feature_class: FeatureClass, evidence: Evidence
 
 def log_odds(probabilities: np.ndarray, least: float = 0.01) -> np.ndarray:
     """Return the log odds of probabilities that are first kept so far from 0 and from 1."""
-    return scipy.special.logit(np.clip(probabilities, least, 1 - least))
+    return logit(np.clip(probabilities, least, 1 - least))
 
 
 def log_size(polygons: np.ndarray, feature_class: FeatureClass) -> np.ndarray:

@@ -7,9 +7,9 @@ the photos are there, and how much has changed around it.
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 import shapely
 
+from ...core.odds import expit, logit
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import RasterStore, shapes
 from ..changes.inputs import Evidence
@@ -57,9 +57,7 @@ def chance_of_loss(features: FeatureFrame, dates: Dates, prior: np.ndarray) -> n
         prior: Each one's chance where nothing around it has changed.
     """
     around = _lost_around(features, dates) ** 2  # a small share may be the model's errors
-    return scipy.special.expit(
-        scipy.special.logit(np.maximum(prior, around)) + _log_odds(features, dates)
-    )
+    return expit(logit(np.maximum(prior, around)) + _log_odds(features, dates))
 
 
 def _log_odds(features: FeatureFrame, dates: Dates) -> np.ndarray:
@@ -84,7 +82,7 @@ def _lost_around(features: FeatureFrame, dates: Dates) -> np.ndarray:
         detections = dates.earlier.detections
         others = detections[detections.kind == feature_class.name]
         others = others[np.isfinite(dates.later.mean_probability(others))]
-        lost = scipy.special.expit(scipy.special.logit(UNMAPPED) + _log_odds(others, dates))
+        lost = expit(logit(UNMAPPED) + _log_odds(others, dates))
         ours, theirs = shapely.centroid(polygons[members]), shapely.centroid(shapes(others))
         one, other = shapely.STRtree(theirs).query(ours, "dwithin", distance=2 * NEAR_M)
         weights = np.exp(-0.5 * (shapely.distance(ours[one], theirs[other]) / NEAR_M) ** 2)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 import shapely
 
 from ...core.classes import FeatureClass
+from ...core.odds import expit
 from ...core.status import Obstacle, Proposal, Status
 from ...tiling.grid import Block
 from ...tiling.schema import FeatureFrame, LabelFrame
@@ -183,7 +183,7 @@ def _new_lines(
     stretches = _measured(new_features(feature_class, lines), evidence)
     if calibration.additions:
         descriptors = describe_lines(feature_class, lines, labels, evidence)
-        chances = scipy.special.expit(calibration.additions.log_odds(descriptors))
+        chances = expit(calibration.additions.log_odds(descriptors))
     else:
         chances = chance_by_rule(feature_class, stretches, evidence)
     chances = beyond_the_map(feature_class, stretches, chances, evidence)

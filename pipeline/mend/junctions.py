@@ -6,7 +6,7 @@ import shapely
 from ...core.status import Status
 from ...tiling.heights import split_heights, with_heights
 from ...tiling.schema import FeatureFrame
-from ...tiling.stores import VectorStore, join, shapes
+from ...tiling.stores import VectorStore, shapes
 
 ON_LINE_M = 1e-3
 """An end this near a line lies on it."""
@@ -27,7 +27,7 @@ def with_junctions(features: FeatureFrame, mended: VectorStore) -> FeatureFrame:
         return features
     geometries = with_heights(shapes(features), features.get("heights", ()))
     blocks = mended.grid.blocks(shapely.geometrycollections(geometries[is_way]))
-    others = join([mended.read(block) for block in blocks])
+    others = mended.gather(blocks[0], blocks)
     for kind in features.kind[is_way].unique():
         ways = np.flatnonzero(is_way & (features.kind == kind))
         added = shapes(others[(others.kind == kind) & (others.status == Status.ADDED)])

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy
 import shapely
 
 from ...core.classes import FeatureClass
+from ...core.odds import expit
 from ...core.status import Obstacle, Proposal, Status
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import meets, shapes
@@ -69,16 +69,17 @@ def judge_polygons(
     is_imaged = np.isfinite(evidence.mean_probability(visible.iloc[near]))
     judged = near[is_imaged & ~evidence.is_planted(feature_class, polygons[near])]
     suspicions = suspect(polygons, judged, feature_class, evidence, calibration.priors)
-    chances = {fault: scipy.special.expit(odds) for fault, odds in suspicions.log_odds.items()}
+    chances = {fault: expit(odds) for fault, odds in suspicions.log_odds.items()}
     chances = {fault: chances[fault] * (chances[fault] >= NEEDED[fault]) for fault in Fault}
     visible = _with_verdicts(feature_class, visible, chances, suspicions.moves, evidence)
     reshapes = _reshapes(feature_class, visible, chances, suspicions)
     cover = np.r_[shapes(visible), shapes(reshapes), footprints(untaught)]
     newer = _newer(visible.iloc[near], reshapes, evidence)
-    visible.loc[newer] = labels.loc[newer].assign(reason=Obstacle.NEWER.value)
-    reshapes = reshapes[~reshapes.index.isin(newer)]
-    # What the photo shows in a newer label's place has since made way for it.
-    owned = owned[share_near(owned, shapes(visible.loc[newer]), 0) <= SLIVER]
+    if len(newer):
+        visible.loc[newer] = labels.loc[newer].assign(reason=Obstacle.NEWER.value)
+        reshapes = reshapes[~reshapes.index.isin(newer)]
+        # What the photo shows in a newer label's place has since made way for it.
+        owned = owned[share_near(owned, shapes(visible.loc[newer]), 0) <= SLIVER]
     unmapped = _unmapped(feature_class, owned, cover, evidence, calibration)
     followers = _following(labels[is_part], visible.loc[labels.index[host[is_part]]])
     labels = labels.copy()
@@ -98,7 +99,7 @@ def _unmapped(
     unmapped = new_features(feature_class, parts)
     if calibration.additions:
         descriptors = describe_polygons(feature_class, parts, covered, evidence)
-        chance = scipy.special.expit(calibration.additions.log_odds(descriptors))
+        chance = expit(calibration.additions.log_odds(descriptors))
     else:
         chance = chance_by_rule(feature_class, unmapped, evidence) * (covered <= SLIVER)
     chance = beyond_the_map(feature_class, unmapped, chance, evidence)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-import scipy
 import shapely
 
+from ...core.odds import expit, logit
 from ...core.status import Status
 from ...models.bundle import Bundle, Odds
 from ...tiling.rasterise import VALIDATION_CELL_M
@@ -84,9 +84,7 @@ def calibrated(features: FeatureFrame, odds: Odds) -> FeatureFrame:
     confidence = features.confidence.to_numpy(float, copy=True)
     for kind, weights in odds.items():
         added = ((features.kind == kind) & (features.status == Status.ADDED)).to_numpy()
-        confidence[added] = scipy.special.expit(
-            _terms(confidence[added], _sizes(features[added])) @ weights
-        )
+        confidence[added] = expit(_terms(confidence[added], _sizes(features[added])) @ weights)
     return features.assign(confidence=confidence)
 
 
@@ -94,7 +92,7 @@ def _fit(rows: pd.DataFrame) -> ConfidenceFit:
     terms, correct = _terms(rows.confidence, rows["size"]), rows.correct.to_numpy(float)
     weights = _logistic_regression(terms, correct).round(4)
     logits = terms @ weights
-    ranked = np.c_[scipy.special.expit(logits), correct][logits.argsort(kind="stable")]
+    ranked = np.c_[expit(logits), correct][logits.argsort(kind="stable")]
     tenths = [part.mean(0).round(3).tolist() for part in np.array_split(ranked, 10)]
     return ConfidenceFit(odds=weights.tolist(), examples=len(rows), tenths=tenths)
 
@@ -114,7 +112,7 @@ def _terms(probability: np.ndarray, size: np.ndarray) -> np.ndarray:
     scale = np.log(np.clip(size, 10, 2000) / 100)
     return np.c_[
         np.ones_like(scale),
-        scipy.special.logit(np.clip(probability, 0.005, 0.995)),
+        logit(np.clip(probability, 0.005, 0.995)),
         scale,
         scale**2,
     ]
@@ -124,7 +122,7 @@ def _logistic_regression(terms: np.ndarray, correct: np.ndarray) -> np.ndarray:
     """Return the weights, by Newton's method."""
     weights, ridge = np.zeros(terms.shape[1]), RIDGE * np.eye(terms.shape[1])
     for _ in range(25):
-        chance = scipy.special.expit(terms @ weights)
+        chance = expit(terms @ weights)
         hessian = terms.T * (chance * (1 - chance)) @ terms + ridge
         weights -= np.linalg.solve(hessian, terms.T @ (chance - correct) + ridge @ weights)
     return weights

@@ -1,10 +1,10 @@
 """Fixed rules for unseen lines, and for additions where there is too little to calibrate on."""
 
 import numpy as np
-import scipy
 import shapely
 
 from ...core.classes import FeatureClass
+from ...core.odds import expit, logit
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import shapes
 from ..changes.inputs import Evidence
@@ -59,6 +59,4 @@ def chance_by_rule(
     needed = np.interp(missing, [0, MUCH_MISSING], feature_class.confidence_needed)
     means = evidence.mean_probability(detections)
     shares = np.nan_to_num(means) / evidence.bundle.clear_probability(feature_class)
-    return tempered(
-        scipy.special.expit((shares - needed) / SOFTNESS + scipy.special.logit(ADD_ABOVE))
-    )
+    return tempered(expit((shares - needed) / SOFTNESS + logit(ADD_ABOVE)))

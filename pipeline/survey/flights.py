@@ -45,9 +45,8 @@ def _places(members: list[int], outlines: np.ndarray) -> list[list[int]]:
     cells, owners = np.unique(cells, axis=0, return_inverse=True)  # small tiles fall together
     boxes = shapely.box(*cells.T)
     pairs = shapely.STRtree(boxes).query(boxes)
-    _, places = scipy.sparse.csgraph.connected_components(
-        scipy.sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs))), False
-    )
+    graph = scipy.sparse.coo_array((np.ones(pairs.shape[1]), tuple(pairs)))
+    _, places = scipy.sparse.csgraph.connected_components(graph, False)
     return [[members[n] for n in group] for group in _grouped(places[owners.ravel()].tolist())]
 
 

@@ -8,9 +8,10 @@ import skimage
 from ...core.classes import FeatureClass
 from ...models.bundle import Bundle
 from ...tiling.grid import Block, Box, Grid
+from ...tiling.rasterise import extent
 from ...tiling.stores import RasterStore
 from ..topology import merge_lines
-from .roadgraph import clean_graph
+from .roadgraph import LONGEST_GAP_M, clean_graph
 
 HALO_M = 192
 """How far around a block is read: further than any one step below looks, so that both sides of a
@@ -37,10 +38,14 @@ def trace_centrelines(
     grid, threshold = probabilities.grid, bundle.threshold(feature_class)
     box = grid.box(block).pad(min(grid.pixels(HALO_M), grid.block_size))
     plane = probabilities.read(box)[bundle.planes(feature_class)[0]]
+    if not (part := extent(plane > 0, box)):
+        return np.array([], object)
+    part = part.pad(grid.pixels(LONGEST_GAP_M)).clip(box)
+    plane, box = plane[part.within(box)], part
     smooth = cv2.GaussianBlur(plane, (0, 0), SMOOTHING_M / grid.resolution)
     highest = cv2.dilate(smooth, np.ones((2 * grid.pixels(CREST_M) + 1,) * 2, np.uint8))
     crest = smooth > np.float32(CREST) * highest
-    mask = (crest & (smooth > 255 * FAINT * threshold)).view(np.uint8)
+    mask = (crest & (smooth > int(255 * FAINT * threshold))).view(np.uint8)
     rings, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     for ring in rings:  # a hole's area is positive
         if 0 < cv2.contourArea(ring, True) * grid.resolution**2 < SMALLEST_HOLE_M2:
@@ -58,7 +63,7 @@ def trace_centrelines(
 def _skeleton_lines(skeleton: np.ndarray, box: Box, grid: Grid) -> np.ndarray:
     """Return lines through neighbouring pixels, diagonal only where no corner leads round."""
     corners = skeleton[:-1, :-1], skeleton[:-1, 1:], skeleton[1:, :-1], skeleton[1:, 1:]
-    rows, cols = np.divmod(np.flatnonzero(corners[0] | corners[1]), len(corners[0]))
+    rows, cols = np.divmod(np.flatnonzero(corners[0] | corners[1]), corners[0].shape[1])
     a, b, c, d = (corner[rows, cols] for corner in corners)  # of 2 x 2 pixels, in reading order
     steps = [
         np.c_[cols, rows][pairs, None] + np.array(ends)

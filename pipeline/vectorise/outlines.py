@@ -141,12 +141,8 @@ def _basins(
             yield extent, mask
             continue
         seeds = cores[extent] * (large[cores[extent]] & mask)
-        yield (
-            extent,
-            skimage.segmentation.watershed(
-                outline[extent], skimage.segmentation.relabel_sequential(seeds)[0], mask=mask
-            ),
-        )
+        seeds, *_ = skimage.segmentation.relabel_sequential(seeds)
+        yield extent, skimage.segmentation.watershed(outline[extent], seeds, mask=mask)
 
 
 def _attached_basins(

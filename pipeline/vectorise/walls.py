@@ -4,6 +4,8 @@ An outline is cut into the stretches that cost least: their squared distance fro
 plus a price for each wall. A wall along the building's own axes is cheaper than a slanting one.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
 
@@ -13,8 +15,8 @@ STEP = 1.0
 """Pixels between the points that stand for an outline, up to `MOST_POINTS`."""
 MOST_POINTS = 384
 """The most points for one ring: the fit takes time by their square."""
-AT_ONCE = 256
-"""Outlines that are fitted together."""
+AT_ONCE = 12_000
+"""The points of the outlines that are fitted together. They stay in the processor's cache."""
 WALL_PRICE, SLANT_PRICE = 2.0, 16.0
 """The cost of a square wall and of a slanting one, in pixels cubed: a squared distance along a
 length."""
@@ -35,9 +37,7 @@ def straighten(polygons: np.ndarray) -> np.ndarray:
     rings, owner = shapely.get_rings(polygons, return_index=True)
     lengths, turns = shapely.length(rings), _axes(polygons)[owner]
     counts = np.clip(lengths / STEP // 8 * 8 + 8, 16, MOST_POINTS).astype(int)
-    longest_first = np.argsort(-counts)
-    for start in range(0, len(rings), AT_ONCE):
-        some = longest_first[start : start + AT_ONCE]
+    for some in _batches(counts):
         count = counts[some]
         points = _spread(rings[some], count) / turns[some, None]
         first = (abs(points.real) + abs(points.imag)).argmax(1)  # the farthest corner
@@ -56,6 +56,14 @@ def straighten(polygons: np.ndarray) -> np.ndarray:
     straightened = shapely.polygons(rings, indices=owner)
     straightened[large[area[large] > ROUND * circle]] = None
     return straightened
+
+
+def _batches(counts: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the indexes of rings of similar length, longest first, with about `AT_ONCE` points."""
+    order = np.argsort(-counts)
+    while len(order):
+        some, order = np.split(order, [AT_ONCE // counts[order[0]]])
+        yield some
 
 
 def _spread(rings: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -104,12 +112,13 @@ def _cheapest_walls(points: np.ndarray, counts: np.ndarray, step: np.ndarray) ->
         least[:, end, :n] = costs.min(1) + prices[:, :n]
         before[:, end, :n] = (least[:, end, :n] + barred).min(1)
     line, last, sort, walls = np.arange(lines), counts, np.full(lines, SLANT), []
-    while len(line):
+    sums, before = sums.swapaxes(1, 2).copy(), before.swapaxes(1, 2).copy()
+    while len(line):  # each start is found again, as keeping all of them takes longer
         sort = (least[:, last, line] + barred[sort, :, 0].T).argmin(0)
-        lengths = last + 1 - np.arange(count)[:, None]
-        stretches = sums[:, last + 1, line][:, None] - sums[:, :count, line]
-        costs = _misfits(stretches, 1 / lengths.clip(1)) + before[:, :, line]
-        first = np.where(lengths > 1, np.choose(sort, costs), np.inf).argmin(0)
+        lengths = last[:, None] + 1 - np.arange(end := last.max())
+        stretches = sums[:, line, last + 1, None] - sums[:, :, :end].take(line, 1)
+        costs = _misfits(stretches, 1 / np.maximum(lengths, 1))[sort, range(len(line))]
+        first = np.where(lengths > 1, costs + before[sort, line, :end], np.inf).argmin(1)
         walls.append([line, first, last, sort])
         line, last, sort = line[first > 0], first[first > 0], sort[first > 0]
     table = np.hstack(walls)
