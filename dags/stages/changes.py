@@ -40,10 +40,8 @@ EXAMPLE_BLOCKS = 48
 """At most so many blocks, spread over the labels that may be learnt from, give examples."""
 FEWEST_LABELS, MOST_LABELS = 600, 2000
 """About so many labels of a class are hidden. Trained ground only makes up the fewest."""
-COMPARED_LABELS = 10_000
-"""The unmapped detections of a class are taken from the ground of about so many labels."""
-SURVEYED_LABELS = 3000
-"""About so many of a class are searched for clear faults."""
+SURVEYED_LABELS = 10_000
+"""About so many of a class are surveyed, and the unmapped detections on as much of the ground."""
 
 
 class SurveysRecord(Record, frozen=True):
@@ -98,10 +96,9 @@ class SimulateChanges(Stage[SurveysRecord]):
             held_rate, trained_rate = self._rates(feature_class)
             rates = np.where(self._is_held_out(members), held_rate, trained_rate)
             is_chosen = members.is_owner.to_numpy() & (draw_lots(members.id.to_numpy()) < rates)
-            candidates = max(self._candidates.get(feature_class.name, 0), 1)
-            compared, surveyed = COMPARED_LABELS / candidates, SURVEYED_LABELS / candidates
-            examples += polygon_examples(feature_class, members, is_chosen, compared, evidence)
-            surveys.append(survey_footprints(feature_class, members, surveyed, evidence))
+            rate = min(SURVEYED_LABELS / max(self._candidates.get(feature_class.name, 0), 1), 1)
+            examples += polygon_examples(feature_class, members, is_chosen, rate, evidence)
+            surveys.append(survey_footprints(feature_class, members, rate, evidence))
         rows = [[*example[:-1], np.round(example.descriptors, 4).tolist()] for example in examples]
         write_bytes(self._path(block), json.dumps(rows).encode())
         return SurveysRecord(surveys=surveys)
