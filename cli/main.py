@@ -208,10 +208,9 @@ def predict(bundle: Path, out: Path, **settings: Any) -> None:
 @options.as_json
 def status(folder: Path, as_json: bool) -> None:
     """Show how far a job has come."""
-    from ..core.finished import stored_status
     from ..core.folder import RunFolder
 
-    if not (state := stored_status(RunFolder(folder))):
+    if not (state := RunFolder(folder).stored_status()):
         from ..dags import status
 
         state = status(folder)

@@ -6,16 +6,19 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
-from .files import MARKER, PARTIAL, key, read_whole_json, write_json
+from .files import MARKER, PARTIAL, key, read_whole_json, sealed, write_json
 from .lock import HeldError, holding, is_held
-from .nfs import refresh
+from .nfs import fresh_stat, refresh
 from .secrets import redact
 
 FORMAT = 2
 DIGEST = "[0-9a-f]" * len(key())
 """Matches a digest in a glob."""
+WATCHED = "[!.]*", "exports/*", "models/*/*", "models/*/*/*", "work/*", "work/*/summary.json"
+"""What a status depends on. A stage's folder has a new time once a record comes or goes."""
 REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:+(?=/|$|[a-z0-9]+:/)|/vsi[a-z0-9_]+(?=/)", re.IGNORECASE)
 """How a URL begins, also once `Path` has made one slash of its two, or one of GDAL's paths."""
 log = logging.getLogger("mapmend")
@@ -50,7 +53,7 @@ class RunFolder:
         self.proxy = self.root / "proxy"
         self.models = self.root / "models"
         self.work = self.root / "work"
-        self.status = self.work / "status.json"
+        self.status = self.root / ".status.json"
 
     def layer(self, name: str) -> Path:
         """Return the GeoJSON file of a layer, such as `buildings`."""
@@ -79,6 +82,25 @@ class RunFolder:
     def is_claimed(self) -> bool:
         """Whether a job holds the lock."""
         return is_held(self.lock)
+
+    def fingerprint(self) -> str:
+        """Return a digest that changes with anything that could change the job's status."""
+        self.refresh()
+        paths = {path for pattern in WATCHED for path in self.root.glob(pattern)} - {self.log}
+        states = {path.relative_to(self.root).as_posix(): fresh_stat(path) for path in paths}
+        return key(FORMAT, {name: (one.st_size, one.st_mtime_ns) for name, one in states.items()})
+
+    def store_status(self, status: dict[str, Any], fingerprint: str) -> None:
+        """Store the status at a `fingerprint`, for those who would not load the job's graph."""
+        write_json(self.status, sealed({"fingerprint": fingerprint, "status": status}), sync=False)
+
+    def stored_status(self) -> dict[str, Any] | None:
+        """Return that status, unless the folder has changed since, or a command is at work."""
+        with suppress(OSError):
+            stored = read_whole_json(self.status)
+            if stored and stored["fingerprint"] == self.fingerprint() and not self.is_claimed:
+                return stored["status"]
+        return None
 
     def refresh(self) -> None:
         """Make this machine see all that others have finished writing here.

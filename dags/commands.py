@@ -10,7 +10,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..core.cores import cpu_count
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import key
 from ..core.folder import RunFolder, logging_to
@@ -28,6 +27,7 @@ from .carrying import keep_earlier_review, require_earlier_review, with_earlier_
 from .executor.base import Executor
 from .executor.cluster import Cluster
 from .executor.code import code_digest, require_code
+from .executor.cores import cpu_count
 from .executor.graph import unfinished
 from .executor.local import InProcess
 from .executor.mpi import launched_ranks, world

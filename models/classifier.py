@@ -6,8 +6,8 @@ every probability too low, so their class is a latent variable, and that share i
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from ..core.odds import expit
 from ..core.records import JsonModel
 
 DECAY_BY_EXAMPLE, MOST_DECAY = 0.02, 40
@@ -15,6 +15,16 @@ DECAY_BY_EXAMPLE, MOST_DECAY = 0.02, 40
 Known positives are clearer than unlabelled ones, so a sharper fit ranks those worse."""
 CLEAR_SHARE = 0.75
 """The known positives that score highest, among which few negatives are taken to lie."""
+
+
+def expit(log_odds: ArrayLike) -> np.ndarray:
+    """Return the probabilities that have some log odds. SciPy's is slow to import."""
+    return np.exp(-np.logaddexp(0, np.negative(log_odds)))
+
+
+def logit(probabilities: ArrayLike) -> np.ndarray:
+    """Return the log odds of probabilities between 0 and 1."""
+    return np.log(probabilities) - np.log1p(np.negative(probabilities))
 
 
 class Classifier(JsonModel, frozen=True):

@@ -1,4 +1,4 @@
-"""Processes that are forked from one that has done the imports, which take 7 seconds."""
+"""Processes that are forked from one that has done the imports, which take seconds."""
 
 import gc
 import multiprocessing
@@ -20,6 +20,8 @@ PRELOADED = [
     "mapmend.models.training.loop",
     "mapmend.preview.serve",
     "pytest",
+    *("scipy.fft", "scipy.ndimage", "scipy.optimize", "scipy.sparse.csgraph", "scipy.spatial"),
+    *("skimage.morphology", "skimage.segmentation"),
 ]
 
 

@@ -9,10 +9,8 @@ KNOTS = np.linspace(0, WINDOW, 9)
 """The mesh's lines along one side of a window, in pixels."""
 MESH = np.dstack(np.meshgrid(KNOTS, KNOTS))
 """The columns and rows of a window whose places in the scene are computed, and not interpolated."""
-INTERPOLATION = np.array(
-    [np.interp(np.arange(WINDOW) + 0.5, KNOTS, one) for one in np.eye(9)], np.float32
-)
-"""(knots, pixels): each knot's linear weight at each pixel's centre."""
+SHARES = ((np.arange(KNOTS[1]) + 0.5) / KNOTS[1]).astype(np.float32)[:, None]
+"""How far each pixel's centre lies from one knot to the next."""
 BLUR = 0.4
 """Scales the anti-aliasing: the Gaussian's sigma, in grid pixels, for a far finer scene."""
 VALID = 200
@@ -53,5 +51,12 @@ def resample(colour: np.ndarray, valid: np.ndarray, mesh: np.ndarray) -> np.ndar
 
 
 def _at_every_pixel(at_knots: np.ndarray) -> np.ndarray:
-    """Interpolate one coordinate from `MESH` to (WINDOW, WINDOW), with OpenCV's pixel centres."""
-    return INTERPOLATION.T @ (at_knots - 0.5).astype(np.float32) @ INTERPOLATION
+    """Interpolate one coordinate from `MESH` to (WINDOW, WINDOW), with OpenCV's pixel centres.
+
+    It takes no matrix product, whose rounding depends on the number of threads.
+    """
+    values = (at_knots - 0.5).astype(np.float32)
+    for _ in range(2):
+        knots = np.ascontiguousarray(values.T)[:, None]
+        values = (knots[:-1] + SHARES * np.diff(knots, axis=0)).reshape(WINDOW, -1)
+    return values

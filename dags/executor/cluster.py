@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
-from ...core.cores import cpu_count
 from ...core.errors import InputError, MapmendError, explain
 from ...models.cuda import gpus
 from ..jobs.job import Job
 from .base import Executor, task_name
 from .code import code_digest
+from .cores import cpu_count
 from .stage import Part, Progress, Stage
 from .tasks import Dealer, Task
 

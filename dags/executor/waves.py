@@ -10,10 +10,10 @@ from typing import cast
 
 import numpy as np
 
-from ...core.cores import cpu_count
 from ...tiling.grid import Block, Box
 from ...tiling.stores import RasterStore
 from ..jobs.job import Job
+from .cores import cpu_count
 from .stage import Stage
 
 WAVE_BLOCKS, WORKER_BLOCKS = 2048, 16

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from ...core.cores import cpu_count
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...pipeline.align.offsets import correlation_store
@@ -17,6 +16,7 @@ from ...sources.imagery.mosaic import overview_factor
 from ...sources.services.web import READ_BYTES, is_url
 from ...tiling.grid import WGS84, project
 from ...tiling.stores import OVERVIEWS
+from ..executor.cores import cpu_count
 from ..executor.waves import wave_blocks
 from ..jobs.plan import Plan
 from ..jobs.streaming import Streaming

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ...core.files import read_whole_json
-from ...core.finished import fingerprint, store_status
 from ..executor.graph import unfinished, upstream
 from ..executor.stage import Stage
 from ..guards.outputs import Edition, Outputs
@@ -55,10 +54,10 @@ def _progress(result: Result, was_claimed: bool) -> JobProgress:
 def store_finished(run: Run) -> None:
     """Store the status of a job whose lock the caller holds, if the job is finished."""
     with suppress(OSError):  # a reviewer's server may be replacing a file
-        as_of = fingerprint(run.folder)
+        fingerprint = run.folder.fingerprint()
         progress = _progress(Result(run, run.current_round()), was_claimed=False)
         if progress.state == JobState.FINISHED:
-            store_status(run.folder, progress.to_json(), as_of)
+            run.folder.store_status(progress.to_json(), fingerprint)
 
 
 def _rows(result: Result, is_finished: bool) -> list[StageProgress]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from ...core.cores import cpu_count
 from ...core.errors import InputError
 from ...core.memory import release_memory
 from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import Sampler
 from ...models.training.summary import steps_done
 from ..executor import mpi
+from ..executor.cores import cpu_count
 from ..executor.stage import Halo, Progress
 from ..jobs.recipe import Recipe
 from .detection.network import Network

@@ -80,9 +80,11 @@ def compile_bundle(folder: Path) -> Callable[[np.ndarray], np.ndarray]:
 
     def predict(images: np.ndarray) -> np.ndarray:
         [image] = images + (images[:, :1] == 0) * np.uint8(centre)
-        if (zoom := bundle.zoom) != 1:  # OpenVINO's own cubic interpolation takes ten times as long
-            zooming = {"fx": zoom, "fy": zoom, "interpolation": cv2.INTER_CUBIC}
-            image = np.stack([cv2.resize(band, None, **zooming) for band in image])
+        if bundle.zoom != 1:  # OpenVINO's own cubic interpolation takes ten times as long
+            size = [int(side * bundle.zoom) for side in image.shape[:0:-1]]
+            image = np.stack(
+                [cv2.resize(band, size, interpolation=cv2.INTER_CUBIC) for band in image]
+            )
         with lock:  # a worker may have several threads
             return model(image[None])[0]
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -62,12 +63,11 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT).mT
     first, third, fifth = QUINTIC
-    gram, product = matrices @ matrices.mT, None
+    gram, factors = matrices @ matrices.mT, []
     gram /= gram.diagonal(0, 1, 2).sum(1).clamp(min=TINY)[:, None, None]
     for left in reversed(range(ITERATIONS)):
-        factor = gram.baddbmm(gram, gram, beta=third, alpha=fifth)
+        factors.append(factor := gram.baddbmm(gram, gram, beta=third, alpha=fifth))
         factor.diagonal(0, 1, 2).add_(first)
-        product = factor if product is None else factor @ product
         gram = factor @ gram @ factor if left else gram
-    result = product @ matrices
+    result = reduce(torch.bmm, factors) @ matrices
     return result.div_(torch.linalg.matrix_norm(result, keepdim=True).clamp(min=TINY))

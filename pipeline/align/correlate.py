@@ -1,7 +1,5 @@
 """Cross-correlation of two rasters at each small offset, cell by cell."""
 
-from itertools import permutations
-
 import cv2
 import numpy as np
 import scipy
@@ -63,10 +61,9 @@ def edge_directions(values: np.ndarray, sigma: float, strong: float | np.ndarray
     steps = np.arange(-(radius := int(4 * sigma + 0.5)), radius + 1, dtype=np.float32)
     bell = np.exp(-0.5 * (steps / sigma) ** 2)
     bell /= bell.sum()
-    x, y = (
-        cv2.sepFilter2D(values, cv2.CV_32F, *kernels, borderType=cv2.BORDER_REFLECT)
-        for kernels in permutations([bell * steps / sigma**2, bell])
-    )
+    slope = bell * steps / sigma**2
+    x = cv2.sepFilter2D(values, cv2.CV_32F, slope, bell, borderType=cv2.BORDER_REFLECT)
+    y = cv2.sepFilter2D(values, cv2.CV_32F, bell, slope, borderType=cv2.BORDER_REFLECT)
     edges = np.empty((2, *values.shape), np.float32)
     np.multiply(x, y + y, out=edges[1])
     np.subtract(np.square(x, out=x), np.square(y, out=y), out=edges[0])

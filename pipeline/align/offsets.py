@@ -218,28 +218,37 @@ def _nodes(votes: np.ndarray, voters: Box, box: Box, grid: Grid, classes: int) -
         classes: How many the store was made for.
     """
     spacing, span = CELL * grid.resolution, _span(grid)
-    votes = votes.transpose(1, 2, 0).astype(np.float32, order="C")
-    areas, scores = votes[..., : 2 * classes], votes[..., 2 * classes :]
+    areas, scores = (
+        bands.transpose(1, 2, 0).astype(float, order="C")
+        for bands in np.split(votes, [2 * classes])
+    )
 
     def blur(values: np.ndarray, sigma_m: float) -> np.ndarray:
-        steps = np.arange(-(reach := int(3 * sigma_m / spacing)), reach + 1)
-        total = np.exp(-0.5 * (steps * spacing / sigma_m) ** 2).sum()
-
-        def weights(axis: int) -> np.ndarray:
-            steps = np.subtract.outer(np.arange(*box[axis::2]), np.arange(*voters[axis::2]))
-            bell = np.exp(-0.5 * (steps * spacing / sigma_m) ** 2) * (abs(steps) <= reach)
-            return (bell / total).astype(np.float32)
-
-        return weights(0) @ np.tensordot(weights(1), values, 1)
+        across, down = (
+            _gaussian(range(*box[axis::2]), range(*voters[axis::2]), sigma_m / spacing)
+            for axis in (0, 1)
+        )
+        return (across @ np.tensordot(down, values, 1)).astype(np.float32)
 
     labelled, predicted = (blur(areas[..., first::2], MISSING_SIGMA_M) for first in (0, 1))
     missing = ((predicted - labelled) / (predicted + 1e-3)).clip(0, 1)
     squares = ((np.arange(span, dtype=np.float32) - span // 2) * grid.resolution) ** 2
-    scores, shape = np.ascontiguousarray(scores), (*box.shape, span, span)
+    shape = *box.shape, span, span
     wide = (blur(scores, NEAR_M) + FAR_SHARE * blur(scores, FAR_M)).reshape(shape)
     offsets = np.nan_to_num(peaks(wide - OFFSET_PENALTY * (squares[:, None] + squares)))
     offsets = grid.from_pixels(_sharpened(offsets, blur(scores, LOCAL_M).reshape(shape)))
     return np.concatenate([offsets, missing], 2).transpose(2, 0, 1)
+
+
+def _gaussian(nodes: range, voters: range, sigma: float) -> np.ndarray:
+    """Return (nodes, voters): the weights of a Gaussian along one axis, cut at three sigmas.
+
+    They have 12 bits, so sums of votes are exact in float64, in whatever order BLAS adds them up.
+    """
+    reach, steps = int(3 * sigma), np.subtract.outer(nodes, voters)
+    total = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2).sum()
+    weights = np.exp(-0.5 * (steps / sigma) ** 2) * (abs(steps) <= reach) / total
+    return np.round(weights * 2**12) / 2**12
 
 
 def _sharpened(offsets: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -44,7 +44,8 @@ def decoy_wins(footprints: np.ndarray, image: RasterStore, box: Box) -> np.ndarr
     middles, normals = points[:-1][is_wall] + steps / 2, -(steps**2) / abs(steps)
 
     height, width = grey.shape
-    x, y, normal_x, normal_y = *edges.reshape(2, -1), *np.float32([normals.real, normals.imag])
+    x, y = edges.reshape(2, -1)
+    normal_x, normal_y = np.array([normals.real, normals.imag], np.float32)
     jitters = [down * width + right for down, right in product((-1, 0, 1), repeat=2)]
     firsts = np.flatnonzero(np.diff(owner, prepend=-1))
 

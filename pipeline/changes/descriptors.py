@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.odds import logit
+from ...models.classifier import logit
 from ..evidence import probes
 from .inputs import Evidence
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from ...core.odds import expit, logit
+from ...models.classifier import expit, logit
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import RasterStore, shapes
 from ..changes.inputs import Evidence

@@ -83,7 +83,7 @@ def _routes(
     order = np.lexsort((along, edge))
     same_edge = np.diff(edge[order]) == 0
     a, b = order[:-1][same_edge], order[1:][same_edge]
-    edges = along[b] - along[a], (node[a], node[b])
-    graph = scipy.sparse.csr_array(edges, shape=(len(nodes),) * 2)
+    links = along[b] - along[a], (node[a], node[b])
+    graph = scipy.sparse.csr_array(links, shape=(len(nodes),) * 2)
     lengths = scipy.sparse.csgraph.dijkstra(graph, directed=False, indices=node[starts])
     return lengths[:, node[:places]]

@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.odds import expit
 from ...core.status import Obstacle, Proposal, Status
+from ...models.classifier import expit
 from ...tiling.grid import Block
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import join, meets, shapes

@@ -7,8 +7,8 @@ import pandas as pd
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.odds import expit
 from ...core.status import Obstacle, Proposal, Status
+from ...models.classifier import expit
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import meets, shapes
 from ..changes.calibration import Calibration

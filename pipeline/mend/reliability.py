@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ...core.odds import expit, logit
 from ...core.status import Status
 from ...models.bundle import Bundle, Odds
+from ...models.classifier import expit, logit
 from ...tiling.rasterise import VALIDATION_CELL_M
 from ...tiling.schema import FeatureFrame, LabelFrame
 from ...tiling.stores import RasterStore, shapes

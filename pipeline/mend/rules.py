@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 from ...core.classes import FeatureClass
-from ...core.odds import expit, logit
+from ...models.classifier import expit, logit
 from ...tiling.schema import FeatureFrame
 from ...tiling.stores import shapes
 from ..changes.inputs import Evidence

@@ -130,7 +130,7 @@ def _parts_at(mask: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Return the connected parts of a mask that hold a seed."""
     count, parts = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
     is_seeded = np.bincount(parts[seeds & mask], minlength=count) > 0
-    return is_seeded.take(parts)
+    return is_seeded[parts.astype(int)]
 
 
 def _with_fringe(collar: np.ndarray, valid: np.ndarray, distance: np.ndarray | None) -> np.ndarray:

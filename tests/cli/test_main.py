@@ -103,7 +103,7 @@ def test_evaluate_takes_a_run_folder_or_a_file(town, finished):
 
 
 @pytest.mark.slow
-def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, capsys):
+def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, capsys, monkeypatch):
     tmp_path, other = tmp_path / "demo", tmp_path / "other"
     cli.main(["demo", "--out", str(tmp_path)], standalone_mode=False)
     said = capsys.readouterr().out
@@ -113,6 +113,11 @@ def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, capsys)
     buildings = read_map(tmp_path, "buildings")
     invented = buildings.status[buildings.index.str.startswith("phantom")]
     assert len(invented) == 13 and (invented == "unseen").sum() >= 12
+
+    weights = (tmp_path / "model" / "model.safetensors").read_bytes()
+    monkeypatch.setattr("mapmend.cli.demo.mend_town.SMALL", {"widths": (8, 8), "steps": 1})
+    cli.main(["demo", "--out", str(tmp_path)], standalone_mode=False)  # as after an upgrade
+    assert (tmp_path / "model" / "model.safetensors").read_bytes() == weights
 
     again = "predict", tmp_path / "model", "--imagery", tmp_path / "town/generated_photo.tif"
     if platform.machine() in ("x86_64", "AMD64"):

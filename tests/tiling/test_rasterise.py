@@ -1,10 +1,12 @@
+import geopandas as gpd
 import numpy as np
 import pytest
 import shapely
 from rasterio.features import rasterize
 
+from mapmend.core.classes import BUILDING
 from mapmend.tiling.grid import Box, Grid
-from mapmend.tiling.rasterise import burn, validation
+from mapmend.tiling.rasterise import OUTLINE_M, burn, draw, validation
 
 from support import GRID
 
@@ -22,3 +24,13 @@ def test_burning_marks_the_pixels_that_rasterio_does(seed):
     theirs = rasterize(polygons, box.shape, transform=grid.transform(box))
     assert 0.1 < theirs.mean() < 0.9 and np.array_equal(burn(polygons, grid, box), theirs)
     assert not burn(polygons[:0], grid, box).any()
+
+
+def test_an_outline_is_the_walls_buffered():
+    grid, box = Grid("EPSG:32611", 0.25, 512), Box(0, -200, 200, 0)
+    yard = shapely.box(10, 10, 40, 32) - shapely.box(20, 16, 30, 24)
+    polygons = np.array([shapely.affinity.rotate(yard, 17), shapely.box(38, 30, 60, 45.1)])
+    frame = gpd.GeoDataFrame({"visible": True, "kind": ["building"] * 2}, geometry=polygons)
+    walls = shapely.buffer(shapely.boundary(polygons), OUTLINE_M, quad_segs=1)
+    ours, theirs = draw(frame, [BUILDING], grid, box)[1], burn(walls, grid, box)
+    assert theirs.sum() > 4000 and (ours != theirs).sum() < 0.005 * theirs.sum()
