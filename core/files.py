@@ -110,9 +110,9 @@ def has_size(path: Path, size: int) -> bool:
         return False
 
 
-def write_bytes(path: Path, data: bytes, sync: bool = True) -> None:
-    """Write a file through `atomic`."""
-    with atomic(path, sync) as file:
+def write_bytes(path: Path, data: bytes) -> None:
+    """Write a file atomically, making its folder if need be."""
+    with atomic(path) as file:
         file.write(data)
 
 

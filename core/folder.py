@@ -19,6 +19,8 @@ DIGEST = "[0-9a-f]" * len(key())
 """Matches a digest in a glob."""
 WATCHED = "[!.]*", "exports/*", "models/*/*", "models/*/*/*", "work/*", "work/*/summary.json"
 """What a status depends on. A stage's folder has a new time once a record comes or goes."""
+CODE = "dags/**/*.py"
+"""The part of mapmend that a status depends on."""
 REMOTE = re.compile(r"[a-z][a-z0-9+.-]+:+(?=/|$|[a-z0-9]+:/)|/vsi[a-z0-9_]+(?=/)", re.IGNORECASE)
 """How a URL begins, also once `Path` has made one slash of its two, or one of GDAL's paths."""
 log = logging.getLogger("mapmend")
@@ -88,7 +90,10 @@ class RunFolder:
         self.refresh()
         paths = {path for pattern in WATCHED for path in self.root.glob(pattern)} - {self.log}
         states = {path.relative_to(self.root).as_posix(): fresh_stat(path) for path in paths}
-        return key(FORMAT, {name: (one.st_size, one.st_mtime_ns) for name, one in states.items()})
+        installed = max(path.stat().st_mtime_ns for path in Path(__file__).parents[1].glob(CODE))
+        return key(
+            installed, {name: (one.st_size, one.st_mtime_ns) for name, one in states.items()}
+        )
 
     def store_status(self, status: dict[str, Any], fingerprint: str) -> None:
         """Store the status at a `fingerprint`, for those who would not load the job's graph."""

@@ -17,11 +17,13 @@ CLEAR_SHARE = 0.75
 """The known positives that score highest, among which few negatives are taken to lie."""
 
 
+@np.errstate(invalid="ignore")
 def expit(log_odds: ArrayLike) -> np.ndarray:
     """Return the probabilities that have some log odds. SciPy's is slow to import."""
     return np.exp(-np.logaddexp(0, np.negative(log_odds)))
 
 
+@np.errstate(divide="ignore")
 def logit(probabilities: ArrayLike) -> np.ndarray:
     """Return the log odds of probabilities between 0 and 1."""
     return np.log(probabilities) - np.log1p(np.negative(probabilities))

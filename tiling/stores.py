@@ -1,7 +1,4 @@
-"""Rasters and vectors on disk, stored by block and read across block edges.
-
-No write waits for the disk. What a power cut damages fails its checksum, and is made again.
-"""
+"""Rasters and vectors on disk, stored by block and read across block edges."""
 
 import io
 import mmap
@@ -54,7 +51,7 @@ class RasterStore:
         """Write a block's (bands, rows, columns) as `dtype`, atomically."""
         buffer = io.BytesIO()  # saving straight to a file loses the cause when the disk is full
         np.save(buffer, np.ascontiguousarray(array, self.dtype))
-        write_bytes(self.path(block), buffer.getvalue(), sync=False)
+        write_bytes(self.path(block), buffer.getvalue())
 
     def overview(self, cell: int) -> "RasterStore":
         """Return the store of one of `OVERVIEWS`, or this store for a `cell` of 1."""
@@ -163,8 +160,7 @@ class VectorStore:
         if len(frame):
             buffer = io.BytesIO()
             self.schema.to_stored(frame).to_parquet(buffer, index=False)
-            path = self.folder / block.name / f"{part:06}.parquet"
-            write_bytes(path, buffer.getvalue(), sync=False)
+            write_bytes(self.folder / block.name / f"{part:06}.parquet", buffer.getvalue())
 
     def read(self, block: Block) -> gpd.GeoDataFrame:
         """Return the features of all of a block's parts, copies included."""

@@ -31,7 +31,8 @@ def decoy_wins(footprints: np.ndarray, image: RasterStore, box: Box) -> np.ndarr
     footprints = footprints[shapely.area(footprints) >= SMALLEST_PIXELS * grid.resolution**2]
     if not len(footprints):
         return np.empty(0)
-    box = grid.bounding(footprints).clip(box).pad(MARGIN)
+    corners = np.clip(np.reshape(grid.bounding(footprints), (2, 2)), box[:2], box[2:])
+    box = Box(*corners.ravel().tolist()).pad(MARGIN)
     grey = image.read_coarse(box)[:3].mean(0, dtype=np.float32)
     edges = edge_directions(grey, sigma=0.7, strong=10)
     rings = shapely.get_exterior_ring(shapely.get_geometry(footprints, 0))

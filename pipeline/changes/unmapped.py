@@ -33,7 +33,7 @@ def unmapped_parts(
     """Return each detection's largest part outside its labels, and the share that they cover.
 
     A house may be detected as one with its mapped neighbour. The strips that are then left along
-    the neighbour's walls are no part of it.
+    the neighbour's walls are no part of it. One that meets no label stays whole.
 
     Args:
         polygons: The detections.
@@ -45,7 +45,7 @@ def unmapped_parts(
     rest[is_met] = shapely.difference(polygons[is_met], buffered(labelled[is_met], GAP_M))
     covered = 1 - shapely.area(rest) / shapely.area(polygons)
     rest[covered > SLIVER] = opened(rest[covered > SLIVER], scale, least_m2)
-    return largest_parts(rest), covered
+    return np.where(is_met, largest_parts(rest), polygons), covered
 
 
 def unmapped_polygons(
@@ -55,7 +55,7 @@ def unmapped_polygons(
     least, areas = feature_class.smallest_addition, shapely.area(polygons)
     polygons = polygons[areas >= least]
     labelled = covers(polygons, shapely.STRtree(cover))
-    may_differ = shapely.area(shapely.difference(polygons, labelled)) >= least
+    may_differ = shapely.area(shapely.difference(polygons, shapely.make_valid(labelled))) >= least
     polygons, labelled = polygons[may_differ], labelled[may_differ]
     parts, covered = unmapped_parts(polygons, labelled, feature_class.scale, least)
     is_kept = (shapely.get_type_id(parts) == shapely.GeometryType.POLYGON) & (
