@@ -28,7 +28,6 @@ def collect_seldom() -> None:
 
 
 def release_memory() -> None:
-    """Hand freed memory back to the system. Arrow's call trims the whole C heap."""
-    from pyarrow import system_memory_pool
-
-    system_memory_pool().release_unused()
+    """Hand the memory that glibc has kept back to the system."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -33,9 +33,9 @@ BFLOAT16_SPEEDUP = 1.55
 """Of a step, on a CPU that computes in it."""
 CORES_EXPONENT = 0.6
 """A step is taken to speed up by this power of the cores: by half on two."""
-PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.3, 3.8
+PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.8, 1.7
 """For a megapixel of Boston's suburbs, on that Zen 3."""
-START_SECONDS = 20
+START_SECONDS = 10
 """For loading the libraries and starting the workers."""
 LIKELY_ROUNDS = 2.5
 """Most maps settle in the second round or the third."""
