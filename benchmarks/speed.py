@@ -118,6 +118,7 @@ def dorchester(bench: Bench) -> None:
 
 
 def demo(bench: Bench) -> None:
+    """The generated town, from nothing."""
     _both(bench, "demo", "demo")
 
 
