@@ -86,12 +86,19 @@ def unions(geometries: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray
     return united
 
 
+def ordered_pairs(
+    geometries: np.ndarray, others: shapely.STRtree, predicate: str = "intersects"
+) -> np.ndarray:
+    """Return (2, pairs) as a tree's query does, but in an order that no tree's shape changes."""
+    pairs = others.query(geometries, predicate)
+    return pairs[:, np.lexsort(pairs[::-1])]
+
+
 def covers(
     geometries: np.ndarray, others: shapely.STRtree, predicate: str = "intersects"
 ) -> np.ndarray:
     """Return, for each geometry, the union of those in a tree that it meets by a predicate."""
-    pairs = others.query(geometries, predicate)
-    one, other = pairs[:, np.lexsort(pairs[::-1])]
+    one, other = ordered_pairs(geometries, others, predicate)
     return unions(others.geometries[other], one, len(geometries))
 
 

@@ -153,9 +153,9 @@ class Grid:
         met: set[Block] = set()
         for part in shapely.get_parts(geometry):
             if not part.is_empty:
-                west, south, east, north = (int(v // self.resolution) for v in part.bounds)
+                left, top, right, bottom = self.bounding(part)
                 shapely.prepare(part)
-                squares = Box(west, -north - 1, east + 1, 1 - south).squares(self.block_size)
+                squares = Box(left, top, right, bottom + 1).squares(self.block_size)
                 met.update(block for block, box in squares if part.intersects(self.polygon(box)))
         return sorted(met)
 

@@ -13,7 +13,7 @@ SMALLEST_PIXELS = 50
 """A footprint with fewer pixels of the coarse grid has too little wall to tell."""
 DECOYS = np.linspace(10, 38, 8) * np.exp(2.4j * np.arange(8))
 """The moves, in pixels and in all directions, to the places that a footprint is also tried at."""
-MARGIN = 76
+MARGIN = int(2 * abs(DECOYS).max())
 """Pixels around a footprint that hold its `DECOYS`."""
 
 

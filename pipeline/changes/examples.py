@@ -14,7 +14,7 @@ from ...tiling.schema import LabelFrame
 from ...tiling.stores import shapes
 from ..evidence import is_in_view, share_near
 from ..parts import is_part
-from ..topology import unions
+from ..topology import ordered_pairs, unions
 from ..untaught import footprints
 from .inputs import Evidence
 from .suspicions import CLEAR, Fault, suspect
@@ -154,12 +154,10 @@ def _come_back(
     Returns:
         The indexes of those that a detection would then match, and its `unmapped_parts`.
     """
-    pairs = shapely.STRtree(detections).query(labels[chosen], "intersects")
-    hidden, seen = pairs[:, np.lexsort(pairs[::-1])]
+    hidden, seen = ordered_pairs(labels[chosen], shapely.STRtree(detections))
     hidden, seen = chosen[hidden], detections[seen]
-    pairs = shapely.STRtree(labels).query(seen, "intersects")
-    pairs = pairs[:, pairs[1] != hidden[pairs[0]]]
-    one, other = pairs[:, np.lexsort(pairs[::-1])]
+    pairs = ordered_pairs(seen, shapely.STRtree(labels))
+    one, other = pairs[:, pairs[1] != hidden[pairs[0]]]
     parts, covered = unmapped_parts(seen, unions(labels[other], one, len(seen)), scale)
     shared = shapely.area(shapely.intersection(parts, labels[hidden]))
     either = shapely.area(parts) + shapely.area(labels[hidden]) - shared

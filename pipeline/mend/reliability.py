@@ -110,12 +110,7 @@ def _terms(probability: np.ndarray, size: np.ndarray) -> np.ndarray:
     Specks are seldom right, and nor are the largest, which are often several joined.
     """
     scale = np.log(np.clip(size, 10, 2000) / 100)
-    return np.c_[
-        np.ones_like(scale),
-        logit(np.clip(probability, 0.005, 0.995)),
-        scale,
-        scale**2,
-    ]
+    return np.c_[np.ones_like(scale), logit(np.clip(probability, 0.005, 0.995)), scale, scale**2]
 
 
 def _logistic_regression(terms: np.ndarray, correct: np.ndarray) -> np.ndarray:
