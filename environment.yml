@@ -9,8 +9,8 @@ dependencies:
   - affine>=3
   - click>=8.2
   - contourpy>=1.3
-  - dask-core>=2025.1
-  - distributed>=2025.1
+  - dask-core>=2025.4
+  - distributed>=2025.4
   - filelock>=3.16
   - geopandas-base>=1.1
   - huggingface_hub>=0.30

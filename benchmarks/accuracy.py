@@ -42,15 +42,26 @@ def best(bench: Bench) -> None:
     train(bench, "glendale-best", "--preset", "best")
 
 
-def boston(bench: Bench) -> None:
-    """The Massachusetts Buildings labels. Name the preset in `--options`."""
-    place, name = bench.data / "boston", "-".join(["boston", *bench.options[-1:]])
+def _boston(bench: Bench, name: str, *options: object) -> None:
+    place = bench.data / "boston"
     truth, scenes = place / "mnih_buildings.gpkg", place / "imagery"
     sources = *imagery([scenes / "suburbs", scenes / "rest"]), "--labels", truth
-    model = bench.trained(name, *sources, *bench.options)
+    model = bench.trained(name, *sources, *options, *bench.options)
     seen, _ = bench.mapmend(f"{name}-check", "predict", model, *imagery([scenes / "check"]))
     show(name, evaluate(seen, truth, area=place / "check.geojson", pixels=True)["buildings"])
     show("  training", json.loads((model / SUMMARY).read_text()))
+
+
+def boston(bench: Bench) -> None:
+    """The Massachusetts Buildings labels. Name the preset in `--options`."""
+    _boston(bench, "-".join(["boston", *bench.options[-1:]]))
+
+
+def growth(bench: Bench) -> None:
+    """What more ground and more steps buy: one block of Boston, and all of its 150 km²."""
+    for steps in 400, 2000:
+        _boston(bench, f"boston-block-{steps}", "--steps", steps, "--sample-blocks", 1)
+        _boston(bench, f"boston-all-{steps}", "--steps", steps)
 
 
 def _halves(bench: Bench, name: str) -> tuple[Path, list[Path], list[Path], Path]:
@@ -118,4 +129,4 @@ def seams(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main(__doc__, glendale, quick, best, boston, places, grids, scratch, seams)
+    main(__doc__, glendale, quick, best, boston, growth, places, grids, scratch, seams)

@@ -28,10 +28,9 @@ from mapmend.models.networks.unet import UNet
 from mapmend.models.training.loop import train
 
 REAL_STEPS = 16
-SLEEP_S = 0.5
 SLOWER = 10
-SIMULATED_STEPS = 20
-"""A rank's; a fifth as many where all must wait for the slow one, and five times under gossip."""
+SIMULATED_S = 10
+"""How long each rank sleeps, in all."""
 ASYNCHRONOUS = "adpsgd", "rand"
 
 
@@ -93,14 +92,21 @@ class Sleeper(nn.Module):
         return self.weights[0]
 
 
-def simulated(case: str) -> dict[str, float]:
+def _simulated_steps(name: str, has_slow_rank: bool, sleep_s: float) -> int:
+    """Gossip gets more with a slow rank, so that its last step does not weigh too much."""
+    if name in ASYNCHRONOUS or name == "alone":
+        return max(int(SIMULATED_S / sleep_s), 200 if has_slow_rank else 0)
+    return min(int(SIMULATED_S / sleep_s), 64) // (5 if has_slow_rank else 1)
+
+
+def simulated(sleep_s: str, case: str) -> dict[str, float]:
     name, _, slow = case.partition(" ")
     group = ProcessGroup(node_size=4)
-    network = Sleeper(SLEEP_S * (SLOWER if slow and group.rank == group.size - 2 else 1))
+    network = Sleeper(float(sleep_s) * (SLOWER if slow and group.rank == group.size - 2 else 1))
     strategy = DistributedStrategy(name, group) if name in RULES else Strategy()
     strategy.attach(network)
     network = _ddp(network, group) if name == "ddp" else network
-    steps = int(SIMULATED_STEPS * (1 if not slow else 5 if name in ASYNCHRONOUS else 0.2))
+    steps = _simulated_steps(name, bool(slow), float(sleep_s))
     group.barrier()
     started, _ = time.monotonic(), psutil.cpu_percent()
     for _ in strategy.iterations(0, steps * (group.size if name in RULES else 1)):
@@ -116,10 +122,9 @@ def simulated(case: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    mode, *cases = sys.argv[1:]
-    folder = cases.pop(0) if mode == "real" else None
+    mode, subject, *cases = sys.argv[1:]
     for case in cases:
-        figures = real(folder, case) if folder else simulated(case)
+        figures = {"real": real, "simulated": simulated}[mode](subject, case)
         wait(MPI.COMM_WORLD.Ibarrier(), longest_s=0.2)
         if ProcessGroup().rank == 0:
             print(json.dumps({"case": case, **figures}), flush=True)

@@ -17,12 +17,18 @@ from mapmend.dags.executor.mpi import mpiexec
 from mapmend.dags.jobs.job import StrategyName
 from mapmend.dags.planning.schedule import PRESETS
 
-from harness import Bench, main, scores, show
+from harness import Bench, cost, main, scores, show
 
 STRATEGIES = get_args(StrategyName)
-COMPARED = "one-rank", "adpsgd:8", "bmuf:4", "two-tier:4"
-"""Each is a strategy and its ranks. `--options` names others."""
+COMPARED = "one-rank", "adpsgd:8", "adpsgd:8:seldom", "bmuf:4", "two-tier:4"
+"""Each is a strategy and its ranks; `seldom` runs it `AS_ON_GPUS`. `--options` names others."""
 SHORT_STEPS = 240
+STEP_SECONDS = 0.5, 0.02
+AS_ON_GPUS = (
+    "from mapmend.models.distributed.rules import adpsgd; adpsgd.MERGE_SECONDS = 1e9; "
+    "from mapmend.cli.main import main; main()"
+)
+"""The command line, with gossip that exchanges as seldom as it does when steps are quick."""
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 
@@ -54,24 +60,26 @@ def speed(bench: Bench) -> None:
 
 
 def simulation(bench: Bench) -> None:
-    """16 ranks move the real model's bytes, and sleep instead of computing."""
-    names = "ddp", *(name for name in STRATEGIES if name not in ("gtc", "two-tier"))
-    one = _on_ranks(1, "simulated", "alone")["alone"]["steps_per_second"]
-    rows = _on_ranks(16, "simulated", *names, *(f"{name} slow" for name in names))
-    for name in names:
-        even, slow = rows[name], rows[f"{name} slow"]
-        show(name, {"speed_up": even["steps_per_second"] / one} | even)
-        show(
-            "  one rank 10x slower",
-            {"kept": slow["steps_per_second"] / even["steps_per_second"]} | slow,
-        )
+    """16 ranks move a real model's bytes, and sleep for a CPU's step and then for a GPU's."""
+    names = bench.options or ("ddp", *(one for one in STRATEGIES if one not in ("gtc", "two-tier")))
+    for sleep_s in STEP_SECONDS:
+        one = _on_ranks(1, "simulated", sleep_s, "alone")["alone"]["steps_per_second"]
+        rows = _on_ranks(16, "simulated", sleep_s, *names, *(f"{name} slow" for name in names))
+        for name in names:
+            even, slow = rows[name], rows[f"{name} slow"]
+            show(f"{name}, {sleep_s} s", {"speed_up": even["steps_per_second"] / one} | even)
+            kept = slow["steps_per_second"] / even["steps_per_second"]
+            show("  one rank 10x slower", {"kept": kept} | slow)
 
 
 def _scored(bench: Bench, name: str, steps: int) -> None:
-    strategy, _, ranks = name.partition(":")
-    options = ("--strategy", strategy, "--ranks", ranks or 4, "--node-size", 2)
-    place, folder = bench.data / "glendale", _tiled(bench, f"{strategy}{ranks}", steps)
-    cost = bench.stage("train", folder, *(() if name == "one-rank" else options))
+    strategy, ranks, seldom = [*name.split(":"), "", ""][:3]
+    place, folder = bench.data / "glendale", _tiled(bench, name.replace(":", "-"), steps)
+    train = "train", folder, "--strategy", strategy, "--node-size", 2
+    if seldom:
+        spent = cost(mpiexec(), "-n", ranks, sys.executable, "-Pc", AS_ON_GPUS, *train)
+    else:
+        spent = bench.stage(*train, "--ranks", ranks) if ranks else bench.stage(*train[:2])
     [summary] = folder.glob("models/*/round-1/summary.json")
     check = "--imagery", place / "naip_2022.tif", "--area", place / "check.geojson"
     seen, _ = bench.mapmend(
@@ -80,7 +88,7 @@ def _scored(bench: Bench, name: str, steps: int) -> None:
     training = json.loads(summary.read_text())
     sent = sum(rank["bytes"] for rank in training.get("ranks", [])) / 1e6
     figures = {"sent_mb": round(sent), "distance": f"{training.get('distance', 0):.0e}"}
-    show(name, scores(seen, place, place / "check.geojson") | figures | cost)
+    show(name, scores(seen, place, place / "check.geojson") | figures | spent)
 
 
 def accuracy(bench: Bench) -> None:

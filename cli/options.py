@@ -53,7 +53,7 @@ STRATEGIES = "adpsgd, rand, d1d, hadpsgd, sync, gtc, bmuf or two-tier"
 PATH = click.Path(path_type=Path)
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 block_size = option("--block-size", type=int, metavar="PX", help="A multiple of 512. [2048]")
-device = option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[auto]")
+device = option("--device", type=click.Choice(["auto", "cpu", "cuda", "mps"]), help="[auto]")
 precision = option(
     "--precision", type=click.Choice(["auto", "float32"]), help="Of predicting. [auto: the fastest]"
 )

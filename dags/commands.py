@@ -13,6 +13,7 @@ from typing import Any
 from ..core.errors import DamagedFileError, InputError
 from ..core.files import key
 from ..core.folder import RunFolder, logging_to
+from ..models.gpus import may_have_gpu
 from ..pipeline.metrics import Metrics
 from ..results.apply.applying import ApplyOptions, apply_edits
 from ..results.apply.geopackage import GeoPackage
@@ -392,9 +393,14 @@ def _require_tiles(run: Run) -> None:
 
 
 def _executor(run: Run, progress: Progress) -> Executor:
-    """Return Dask's workers, unless the job has one worker or is too small to pay for more."""
+    """Return Dask's workers, unless the job has one worker or is too small to pay for more.
+
+    Even then a GPU gets a worker, as this process could not close it again.
+    """
     site, job = run.plan.site, run.plan.job
     is_small = site.ground.area / site.grid.resolution**2 <= SMALL_PIXELS
-    if not job.scheduler and (job.workers or (1 if is_small else cpu_count())) == 1:
-        return InProcess(progress, job)
-    return Cluster(progress, job)
+    if job.scheduler or (job.workers or (1 if is_small else cpu_count())) > 1:
+        return Cluster(progress, job)
+    if may_have_gpu(job.device):
+        return Cluster(progress, job.replace(workers=1))
+    return InProcess(progress, job)

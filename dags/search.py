@@ -16,7 +16,7 @@ from ..core.records import Record
 from ..models.bundle import Bundle
 from ..models.designs import DESIGNS, Design, Widths, peak, starts
 from .executor.base import Executor
-from .executor.stage import UNKEYED, Stage
+from .executor.stage import UNKEYED, DeviceStage
 from .graphs.rounds import Round
 from .jobs.job import Job
 from .jobs.recipe import Recipe
@@ -37,7 +37,7 @@ class TrialRecord(Record, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Search(Stage[TrialRecord]):
+class Search(DeviceStage[TrialRecord]):
     """Trains and scores networks on a job's labels as given. A network takes a block's place.
 
     Attributes:
@@ -46,7 +46,7 @@ class Search(Stage[TrialRecord]):
         recipe: The job's own network, its first weights and its augmentation.
         seed: The job's.
         minibatches: The length of each trial.
-        job: Says where the first weights lie, and which device to use.
+        job: Says where the first weights lie.
     """
 
     targets: tuple[Prepare, ...]
@@ -56,7 +56,7 @@ class Search(Stage[TrialRecord]):
     minibatches: int
     job: Annotated[Job, UNKEYED]
 
-    name, action, record_type, uses_gpu = "trials", "search", TrialRecord, True
+    name, action, record_type = "trials", "search", TrialRecord
 
     @classmethod
     def before(cls, first: Round, minibatches: int) -> "Search":
@@ -70,6 +70,7 @@ class Search(Stage[TrialRecord]):
             plan.job.seed,
             minibatches,
             plan.job,
+            device=plan.job.device,
         )
 
     @cached_property
@@ -87,7 +88,7 @@ class Search(Stage[TrialRecord]):
         crops, held_out = (crop_sampler(self.targets, self.recipe, split) for split in SPLITS)
         if not (crops and held_out):
             raise InputError("The area is too small to train and validate on. Give a larger one.")
-        device = Device.choose(self.job.device)
+        device = Device.choose(self.device)
         network = create(self._bundle(block), self.job.encoder_weights, self.seed)
         checkpoint = self.folder / f"{block.name}.safetensors"
         train(network, crops, device, self.minibatches, (self.seed,), checkpoint, lambda _: None)

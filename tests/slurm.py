@@ -27,8 +27,8 @@ SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=2,batch_sched_delay=0
 MinJobAge=3600
 GresTypes=gpu
-NodeName=node1 NodeAddr={addresses[0]} CPUs=4 Gres=gpu:1
-NodeName=node2 NodeAddr={addresses[1]} CPUs=4 Gres=gpu:1
+NodeName=node1 NodeAddr={addresses[0]} CPUs=4 RealMemory=16000 Gres=gpu:1
+NodeName=node2 NodeAddr={addresses[1]} CPUs=4 RealMemory=16000 Gres=gpu:1
 PartitionName=all Nodes=ALL Default=YES MaxTime=30
 """
 AS_NODE = 'hostname "$1" && mount --bind "$2" /etc/hosts && shift 2 && exec "$@"'

@@ -42,18 +42,20 @@ def geodata() -> str:
     )
 
 
-def device(name: str, local_rank: int | None) -> str:
+def device(name: str, gpu: int | None) -> str:
     """Train the default network for a step, and predict with it as `mend` would.
 
     Args:
-        name: `auto`, `cpu` or `cuda`.
-        local_rank: This process's number on its machine, if it is one of several.
+        name: `auto`, `cpu`, `cuda` or `mps`.
+        gpu: This process's, among those that it sees. None if other ranks have them all.
     """
+    if gpu is None:
+        return "some ranks would idle, as each needs a GPU of its own"
     from ...models.device import Device
     from ...models.networks import factory
     from ...models.training.loop import train
 
-    chosen = Device.choose(name, local_rank)
+    chosen = Device.choose(name, gpu)
     bundle = Bundle(encoder="resnet18", widths=(64, 32, 32), bands=3, resolution=1, classes=())
     with TemporaryDirectory() as scratch:
         folder, network = Path(scratch), factory.create(bundle, "none", 0)

@@ -18,16 +18,20 @@ def doctor(out: str | Path, device: str = "auto") -> None:
 
     Args:
         out: The run folder, or where it will be. Nothing is left there.
-        device: `auto`, `cpu` or `cuda`.
+        device: `auto`, `cpu`, `cuda` or `mps`.
     """
     folder, rank = RunFolder(out).root, 0
     if mpi.launched_ranks() == 1:
-        failed = _check_all(folder, device, exchange.on_this_machine)
+        failed = _check_all(folder, lambda: checks.device(device, 0), exchange.on_this_machine)
     else:
         with mpi.world() as group:
-            rank, local_rank = group.rank, group.machine.rank
+            rank = group.rank
             failed = _check_all(
-                folder, device, lambda: exchange.among(group), rank, local_rank, group.gather
+                folder,
+                lambda: checks.device(device, group.own_gpu(device)),
+                lambda: exchange.among(group),
+                rank,
+                group.gather,
             )
     if failed and rank == 0:
         raise MapmendError(f"Failed: {', '.join(failed)}. Each one's line gives the remedy.")
@@ -35,17 +39,16 @@ def doctor(out: str | Path, device: str = "auto") -> None:
 
 def _check_all(
     folder: Path,
-    device: str,
+    check_device: Callable[[], str],
     check_mpi: Callable[[], str],
     rank: int = 0,
-    local_rank: int | None = None,
     gather: sharing.Gather = lambda value: [value],
 ) -> list[str]:
     """Run each check on all ranks, let the first log the outcomes, and return those that failed."""
     failed = []
     for title, check in {
         "Geodata": checks.geodata,
-        "Device": lambda: checks.device(device, local_rank),
+        "Device": check_device,
         "MPI": check_mpi,
         "Folder": lambda: sharing.check(folder, rank, gather),
     }.items():

@@ -1,5 +1,6 @@
 """The batch script that runs one command under Slurm, and outlasts its time limit."""
 
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -47,6 +48,7 @@ class Script:
         name: Such as `train-2`.
         arguments: Those of `mapmend`.
         cpus: Of each task.
+        memory_gb: Of each node.
         nodes: How many machines it takes.
         tasks: The MPI ranks of each node.
         gpus: Of each node.
@@ -57,6 +59,7 @@ class Script:
     name: str
     arguments: Sequence[str]
     cpus: int
+    memory_gb: int
     nodes: int = 1
     tasks: int = 1
     gpus: int = 0
@@ -69,11 +72,14 @@ class Script:
         No path is in a directive, where Slurm would read its quotes and percent signs. A folder in
         `work` changes with each file that is finished, which tells whether the job got anywhere.
         """
+        # Slurm refuses two ways of naming the memory.
+        has_memory = any(re.match(r"--mem(-per-[cg]pu)?=", option) for option in self.options)
         directives = [
             f"--job-name=mapmend-{self.name}",
             f"--nodes={self.nodes}",
             f"--ntasks-per-node={self.tasks}",
             f"--cpus-per-task={self.cpus}",
+            *([] if has_memory else [f"--mem={self.memory_gb}G"]),
             *([f"--gres=gpu:{self.gpus}"] if self.gpus else []),
             "--open-mode=append",
             "--requeue",

@@ -1,10 +1,17 @@
 """Slurm's own commands."""
 
+import os
+import re
 import subprocess
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...core.errors import InputError
+
+OF_A_JOB = re.compile(
+    r"(?!SLURM_(CONF|CLUSTERS|JWT|MPI_TYPE))(SLURMD?_|SRUN_|PMIX?_|(CUDA|HIP|ROCR)_VISIBLE_DEVICES)"
+)
+"""Matches the start of the variables that describe the job or step in which a process runs."""
 
 
 def sbatch(script: Path, options: Sequence[str], after: str | None) -> str:
@@ -39,7 +46,11 @@ def _call(program: str, *arguments: str | Path) -> str:
     """Return what one of Slurm's programs prints. Raise `InputError` with its words if it fails."""
     try:
         done = subprocess.run(
-            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+            [program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            env=_outside_any_job(),
         )
     except FileNotFoundError:
         raise InputError(
@@ -50,6 +61,17 @@ def _call(program: str, *arguments: str | Path) -> str:
         words = " ".join(done.stderr.split()).rstrip(".")
         raise InputError(
             f"`{program}` failed ({words}). See what the cluster offers with `sinfo`, and check "
-            "`--nodes`, `--gpus`, `--cpus` and the `--sbatch` options against it."
+            "`--nodes`, `--gpus`, `--cpus`, memory and the `--sbatch` options against it."
         )
     return done.stdout
+
+
+def _outside_any_job() -> dict[str, str]:
+    """Return this process's environment without what Slurm says of a job around it.
+
+    `sbatch` passes its environment on, and a new job would take those CPUs and tasks for its own.
+    """
+    is_inside = "SLURM_JOB_ID" in os.environ
+    return {
+        name: text for name, text in os.environ.items() if not (is_inside and OF_A_JOB.match(name))
+    }

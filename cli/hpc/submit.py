@@ -1,6 +1,7 @@
 """Submitting what is left of a planned job to Slurm, as a chain of batch jobs."""
 
 import logging
+import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +19,8 @@ from .script import Script
 
 CPUS = 8
 """Of a node, unless the user or the job's `workers` says."""
+DRIVER_GB, WORKER_GB, RANK_GB = 3, 2, 4
+"""The memory that is asked for each process. A worker's is for blocks of up to 2,048 pixels."""
 log = logging.getLogger("mapmend")
 
 
@@ -27,16 +30,16 @@ class Resources:
 
     Attributes:
         nodes: For training. The other stages take one.
-        gpus: Of each training node, with a rank for each. By default 1 if the job's device is
-            `cuda`, and else none.
-        cpus: Of each node.
+        gpus: Of each node that trains or predicts, with a rank or a worker for each. By default 1
+            if the job's device is `cuda`, and else none.
+        cpus: Of each node. By default the job's `workers`, or `CPUS`.
         sbatch: Further options for every job.
-        train_sbatch: Further options for the training jobs, which override those.
+        train_sbatch: Further options for the jobs that train or have GPUs, which override those.
     """
 
     nodes: int = 1
-    gpus: int | None = None
-    cpus: int | None = None
+    gpus: int = 0
+    cpus: int = 0
     sbatch: tuple[str, ...] = ()
     train_sbatch: tuple[str, ...] = ()
 
@@ -77,10 +80,8 @@ def submit(
         paths = {scripts / f"{script.name}.sh": script for script in chain(run, resources)}
         for path, script in paths.items():
             write_bytes(path, os.fsencode(script.text(folder.work, scripts)))
-        if not run.plan.job.scheduler and (
-            run.round(1).final.drops_pixels or any(s.gpus for s in paths.values())
-        ):
-            log.info("All but training runs on one node's CPUs. For more, give `--scheduler`.")
+        if not run.plan.job.scheduler and run.round(1).final.drops_pixels:
+            log.info("All but training runs on one node. For more, give `--scheduler`.")
         if dry_run:
             log.info("Wrote %s to %s.", ", ".join(path.name for path in paths), scripts)
             return
@@ -98,40 +99,52 @@ def chain(run: Run, resources: Resources) -> list[Script]:
 
     `tile` always comes first, as it also makes again the lost files that training needs.
     """
-    job, root = run.plan.job, str(run.folder.root)
-    cpus = resources.cpus or job.workers or CPUS
-    workers = min(job.workers or cpus, cpus)
-    dask = f"--scheduler={job.scheduler}" if job.scheduler else f"--workers={workers}"
-    device = ["--device=auto"] if job.device == "cuda" and not job.scheduler else []
-
-    def on_dask(name: str, command: str, *options: str) -> Script:
-        return Script(name, [command, root, dask, *options], cpus, options=resources.sbatch)
-
-    scripts, current = [on_dask("tile", "tile", *device)], run.current_round()
+    job, current = run.plan.job, run.current_round()
+    resources = replace(
+        resources,
+        cpus=resources.cpus or job.workers or CPUS,
+        gpus=resources.gpus or int(job.device == "cuda"),
+    )
+    scripts = [_on_dask(run, replace(resources, gpus=0), "tile")]
     if not current.stop_reason:
-        training = _training(run, resources, cpus)
+        training, mending = _training(run, resources), _on_dask(run, resources, "mend")
         last = max(job.rounds, 1) if run.plan.recipe.steps else 1
         for number in range(current.number, last + 1):
             if number > current.number or not current.is_trained:
                 scripts.append(replace(training, name=f"train-{number}"))
-            scripts.append(on_dask(f"mend-{number}", "mend", *device))
-    return [*scripts, on_dask("export", "export", *device)]
+            scripts.append(replace(mending, name=f"mend-{number}"))
+    return [*scripts, _on_dask(run, resources, "export")]
 
 
-def _training(run: Run, resources: Resources, cpus: int) -> Script:
+def _on_dask(run: Run, resources: Resources, command: str) -> Script:
+    """Return the job of a command that runs on the job's Dask cluster, or on one node's workers."""
+    job, arguments, cpus = run.plan.job, [command, str(run.folder.root)], resources.cpus
+    if job.scheduler:
+        arguments.append(f"--scheduler={job.scheduler}")
+        return Script(command, arguments, cpus, DRIVER_GB + WORKER_GB, options=resources.sbatch)
+    workers, gpus = max(min(job.workers or cpus, cpus), resources.gpus), resources.gpus
+    arguments += [f"--workers={workers}"]
+    if gpus or job.device == "cuda":
+        arguments.append(f"--device={'cuda' if gpus else 'auto'}")
+    memory_gb = DRIVER_GB + math.ceil(workers * WORKER_GB * max(job.block_size / 2048, 1) ** 2)
+    options = (*resources.sbatch, *(resources.train_sbatch if gpus else ()))
+    return Script(command, arguments, cpus, memory_gb, gpus=gpus, options=options)
+
+
+def _training(run: Run, resources: Resources) -> Script:
     """Return the job that trains a round: a rank a GPU, or else the job's `ranks` on each node."""
     job, arguments = run.plan.job, ["train", str(run.folder.root), "--ranks=1"]
     if not run.plan.recipe.steps:  # the model is only copied
-        return Script("train", [*arguments, "--device=cpu"], 1, options=resources.sbatch)
-    gpus = resources.gpus or int(job.device == "cuda")
-    tasks = gpus or job.ranks
+        return Script("train", [*arguments, "--device=cpu"], 1, DRIVER_GB, options=resources.sbatch)
+    tasks = resources.gpus or job.ranks
     return Script(
         "train",
-        [*arguments, "--device=cuda"] if gpus else arguments,
-        cpus=max(cpus // tasks, 1),
+        [*arguments, "--device=cuda"] if resources.gpus else arguments,
+        cpus=max(resources.cpus // tasks, 1),
+        memory_gb=DRIVER_GB + tasks * RANK_GB,
         nodes=resources.nodes,
         tasks=tasks,
-        gpus=gpus,
+        gpus=resources.gpus,
         mpi=mpi.process_manager() if resources.nodes * tasks > 1 else None,
         options=(*resources.sbatch, *resources.train_sbatch),
     )

@@ -69,6 +69,8 @@ class Executor(ExitStack):
 
     def _finish(self, stage: Stage) -> None:
         if isinstance(stage, Summary):
+            if stage.needs_gpus:
+                self.release_gpus()
             stage.finish(self.progress)
             refresh(stage.folder.parent, stage.folder)  # ranks may have written it
         else:
@@ -93,6 +95,9 @@ class Executor(ExitStack):
     def sharing(self, *stages: Stage) -> Iterator[None]:
         """Keep some stages where their tasks run, with what they cache, such as a network."""
         raise NotImplementedError
+
+    def release_gpus(self) -> None:
+        """Close the GPUs of this machine that earlier tasks have opened."""
 
     def check(self) -> None:
         """Refuse at once a place to run that cannot be had."""

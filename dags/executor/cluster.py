@@ -1,6 +1,7 @@
 """Running a stage on Dask."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -9,12 +10,12 @@ from importlib.machinery import ModuleSpec
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError, MapmendError, explain
-from ...models.cuda import gpus
+from ...models.gpus import gpus, visibility_variable
 from ..jobs.job import Job
 from .base import Executor, task_name
 from .code import code_digest
 from .cores import cpu_count
-from .stage import Part, Progress, Stage
+from .stage import DeviceStage, Part, Progress, Stage
 from .tasks import Dealer, Task
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 RECOUNT_S = 2
 """How often the workers are counted, as they may come late."""
+RESTART_S = 300
+"""How long a worker may take to start again. Imports are slow on a shared file system."""
 log = logging.getLogger("mapmend")
 
 
@@ -39,6 +42,7 @@ class Cluster(Executor):
         self.workers, self.scheduler = job.workers or cpu_count(), job.scheduler
         self._client: Client | None = None
         self._names: dict[Stage, str] = {}
+        self._has_used_gpus = False
 
     @contextmanager
     def sharing(self, *stages: Stage) -> Iterator[None]:
@@ -55,6 +59,12 @@ class Cluster(Executor):
         """Refuse a scheduler that does not answer. Local workers still start only when needed."""
         if self.scheduler:
             self.connect()
+
+    def release_gpus(self) -> None:
+        """Restart the local workers that hold a GPU, as a process lets go of one only by ending."""
+        if self._has_used_gpus and not self.scheduler:
+            self.connect().restart_workers(self._gpu_workers(), timeout=RESTART_S)
+            self._has_used_gpus = False
 
     def connect(self) -> "Client":
         """Return the Dask client. The first call starts or joins the cluster."""
@@ -91,16 +101,19 @@ class Cluster(Executor):
         """Submit a bounded number of tasks at a time, and yield each with its ended future."""
         from distributed import as_completed
 
-        from .worker import perform
+        from .worker import GPU, perform
 
         client, name, is_remote = self.connect(), self._names[stage], bool(dealer.most_tasks)
-        wants_gpu = stage.uses_gpu and self.job.device != "cpu" and not self.scheduler
-        workers = list(range(gpus())) if wants_gpu else []  # a local worker has its number's GPU
+        on_gpus = isinstance(stage, DeviceStage) and self._takes_gpus(stage)
+        self._has_used_gpus |= on_gpus
         running, recount = as_completed(loop=client.loop), 0.0
         submitted: dict[Any, Task] = {}
         while dealer or submitted:
             if time.monotonic() > recount:
-                dealer.threads = sum(client.nthreads().values())
+                threads = (
+                    [1 for _ in self._gpu_workers()] if on_gpus else client.nthreads().values()
+                )
+                dealer.threads = sum(threads)
                 recount = time.monotonic() + RECOUNT_S
             while dealer and len(submitted) < dealer.in_flight:
                 task = dealer.deal()
@@ -111,12 +124,32 @@ class Cluster(Executor):
                     task,
                     is_remote,
                     pure=False,
-                    workers=workers or None,
+                    resources={GPU: 1} if on_gpus else None,
                 )
                 submitted[future.key] = task
                 running.add(future)
             future = next(running)
             yield submitted.pop(future.key), future
+
+    def _takes_gpus(self, stage: DeviceStage) -> bool:
+        """Return whether a stage's tasks are to run on the workers with a GPU, and on no other."""
+        if not stage.uses_gpu:
+            return False
+        if not self.scheduler:
+            return bool(gpus(stage.device))
+        if stage.device == "auto":
+            self.connect().wait_for_workers(1)
+            return bool(self._gpu_workers())
+        if not self._gpu_workers():
+            log.info("Waiting for a worker that was started with `--resources GPU=1`.")
+        return True
+
+    def _gpu_workers(self) -> list[str]:
+        """Return the addresses of the workers that own a GPU."""
+        from .worker import GPU
+
+        workers = self.connect().scheduler_info(n_workers=-1)["workers"]
+        return [address for address, worker in workers.items() if worker["resources"].get(GPU)]
 
     def _join(self) -> "Client":
         from distributed import Client
@@ -134,9 +167,8 @@ class Cluster(Executor):
 
     def _start(self) -> "Client":
         import dask
-        from distributed import Client, LocalCluster
+        from distributed import Client, Nanny, Scheduler, SpecCluster
 
-        threads = str(max(cpu_count() // self.workers, 1))
         settings = {
             # These reach this process too, and its ranks, so torch's threads are set in `env`.
             "distributed.nanny.pre-spawn-environ": {"OPENBLAS_NUM_THREADS": 1},
@@ -145,18 +177,34 @@ class Cluster(Executor):
         }
         self.enter_context(dask.config.set(settings))
         self.enter_context(_without_the_script())
-        cluster = LocalCluster(
-            n_workers=self.workers,
-            threads_per_worker=1,
-            env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
+        on_loopback = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+        cluster = SpecCluster(
+            scheduler={"cls": Scheduler, "options": on_loopback | {"port": 0}},
+            workers={
+                number: {"cls": Nanny, "options": on_loopback | self._worker_options(number)}
+                for number in range(self.workers)
+            },
             silence_logs=logging.CRITICAL,
-            preload=["mapmend.dags.executor.worker"],
         )
         return Client(self.enter_context(cluster), set_as_default=False)
+
+    def _worker_options(self, number: int) -> dict[str, Any]:
+        """Return a local worker's options. Each of the first sees one GPU, and owns it."""
+        from .worker import GPU
+
+        threads, variable = str(max(cpu_count() // self.workers, 1)), visibility_variable()
+        env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+        if owns_gpu := self.job.device != "cpu" and number < gpus():
+            visible = os.environ.get(variable)
+            env[variable] = visible.split(",")[number] if visible else str(number)
+        return {
+            "nthreads": 1,
+            "env": env,
+            "resources": {GPU: 1} if owns_gpu else None,
+            "memory_limit": 0,
+            "silence_logs": logging.CRITICAL,
+            "preload": ["mapmend.dags.executor.worker"],
+        }
 
 
 @contextmanager

@@ -76,11 +76,13 @@ def start(ranks: int, program: str, *arguments: str) -> subprocess.Popen[str]:
     """Start ranks of a Python program on this machine, with their input and output piped.
 
     They are not told of an allocation around this process. A launcher that sees one asks the
-    scheduler for a step, which may land on other nodes, crash, or wait for ever.
+    scheduler for a step, which may land on other nodes, crash, or wait for ever. One rank needs
+    no MPI.
     """
     own = {name: value for name, value in os.environ.items() if not name.startswith(ALLOCATION)}
+    launcher = [mpiexec(), "-n", str(ranks)] if ranks > 1 else []
     return subprocess.Popen(
-        [mpiexec(), "-n", str(ranks), sys.executable, "-Pc", program, *arguments],
+        [*launcher, sys.executable, "-Pc", program, *arguments],
         env=OPEN_MPI | own,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -101,7 +103,8 @@ def launch(folder: RunFolder, job: Job, network: str, on_step: Callable[[int], N
         network: Its `stem`.
         on_step: Told how many steps are done.
     """
-    arguments = str(folder.root), json.dumps(job.model_dump(include=RANK_SETTINGS)), network
+    settings = job.model_dump(include={"ranks", *RANK_SETTINGS})
+    arguments = str(folder.root), json.dumps(settings), network
     if os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1":
         log.info("`--ranks` uses this node only. For all nodes, use `srun mapmend train`.")
     process = start(job.ranks, RANK_PROGRAM, *arguments)
@@ -148,7 +151,7 @@ def world() -> Iterator["ProcessGroup"]:
         raise InputError("This MPI does not provide MPI_THREAD_MULTIPLE. Load one that does.")
 
     def abort(error: BaseException | None) -> None:
-        code, cause = _exit_of(error or Exception())
+        code, cause = exit_of(error or Exception())
         line = f"Rank {group.rank} on {socket.gethostname()}: {redact(cause)}"
         if isinstance(error, MPI.Exception):  # a rank may notice a death before the launcher does
             line = LOST.format(f"rank {group.rank} lost its connection")
@@ -174,7 +177,7 @@ def _suit_slurm() -> None:
         os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
 
 
-def _exit_of(error: BaseException) -> tuple[int, str]:
+def exit_of(error: BaseException) -> tuple[int, str]:
     """Return the exit code and the message with which an error ends a rank."""
     if isinstance(error, MapmendError):
         return 2 if isinstance(error, InputError) else 1, str(error)

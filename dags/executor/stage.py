@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Protocol, TypeVar
 
 from ...core.files import (
     checksum,
@@ -80,7 +80,6 @@ class Stage(Generic[RecordType]):
     action: ClassVar[str]
     """A few words for the progress line."""
     record_type: ClassVar[Any] = Record
-    uses_gpu: ClassVar[bool] = False
     is_regional: ClassVar[bool] = True
     """Whether a block's result depends on the region. If not, all regions share one folder."""
     shapes_graph: ClassVar[bool] = False
@@ -115,8 +114,8 @@ class Stage(Generic[RecordType]):
 
     def _fields(self) -> Iterator[tuple[str, Any, tuple[Any, ...]]]:
         """Yield the name, the value and the annotations of each field but the scope."""
-        for field in fields(self)[1:]:
-            yield field.name, getattr(self, field.name), getattr(field.type, "__metadata__", ())
+        for one in fields(self)[1:]:
+            yield one.name, getattr(self, one.name), getattr(one.type, "__metadata__", ())
 
     @cached_property
     def folder(self) -> Path:
@@ -258,6 +257,22 @@ class Stage(Generic[RecordType]):
 
 
 @dataclass(frozen=True, eq=False)
+class DeviceStage(Stage[RecordType]):
+    """A stage that runs a network. Its tasks go to the workers with a GPU, if there are any.
+
+    Attributes:
+        device: `auto`, `cpu`, `cuda` or `mps`. A worker without a GPU of its own gets `cpu`.
+    """
+
+    device: Annotated[str, UNKEYED] = field(kw_only=True)
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether its tasks can make use of a GPU."""
+        return self.device != "cpu"
+
+
+@dataclass(frozen=True, eq=False)
 class Summary(Stage[RecordType]):
     """A stage that is one task on the driver, where it can log. It shows no progress."""
 
@@ -267,6 +282,11 @@ class Summary(Stage[RecordType]):
     def blocks(self) -> Sequence[None]:
         """The one task."""
         return [None]
+
+    @property
+    def needs_gpus(self) -> bool:
+        """Whether it starts processes that open this machine's GPUs."""
+        return False
 
     def finish(self, progress: Progress) -> None:
         """Do the task."""

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -17,12 +17,15 @@ from distributed import Client, Worker, WorkerPlugin, get_worker
 from ...core.errors import InputError
 from ...core.memory import collect_seldom, keep_freed_memory, release_memory
 from .code import require_code
-from .stage import Stage
+from .stage import DeviceStage, Stage
 from .tasks import Task
+
+GPU = "GPU"
+"""The Dask resource of a worker that has a GPU to itself."""
 
 
 def dask_setup(worker: Worker) -> None:
-    """Give a local worker the GPU of its number, and make it ignore Ctrl-C.
+    """Make a local worker ignore Ctrl-C.
 
     Ctrl-C reaches the whole process group. The driver alone answers it, and ends the workers.
     """
@@ -30,13 +33,6 @@ def dask_setup(worker: Worker) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     collect_seldom()
     keep_freed_memory()
-    number = int(worker.name)
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = str(number)
-    else:
-        devices = visible.split(",")
-        os.environ["CUDA_VISIBLE_DEVICES"] = devices[number] if number < len(devices) else ""
 
 
 @dataclass
@@ -44,6 +40,11 @@ class StagePlugin(WorkerPlugin):
     """A stage that stays on a worker while its tasks run."""
 
     stage: Stage
+
+    def setup(self, worker: Worker) -> None:
+        """Keep the stage off any GPU that the worker sees but does not own."""
+        if isinstance(self.stage, DeviceStage) and not worker.state.total_resources.get(GPU):
+            self.stage = replace(self.stage, device="cpu")
 
     def teardown(self, worker: Worker) -> None:
         """Hand the memory that the stage used back to the system."""

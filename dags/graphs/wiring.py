@@ -16,6 +16,7 @@ from ..stages.confidence import Calibrate
 from ..stages.dates.register import MeasureOffset
 from ..stages.detection.assess import Assess
 from ..stages.detection.network import Borrow, Network
+from ..stages.detection.precision import ChoosePrecision
 from ..stages.detection.predict import Predict
 from ..stages.detection.vectorise import Vectorise
 from ..stages.inputs.census import Census
@@ -140,8 +141,11 @@ class Wiring:
 
     def predict(self, scope: Scope, photo: Imagery, network: Network) -> Predict:
         """Return a network's probabilities in a photo."""
-        job, views = self.plan.job, self.plan.recipe.views
-        return Predict(_on(scope, photo), photo, network, views, job.precision, job.device)
+        job, recipe, shared = self.plan.job, self.plan.recipe, self.labels.scope
+        precision = ChoosePrecision(shared, job.precision, recipe.bundle.encoder, device=job.device)
+        return Predict(
+            _on(scope, photo), photo, network, recipe.views, precision, device=job.device
+        )
 
     def assess(self, probabilities: Predict, shift: FindShift) -> Assess:
         """Return the skill that some probabilities show."""

@@ -146,7 +146,7 @@ class Job(Services):
     add_above: float = Field(ADD_ABOVE, gt=0, le=1, strict=True)
     reshape: bool = False
     moved_over_m: float = Field(1.0, ge=0)
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
     ranks: int = Field(1, ge=1, le=256, strict=True)
     strategy: StrategyName = "adpsgd"

@@ -16,6 +16,10 @@ from .value import Value
 
 FEWEST_STEPS = 150
 """The fewest minibatches that the planner gives a round of mending."""
+RANK_STEPS, FEWEST_RANK_STEPS = 500, 250
+"""The minibatches that a round grows to give each rank, and the fewest that a rank is used for."""
+FEW_RANKS = 4
+"""So many ranks are used however short the round is."""
 
 
 class FlightView(BaseModel, frozen=True):
@@ -41,6 +45,8 @@ class Recipe(Value, frozen=True):
     """A round's minibatches; 0 if the `init` model is used as it is."""
     first_steps: int | None = None
     """The first round's minibatches, if they are fewer than `steps`."""
+    most_steps: tuple[int, int] = 0, 0
+    """How far many ranks may lengthen the first round, and a later one."""
     plants_faults: bool = False
     """Whether the first round's labels get the faults of the self-test."""
     augmentation: Augmentation = Augmentation.NONE
@@ -50,9 +56,16 @@ class Recipe(Value, frozen=True):
     views: tuple[FlightView, ...] = ()
     """The views of the flights that need one."""
 
-    def steps_in(self, round_number: int) -> int:
-        """Return the minibatches of a round, which is counted from 1."""
-        return (round_number == 1 and self.first_steps) or self.steps
+    def steps_in(self, round_number: int, ranks: int = 1) -> int:
+        """Return the minibatches of a round, which is counted from 1, on so many ranks."""
+        alone = (round_number == 1 and self.first_steps) or self.steps
+        most = self.most_steps[round_number > 1] if ranks > 1 else 0
+        return max(alone, min(ranks * RANK_STEPS, most))
+
+
+def ranks_fed_by(steps: int) -> int:
+    """Return the most ranks that may share a round of so many minibatches."""
+    return max(steps // FEWEST_RANK_STEPS, FEW_RANKS)
 
 
 def first_weights_key(job: Job) -> str:

@@ -12,8 +12,10 @@ from .job import Job
 from .site import Site
 from .value import Value
 
-SAMPLE_BLOCKS = 64
-"""The default size of the sample. The preset `default` sees about as many pixels."""
+FEWEST_BLOCKS = 64
+"""The default sample has at least so many. In a large area, it has the root of all blocks."""
+RANK_BLOCKS = 6
+"""Nor has it fewer than so many for each of the job's ranks, which gives each enough steps."""
 
 
 class Streaming(Value, frozen=True):
@@ -25,9 +27,11 @@ class Streaming(Value, frozen=True):
     """The chosen blocks, once the labels are counted."""
 
     @classmethod
-    def of(cls, job: Job) -> "Streaming":
+    def of(cls, job: Job, site: Site) -> "Streaming":
         """Return a job's streaming, with no sample chosen yet."""
-        return cls(sample_size=(job.sample_blocks or SAMPLE_BLOCKS) if job.has_labels else 0)
+        blocks = site.ground.area / (site.grid.block_size * site.grid.resolution) ** 2
+        size = max(FEWEST_BLOCKS, round(blocks**0.5), RANK_BLOCKS * job.ranks)
+        return cls(sample_size=(job.sample_blocks or size) if job.has_labels else 0)
 
     def sampled(
         self, site: Site, counts: Mapping[Block, Mapping[str, int]], classes: Sequence[str]

@@ -88,7 +88,7 @@ def make_plan(
     sample = cache(partial(_label_sample, plan))
     plan = _with_resolution(plan, earlier, sample)
     if _streams(plan, earlier, room):
-        plan = plan.replace(streaming=Streaming.of(plan.job))
+        plan = plan.replace(streaming=Streaming.of(plan.job, plan.site))
     if earlier and earlier.training_inputs != plan.training_inputs:
         earlier = None
     if earlier and earlier.recipe.is_surveyed and earlier.recipe_settings == plan.recipe_settings:

@@ -45,13 +45,14 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
     pixels = max(areas.get(name, plan.training.ground.area) for name in classes) / resolution**2
     # Where the labels cover all ground, the region that is trained on stands for all that may be.
     stands_for = pixels if mapped else plan.trainable.ground.area / resolution**2
-    steps = schedule.choose_steps(job, stands_for, bool(mapped))
+    steps = schedule.choose_steps(job, pixels, stands_for, bool(mapped))
     first_steps = schedule.choose_first_steps(job, steps, pixels, zoom)
     recipe = plan.recipe.replace(
         bundle=bundle,
         is_surveyed=amounts is not None,
         steps=steps if trains else 0,
         first_steps=first_steps if trains and not mapped else None,
+        most_steps=schedule.choose_most_steps(job, pixels, zoom) if trains else (0, 0),
         plants_faults=bool(job.rounds) and not job.later and not mapped,
         augmentation=schedule.choose_augmentation(job, steps, pixels, bool(mapped)),
         validation_cell_m=validation_cell_m(min(areas.values(), default=np.inf)),

@@ -48,30 +48,35 @@ class Preset(NamedTuple):
         widths: The decoder's channels.
         plain_steps: The fewest and the most minibatches of a job that does not mend.
         mending_steps: The most minibatches in a round of mending.
+        fewest_epochs: On much ground, those limits rise to give so many passes over it. With 0,
+            neither the ground nor the ranks lengthen a round.
     """
 
     widths: tuple[int, ...]
     plain_steps: tuple[int, int]
     mending_steps: int
+    fewest_epochs: int
 
 
 PRESETS = {
-    "quick": Preset((64, 32, 32), (400, 400), 300),
-    "default": Preset((64, 32, 32), (2000, 2000), 1500),
-    "best": Preset((96, 48, 32), (4000, 12_000), 5000),
+    "quick": Preset((64, 32, 32), (400, 400), 300, 0),
+    "default": Preset((64, 32, 32), (2000, 2000), 1500, 2),
+    "best": Preset((96, 48, 32), (4000, 12_000), 5000, 5),
 }
 
 
-def choose_steps(job: Job, pixels: float, is_partial: bool) -> int:
+def choose_steps(job: Job, pixels: float, stands_for: float, is_partial: bool) -> int:
     """Return a round's steps.
 
     Args:
         job: The settings.
         pixels: Of the ground that is trained on.
+        stands_for: The pixels of the ground that this is a sample of, or else `pixels` again.
         is_partial: Whether some class's labels leave much of the imagery unmapped.
     """
-    preset, enough = PRESETS[job.preset], _enough_steps(job, pixels, is_partial)
+    preset, enough = PRESETS[job.preset], _enough_steps(job, stands_for, is_partial)
     fewest, most = (FEWEST_STEPS, preset.mending_steps) if job.rounds else preset.plain_steps
+    most = max(most, int(round(preset.fewest_epochs * _epoch(pixels), -1)))
     steps = min(max(int(round(enough, -1)), fewest), most)
     return job.steps or int(steps * _longer(job))
 
@@ -88,6 +93,19 @@ def choose_first_steps(job: Job, steps: int, pixels: float, zoom: float) -> int 
     enough = int(round(FIRST_EPOCHS * _epoch(pixels) * zoom**2, -1))
     first = int(max(enough, FEWEST_STEPS) * _longer(job))
     return first if job.rounds and not job.steps and first < steps else None
+
+
+def choose_most_steps(job: Job, pixels: float, zoom: float) -> tuple[int, int]:
+    """Return how far many ranks may lengthen the first round and a later one.
+
+    The arguments are as for `choose_first_steps`. Without mending, the limit is the passes that
+    need no tilted crops.
+    """
+    if job.steps or not PRESETS[job.preset].fewest_epochs:
+        return 0, 0
+    later = MENDING_EPOCHS if job.rounds else AFFINE_EPOCHS
+    first, epoch = FIRST_EPOCHS * zoom**2 if job.rounds else later, _epoch(pixels) * _longer(job)
+    return int(round(first * epoch, -1)), int(round(later * epoch, -1))
 
 
 def choose_zoom(job: Job, bundle: Bundle) -> float:

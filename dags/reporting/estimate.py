@@ -93,7 +93,7 @@ def _must_stream(folder: RunFolder, plan: Plan) -> bool:
     """Return whether a job that keeps its pixels does not fit, and would need less streamed."""
     trains = plan.job.has_labels and plan.job.steps != 0
     plan = plan.replace(recipe=plan.recipe.replace(steps=int(trains)))  # they are not chosen yet
-    streamed = plan.replace(streaming=Streaming.of(plan.job))
+    streamed = plan.replace(streaming=Streaming.of(plan.job, plan.site))
     return bool(_shortage(Run(folder, plan))) and disk_bytes(streamed) < disk_bytes(plan)
 
 
@@ -140,11 +140,17 @@ def _area(plan: Plan) -> str:
 
 
 def _work(plan: Plan) -> str:
-    steps = f"{plan.recipe.steps:,} training steps"
-    first = f" ({plan.recipe.first_steps:,} in the first)" if plan.recipe.first_steps else ""
+    earliest, later = _steps(plan)
+    steps = f"{later:,} training steps"
+    first = f" ({earliest:,} in the first)" if earliest != later else ""
     return (
         f"{steps} a round{first}, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
     )
+
+
+def _steps(plan: Plan) -> tuple[int, int]:
+    """Return the steps of the first round and of a later one, on the job's ranks."""
+    return plan.recipe.steps_in(1, plan.job.ranks), plan.recipe.steps_in(2, plan.job.ranks)
 
 
 def _disk(plan: Plan) -> str:
@@ -167,7 +173,8 @@ def likely_seconds(plan: Plan) -> float:
     rate = PREDICT_CORE_SECONDS * plan.recipe.bundle.zoom**2
     rate += MEND_CORE_SECONDS if job.rounds else 0
     workers = max(min(job.workers or cpu_count(), cpu_count(), _blocks(plan)), 1)
-    training = (plan.recipe.steps_in(1) + (rounds - 1) * plan.recipe.steps) * _step_seconds(plan)
+    first, later = _steps(plan)
+    training = (first + (rounds - 1) * later) * _step_seconds(plan)
     return START_SECONDS + training + passes * megapixels * rate / workers
 
 

@@ -1,5 +1,6 @@
 """Training a round's network. Torch takes seconds to load, so it is imported only where needed."""
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from ...core.errors import InputError
 from ...core.memory import release_memory
+from ...models.gpus import gpus, try_gpu
 from ...models.training.augmentation import Augmentation
 from ...models.training.sampler import Sampler
-from ...models.training.summary import steps_done
+from ...models.training.summary import state_of
 from ..executor import mpi
 from ..executor.cores import cpu_count
 from ..executor.stage import Halo, Progress
-from ..jobs.recipe import Recipe
+from ..jobs.recipe import Recipe, ranks_fed_by
 from .detection.network import Network
 from .inputs.imagery import Imagery
 from .prepare import Prepare, Split
@@ -22,10 +24,12 @@ if TYPE_CHECKING:
     from ...models.distributed.strategy import Strategy
     from ...models.networks.unet import UNet
 
+log = logging.getLogger("mapmend")
+
 
 @dataclass(frozen=True, eq=False)
 class Train(Network):
-    """Trains a network, in this process or on MPI ranks, and never on Dask.
+    """Trains a network, in this process or in new ones, and never on Dask.
 
     Attributes:
         targets: What to learn, in each photo.
@@ -37,15 +41,38 @@ class Train(Network):
     photos: Annotated[tuple[Imagery, ...], Halo()]
     previous: Network | None
 
+    @property
+    def needs_gpus(self) -> bool:
+        """Whether it trains on this machine's GPUs."""
+        return bool(gpus(self.job.device))
+
     def progress(self) -> tuple[int, int]:
         """Return how many steps are done, and how many there are."""
-        return self.length if self.summary else steps_done(self.checkpoint), self.length
+        if summary := self.summary:
+            return summary.steps, summary.steps
+        return state_of(self.checkpoint).steps, self.length_on(self.job.ranks)
+
+    def length_on(self, ranks: int) -> int:
+        """Return its steps on so many ranks. A training that has begun keeps its length."""
+        planned = self.recipe.steps_in(self.scope.round_number, ranks)
+        return state_of(self.checkpoint).length or planned
+
+    def useful_ranks(self, ranks: int, with_a_device: int) -> int:
+        """Return how many of some ranks are to train, and log why any others are left out."""
+        steps = self.length_on(with_a_device)
+        if (useful := min(with_a_device, ranks_fed_by(steps))) < ranks:
+            reason = "each needs a GPU of its own"
+            if useful < with_a_device:
+                reason = f"{steps:,} steps are too few for more"
+            log.info("Training takes %d of the %d ranks: %s.", useful, ranks, reason)
+        return useful
 
     def device(self) -> str:
         """Return the device's name. Refuse a device, MPI or first weights that cannot be had."""
         from ...models.device import Device
 
-        job, device = self.job, Device.choose(self.job.device)
+        job = self.job
+        device = try_gpu() if self.needs_gpus else Device.choose("cpu")
         if not (self.summary or self.previous):
             self.first_network()
         if job.ranks == 1:
@@ -65,17 +92,21 @@ class Train(Network):
 
         Args:
             progress: Told of each step.
-            strategy: Given to a process that is one of several ranks. Without it, this process
-                trains alone, or starts the job's ranks.
+            strategy: Given to a process that is one of the ranks. Without it, this process starts
+                the job's ranks. Only one rank on a CPU needs no process of its own.
         """
+        job, ranks = self.job, strategy.size if strategy else self.job.ranks
+        if not strategy:
+            ranks = self.useful_ranks(ranks, min(ranks, gpus(job.device) or ranks))
+        steps = self.length_on(ranks)
 
         def on_step(step: int) -> None:
-            progress(self.title, step, self.length)
+            progress(self.title, step, steps)
 
-        if self.job.ranks > 1 and strategy is None:
-            mpi.launch(self.scope.folder, self.job, self.stem, on_step)
+        if not strategy and (ranks > 1 or self.needs_gpus):
+            mpi.launch(self.scope.folder, job.replace(ranks=ranks), self.stem, on_step)
         else:
-            self._train(on_step, strategy)
+            self._train(steps, on_step, strategy)
             release_memory()
 
     def first_network(self) -> "UNet":
@@ -89,7 +120,9 @@ class Train(Network):
             return factory.load(Path(job.init), bundle)
         return factory.create(bundle, job.encoder_weights, job.seed)
 
-    def _train(self, on_step: Callable[[int], None], strategy: "Strategy | None") -> None:
+    def _train(
+        self, steps: int, on_step: Callable[[int], None], strategy: "Strategy | None"
+    ) -> None:
         from ...models.distributed.strategy import Strategy
         from ...models.networks.factory import save
         from ...models.training.loop import train
@@ -103,7 +136,7 @@ class Train(Network):
                 "`--init BUNDLE --steps 0`."
             )
         device = strategy.choose_device(job.device, cpu_count())
-        network, steps, seed = device.place(self.first_network()), self.length, job.seed
+        network, seed = device.place(self.first_network()), job.seed
         summary = train(
             network, crops, device, steps, (seed, number), self.checkpoint, on_step, strategy
         )

@@ -53,10 +53,18 @@ class BatchCounter:
             return self.next - count
 
     def _serve(self) -> None:
-        """On rank 0, answer the other ranks' requests until `close`."""
+        """On rank 0, answer the other ranks' requests until `close`.
+
+        A probe would find only one request for each pause, which is too few for quick steps.
+        """
+        if self.group.rank:
+            return
         comm, status, number = self.group.comm, MPI.Status(), np.zeros(1, np.int64)
-        while self.group.rank == 0 and not self.closed.wait(IDLE_S):
-            while comm.Iprobe(MPI.ANY_SOURCE, REQUEST, status):
-                comm.Recv(number, status.source, REQUEST)
+        incoming = comm.Irecv(number, MPI.ANY_SOURCE, REQUEST)
+        while not self.closed.wait(IDLE_S):
+            while incoming.Test(status):
                 number[0] = self._advance(int(number[0]))
                 comm.Send(number, status.source, REPLY)
+                incoming = comm.Irecv(number, MPI.ANY_SOURCE, REQUEST)
+        incoming.Cancel()
+        incoming.Wait()

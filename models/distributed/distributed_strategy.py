@@ -46,10 +46,11 @@ class DistributedStrategy(Strategy):
     Args:
         name: A key of `RULES`.
         group: The ranks.
+        gpu: This rank's, among those that it sees.
     """
 
-    def __init__(self, name: str, group: ProcessGroup) -> None:
-        self.name, self.group = name, group
+    def __init__(self, name: str, group: ProcessGroup, gpu: int = 0) -> None:
+        self.name, self.group, self.gpu = name, group, gpu
         self.rank, self.size = group.rank, group.size
         self.steps, self.working_seconds = 0, 0.0
 
@@ -64,8 +65,8 @@ class DistributedStrategy(Strategy):
         # Under MPI, torch's own default is 1.
         most = torch.get_num_threads() if "OMP_NUM_THREADS" in os.environ else cores
         torch.set_num_threads(max(min(most, cores // sharing), 1))
-        device = Device.choose(name, machine.rank)
-        if not self.group.agrees((device.name, device.dtype == torch.float16)):
+        device = Device.choose(name, self.gpu)
+        if not self.group.agrees(device.name):
             raise InputError("Some ranks lack the GPU that others have. Give all the same kind.")
         if RULES[self.name].shares_gradients and not self.group.agrees(device):
             return Device(device.name, torch.float32)  # or one gradient would give unlike steps

@@ -10,6 +10,7 @@ from mpi4py import MPI
 
 from ...core.errors import InputError
 from ...core.lazy import cached_property
+from ..gpus import gpus, visible_gpus
 
 BUSY_S, IDLE_S = 2e-5, 2e-3
 """Seconds between two tests while a message moves, and while another rank is awaited."""
@@ -66,6 +67,20 @@ class ProcessGroup:
     def across(self) -> "ProcessGroup":
         """The ranks that have this one's place in their nodes."""
         return ProcessGroup(self.comm.Split(self.node.rank), traffic=self.traffic)
+
+    def own_gpu(self, device: str) -> int | None:
+        """Return this rank's GPU among those that it sees, or None if other ranks have them all.
+
+        Args:
+            device: The job's. A rank that is to use the CPU gets 0.
+        """
+        count, seen = 0, None
+        try:
+            seen = visible_gpus() if (count := gpus(device)) else None
+        finally:  # a rank whose GPU is refused must not leave the others waiting
+            visible = self.machine.gather(seen)
+        number = visible[: self.machine.rank].count(seen) if count else 0
+        return None if number >= count > 0 else number
 
     def count_exchange(self, sent: float) -> None:
         """Add one exchange, in which this rank sent `sent` bytes, to the traffic."""

@@ -48,7 +48,7 @@ class Strategy:
         """Return the device to train on, and set torch's number of threads.
 
         Args:
-            name: `auto`, `cpu` or `cuda`.
+            name: `auto`, `cpu`, `cuda` or `mps`.
             cores: How many this process may run on.
         """
         torch.set_num_threads(max(min(torch.get_num_threads(), cores), 1))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.errors import InputError
 from ..bundle import Bundle
-from ..cuda import gpus
+from ..gpus import gpus
 
 PLAIN_RESNET = re.compile(r"resnet(18|34)(\..*)?")
 """The encoders that the 8-bit engine can build."""
@@ -34,26 +35,42 @@ class Engine(NamedTuple):
     """
 
 
+def fastest_precision(encoder: str, device: str) -> str:
+    """Return `int8`, `bfloat16` or `float32`: the fastest for an encoder on a job's `device`."""
+    if not gpus(device) and _has_int8() and PLAIN_RESNET.fullmatch(encoder):
+        return "int8"
+    from ..device import Device
+
+    return Device.choose(device).precision
+
+
 def load_engine(folder: Path, device: str, precision: str) -> Engine:
-    """Return the fastest engine for a bundle.
+    """Return an engine for a bundle.
 
     Args:
         folder: The bundle folder.
-        device: `auto`, `cpu` or `cuda`.
-        precision: `auto` for the fastest number type, or `float32`.
+        device: `auto`, `cpu`, `cuda` or `mps`.
+        precision: `bfloat16`, `float32`, `int8`, which runs on the CPU, or `auto` for the fastest.
 
     Raises:
         InputError: If the bundle is damaged, or the device is not there or does not work.
     """
-    on_cpu = device == "cpu" or (device == "auto" and not gpus())
-    on_x86 = platform.machine() in ("x86_64", "AMD64")
-    if on_cpu and on_x86 and precision == "auto" and find_spec("openvino"):
-        bundle = Bundle.read(folder)
-        if PLAIN_RESNET.fullmatch(bundle.encoder):
-            from .openvino_int8 import compile_bundle
+    bundle = Bundle.read(folder)
+    precision = fastest_precision(bundle.encoder, device) if precision == "auto" else precision
+    if precision != "int8":
+        return _torch_engine(folder, device, precision)
+    if not _has_int8():
+        raise InputError(
+            "This job began to predict in int8, which needs OpenVINO on an x86 CPU. Go on with it "
+            "on such machines, or run it with `--precision float32`."
+        )
+    from .openvino_int8 import compile_bundle
 
-            return Engine("cpu, int8", len(bundle.outputs), 1, compile_bundle(folder))
-    return _torch_engine(folder, device, precision)
+    return Engine("cpu, int8", len(bundle.outputs), 1, compile_bundle(folder))
+
+
+def _has_int8() -> bool:
+    return platform.machine() in ("x86_64", "AMD64") and bool(find_spec("openvino"))
 
 
 def _torch_engine(folder: Path, device_name: str, precision: str) -> Engine:
@@ -63,15 +80,13 @@ def _torch_engine(folder: Path, device_name: str, precision: str) -> Engine:
     from ..device import Device
     from ..networks.factory import load
 
-    device = Device.choose(device_name)
-    if precision == "float32":
-        device = Device(device.name, torch.float32)
+    device = Device(Device.choose(device_name).name, getattr(torch, precision))
     network = device.place(load(folder).eval())
 
     def predict(images: np.ndarray) -> np.ndarray:
         with torch.inference_mode(), device.autocast():
-            logits = network(torch.from_numpy(images).to(device.name).float())
+            logits = network(device.upload(images).float())
         return (logits.float().sigmoid() * 255).round().byte().cpu().numpy()
 
-    batch_size = GPU_BATCH if device.name == "cuda" else 1
+    batch_size = 1 if device.name == "cpu" else GPU_BATCH
     return Engine(str(device), len(network.bundle.outputs), batch_size, predict)

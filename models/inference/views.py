@@ -103,7 +103,10 @@ def choose_turn(
 
 
 def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) -> View:
-    """Return the view in which a model is surest of some imagery, if that is unfamiliar to it.
+    """Return the view in which a model is surest of some imagery, if it may not be the plain one.
+
+    That is where the imagery is unfamiliar, or the model is about as sure of it upside down. A
+    model can be sure and wrong when the sun stands elsewhere, but is then surer in another view.
 
     Args:
         engine: Runs the model.
@@ -115,14 +118,19 @@ def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) ->
     def counts(view: View) -> list[dict[str, PixelCounts]]:
         return _counts(view.of(engine), bundle, images)
 
-    if not (names := unfamiliar(counts(AS_IT_IS), bundle)):
-        return AS_IT_IS
-    log.info("The model is unsure of this imagery. Trying it turned, mirrored and brighter.")
+    plain = {name: PixelCounts.total(counts(AS_IT_IS), name) for name in bundle.decisiveness}
+    plain = {name: total for name, total in plain.items() if total.possible >= FEWEST_PIXELS}
 
     def decisiveness(view: View) -> float:
-        totals = ([PixelCounts.total(counts(v), name) for name in names] for v in (view, AS_IT_IS))
-        return _decisiveness(*totals)
+        totals = [PixelCounts.total(counts(view), name) for name in plain]
+        return _decisiveness(totals, [*plain.values()])
 
+    if not plain or (
+        not unfamiliar(counts(AS_IT_IS), bundle)
+        and decisiveness(AS_IT_IS) >= SURER * decisiveness(View(quarter_turns=2))
+    ):
+        return AS_IT_IS
+    log.debug("Trying the imagery turned, mirrored and brighter.")
     views = (View(quarter_turns=n, is_mirrored=m) for m, n in product((False, True), range(4)))
     best = max(views, key=decisiveness)
     if decisiveness(best) < SURER * decisiveness(AS_IT_IS):

@@ -37,7 +37,7 @@ def choose_shape(network: UNet, device: Device, steps: int, ranks: int) -> Batch
     It does not depend on the model of GPU, so ranks agree on it and a requeued job keeps it.
     A CycleGAN keeps the minibatch, for which its discriminators are made.
     """
-    if device.name == "cpu" or network.bundle.architecture != "unet":
+    if device.name != "cuda" or network.bundle.architecture != "unet":
         return SHAPES[0]
     fitting = [shape for shape in SHAPES if shape.steps * ranks * FEWEST_UPDATES <= steps]
     return fitting[-1] if fitting else SHAPES[0]
@@ -49,7 +49,7 @@ class Feed:
     Args:
         sampler: Gives the crops.
         shape: Of a batch.
-        device: Where they are wanted. A GPU augments them itself.
+        device: Where they are wanted. A CUDA GPU augments them itself.
         strategy: Shares the batches among the ranks.
     """
 
@@ -81,14 +81,14 @@ class Feed:
         """Yield this rank's endless batches from step `start`, each seeded by its first step."""
         sampler, shape, size = self.sampler, self.shape, self.shape.steps
         numbers = count((start // size + self.strategy.rank) * size, self.strategy.size * size)
-        if self.device.name == "cpu" and shape == SHAPES[0]:  # OpenCV is the quicker there
+        if self.device.name != "cuda" and shape == SHAPES[0]:  # OpenCV is quicker on a CPU
             for batch in _ahead(lambda n: sampler.batch(*seed, n), numbers, threads=1):
-                image, target, weight = (torch.from_numpy(array).float() for array in batch)
+                image, target, weight = (self.device.upload(array).float() for array in batch)
                 yield image, target, weight
         else:
             threads = min(torch.get_num_threads(), GPU_THREADS)
             for windows in _ahead(lambda n: sampler.windows(shape, *seed, n), numbers, threads):
-                yield on_device.augment(windows, sampler.outputs, self.device.name)
+                yield on_device.augment(windows, sampler.outputs, self.device)
 
 
 def _ahead(draw: Callable[[int], Drawn], numbers: Iterator[int], threads: int) -> Iterator[Drawn]:

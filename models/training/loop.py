@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ...core.errors import MapmendError
 from ..device import Device
@@ -30,8 +31,6 @@ CHECKPOINT_SECONDS = 20
 """The time between checkpoints."""
 GRACE_SECONDS = 5
 """A rank that is told to stop goes on this long, for the first to reach its checkpoint."""
-FLOAT16_LOSS_SCALE = 4096
-"""A factor on the loss that keeps float16 gradients from underflowing."""
 log = logging.getLogger("mapmend")
 
 
@@ -78,15 +77,13 @@ def train(
             on_step(done)
 
     def step() -> None:
-        if device.dtype == torch.float16:
-            _unscale_gradients(network)
         adam.step()
         muon.step()
 
     saved = time.monotonic()
     began = saved - summary.seconds
     feed = Feed(sampler, choose_shape(network, device, steps, strategy.size), device, strategy)
-    batches = feed.batches(seed, summary.steps)
+    batches, mean_loss = feed.batches(seed, summary.steps), RunningLoss(summary.loss)
     with _deferred_signals() as signals, FreeCores() as cores:
         report(summary.steps)
         for iteration in feed.iterations(summary.steps, steps):
@@ -95,24 +92,25 @@ def train(
             share = lr_schedule(iteration.first, steps)
             _set_rates(adam, muon, network, share, feed, summary.lr_scale)
             network.zero_grad(set_to_none=False)
-            mean_loss = summary.loss
             if iteration.has_batch:
-                loss = _backward(network, next(batches), (*seed, iteration.batch), device)
-                mean_loss = 0.98 * (mean_loss or loss) + 0.02 * loss
+                mean_loss.add(_backward(network, next(batches), (*seed, iteration.batch), device))
             strategy.update(step)
             now = time.monotonic()
             summary = TrainingSummary(
-                steps=iteration.end, seconds=now - began, loss=mean_loss, lr_scale=feed.lr_scale
+                steps=iteration.end, seconds=now - began, lr_scale=feed.lr_scale
             )
             if iteration.end < steps:
                 report(iteration.end)
             stop = bool(signals) and (strategy.leads or now > min(signals.values()) + GRACE_SECONDS)
-            if strategy.leads and (stop or now > saved + CHECKPOINT_SECONDS):
-                write_checkpoint(checkpoint, network, optimisers, summary)
+            if stop or now > saved + CHECKPOINT_SECONDS:
+                state = summary.model_copy(update={"loss": mean_loss.read(), "length": steps})
+                if strategy.leads:
+                    write_checkpoint(checkpoint, network, optimisers, state)
                 saved = time.monotonic()
             if stop:
                 break
         else:
+            summary = summary.model_copy(update={"loss": mean_loss.read()})
             if group_summary := strategy.finish():
                 summary = summary.model_copy(update=group_summary._asdict())
             seconds = time.monotonic() - began
@@ -121,6 +119,25 @@ def train(
                 write_checkpoint(checkpoint, network, optimisers, summary)
             report(steps)
     return summary
+
+
+class RunningLoss:
+    """A running mean of the loss. It stays on the device, as reading it there waits for a GPU."""
+
+    def __init__(self, start: float | None) -> None:
+        self.mean: Tensor | float | None = start
+
+    def add(self, loss: Tensor) -> None:
+        """Take in a minibatch's loss."""
+        self.mean = loss if self.mean is None else 0.98 * self.mean + 0.02 * loss
+
+    def read(self) -> float | None:
+        """Return the mean. Raise `MapmendError` if any loss so far was not finite."""
+        if self.mean is None:
+            return None
+        if not math.isfinite(value := float(self.mean)):
+            raise MapmendError("Training diverged. Try another `--seed`.")
+        return value
 
 
 def lr_schedule(step: int, steps: int) -> float:
@@ -157,24 +174,13 @@ def _set_rates(
             moments["step"] *= (last_lr_scale / lr_scale) ** 2
 
 
-def _backward(network: UNet, batch: Tensors, seed: tuple[int, ...], device: Device) -> float:
+def _backward(network: UNet, batch: Tensors, seed: tuple[int, ...], device: Device) -> Tensor:
     """Add a minibatch's gradient, and return its loss."""
     image, target, weight = batch
     with device.autocast():
         loss = network.loss(image, target, weight, np.random.default_rng((*seed, 1)))
-    value = loss.item()
-    if not math.isfinite(value):
-        raise MapmendError("Training diverged. Try another `--seed`.")
-    loss_scale = FLOAT16_LOSS_SCALE if device.dtype == torch.float16 else 1
-    (loss * loss_scale).backward()
-    return value
-
-
-def _unscale_gradients(network: UNet) -> None:
-    """Divide the gradients by the float16 loss scale, and set those that overflowed to 0."""
-    for parameter in network.parameters():
-        if parameter.grad is not None:
-            parameter.grad.nan_to_num_(0, 0, 0).div_(FLOAT16_LOSS_SCALE)
+    loss.backward()
+    return loss.detach()
 
 
 @contextmanager

@@ -5,24 +5,22 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
+from ..device import Device
 from .sampler import Windows
 
 Tensors = tuple[Tensor, Tensor, Tensor]
 """A `Batch` as float32, on its device."""
 
 
-def augment(windows: Windows, outputs: int, device: str) -> Tensors:
+def augment(windows: Windows, outputs: int, device: Device) -> Tensors:
     """Return what `Sampler.augment` does, but for rounding.
 
     Args:
         windows: The batch. Only its 8-bit planes and a few numbers a crop go to the device.
         outputs: How many planes the targets and weights are unpacked to.
-        device: Torch's name for it.
+        device: Where the tensors are made.
     """
-
-    def there(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(device)
-
+    there = device.upload
     planes, first = there(windows.planes), windows.moves[0]
     matrices = np.array([move.to_window() for move in windows.moves], np.float32)
     grid = _grid(there(matrices), first.side, planes.shape[-1])
@@ -31,7 +29,7 @@ def augment(windows: Windows, outputs: int, device: str) -> Tensors:
     image = image.round().clamp(0, 255)
     jittered = (image - 128) * there(windows.jitter.contrast) + there(windows.jitter.grey)
     packed = grid_sample(planes[:, -2:].float(), grid, "nearest", align_corners=True).byte()
-    shifts = torch.arange(7, 7 - outputs, -1, device=device).byte()[:, None, None]
+    shifts = torch.arange(7, 7 - outputs, -1, device=device.name).byte()[:, None, None]
     target, weight = ((packed[:, n, None] >> shifts & 1).float() for n in range(2))
     return jittered.clamp(1, 255) * (image > 0), target, weight
 

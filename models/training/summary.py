@@ -16,6 +16,8 @@ class TrainingSummary(Record, frozen=True):
     """How far training has come. A model that is used as it is has only `steps`, which is 0."""
 
     steps: int
+    length: int | None = None
+    """In a checkpoint, the steps that the training is to take in all."""
     weights: str | None = None
     """The `weights_digest` of the finished network."""
     loss: float | None = None
@@ -36,9 +38,9 @@ def read_summary(checkpoint: Path) -> TrainingSummary:
         return TrainingSummary.model_validate_json(file.metadata()[METADATA_KEY])
 
 
-def steps_done(checkpoint: Path) -> int:
-    """Return how many steps a checkpoint file has behind it, or 0 if it is unreadable."""
+def state_of(checkpoint: Path) -> TrainingSummary:
+    """Return the summary in a checkpoint file, or one of no steps if that is unreadable."""
     try:
-        return read_summary(checkpoint).steps
+        return read_summary(checkpoint)
     except (FileNotFoundError, SafetensorError, KeyError, ValueError):
-        return 0
+        return TrainingSummary(steps=0)

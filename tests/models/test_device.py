@@ -1,6 +1,7 @@
 """Choosing a device, with NVIDIA's driver and torch's view of it mocked."""
 
 import ctypes
+import os
 import warnings
 from types import SimpleNamespace
 
@@ -8,9 +9,9 @@ import pytest
 import torch
 
 from mapmend.core.errors import InputError
-from mapmend.models import cuda
+from mapmend.models import gpus
 from mapmend.models.device import Device
-from mapmend.models.inference.engines import load_engine
+from mapmend.models.inference.engines import fastest_precision
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def machine(monkeypatch):
 
     driver = SimpleNamespace(cuInit=lambda _: state.init, cuDriverGetVersion=version)
     monkeypatch.setattr(
-        cuda, "ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": lambda _: driver})
+        gpus, "ctypes", SimpleNamespace(**vars(ctypes) | {"CDLL": lambda _: driver})
     )
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch, "ones", ones_on_gpu)
@@ -49,14 +50,54 @@ def machine(monkeypatch):
         "get_arch_list": lambda: ["sm_75", "sm_90"],
     }.items():
         monkeypatch.setattr(torch.cuda, name, function)
-    cuda.gpus.cache_clear()
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    cudnn, was_tf32 = torch.backends.cudnn, torch.backends.cudnn.allow_tf32
+    gpus._count.cache_clear()
     yield state
-    cuda.gpus.cache_clear()
+    gpus._count.cache_clear()
+    torch.use_deterministic_algorithms(False)
+    cudnn.deterministic, cudnn.allow_tf32 = False, was_tf32
 
 
 def test_a_rank_takes_its_own_gpu(machine):
-    assert str(Device.choose("auto", local_rank=3)) == "cuda (Tesla V100), float16"
+    assert str(Device.choose("auto", gpu=1)) == "cuda (Tesla V100), float32"
     assert machine.selected == 1
+
+
+def test_a_gpu_adds_in_a_fixed_order_and_float32_is_not_tf32(machine):
+    Device.choose("cuda")
+    assert torch.are_deterministic_algorithms_enabled() and torch.backends.cudnn.deterministic
+    assert not (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32)
+
+
+def test_an_amd_gpu_both_trains_and_predicts(machine, monkeypatch, tmp_path):
+    machine.init = 100
+    monkeypatch.setattr(torch.version, "cuda", None)
+    assert fastest_precision("resnet18", "auto") == "int8"
+    gpus._count.cache_clear()
+    monkeypatch.setattr(gpus, "AMD_DRIVER", tmp_path)
+    assert Device.choose("auto").name == "cuda" and gpus.gpus() == 2
+    assert fastest_precision("resnet18", "auto") == "float32"
+
+
+def test_apple_silicon_gets_mps(machine, monkeypatch):
+    machine.init = 100
+    monkeypatch.setattr(gpus, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(gpus.platform, "machine", lambda: "arm64")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert str(Device.choose("auto")) == str(Device.choose("mps")) == "mps, float32"
+    with pytest.raises(InputError, match="no CUDA device"):
+        Device.choose("cuda")
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [("import sys; sys.exit('A warning\\nNo kernels.')", "^No kernels.$"), ("exit(9)", "crashes")],
+)
+def test_a_gpu_that_fails_its_trial_is_refused_in_one_line(monkeypatch, program, words):
+    monkeypatch.setattr(gpus, "TRIAL", program)
+    with pytest.raises(InputError, match=words):
+        gpus.try_gpu()
 
 
 @pytest.mark.filterwarnings("error")
@@ -70,9 +111,9 @@ def test_a_rank_takes_its_own_gpu(machine):
         ({"init": 803}, r"does not start \(CUDA error 803\)"),
     ],
 )
-def test_a_gpu_that_does_not_work_is_refused_in_one_line(machine, tmp_path, name, fault, words):
+def test_a_gpu_that_does_not_work_is_refused_in_one_line(machine, name, fault, words):
     vars(machine).update(fault)
-    for use in lambda: Device.choose(name), lambda: load_engine(tmp_path, name, "auto"):
+    for use in lambda: Device.choose(name), lambda: fastest_precision("resnet18", name):
         with pytest.raises(InputError, match=words) as refusal:
             use()
         assert "\n" not in str(refusal.value) and "`--device cpu`" in str(refusal.value)
@@ -90,6 +131,7 @@ def test_a_driver_without_a_gpu_leaves_the_cpu(machine, code):
 def test_a_pytorch_without_cuda_says_once_that_a_gpu_is_idle(machine, monkeypatch):
     said = []
     monkeypatch.setattr(torch.version, "cuda", None)
-    monkeypatch.setattr(cuda.log, "warning", lambda words, *_: said.append(words))
+    machine.is_available = False
+    monkeypatch.setattr(gpus.log, "warning", lambda words, *_: said.append(words))
     assert Device.choose("auto").name == Device.choose("auto").name == "cpu"
     assert len(said) == 1 and "built without CUDA" in said[0]

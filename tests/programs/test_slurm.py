@@ -110,3 +110,12 @@ def test_dask_jobqueue_maps_on_both_nodes(slurm, job_file, tmp_path):
     log = (tmp_path / "run.log").read_text()
     assert "finished on node1" in log and "finished on node2" in log
     assert status(tmp_path)["finished"]
+
+
+def test_a_chain_that_is_submitted_inside_a_step_runs(slurm, job_file, tmp_path):
+    commands.plan(Job.load(job_file, steps=4, rounds=0, workers=1), tmp_path)
+    first_only = 'if [ "$SLURM_PROCID" = 0 ]; then exec "$@"; fi'
+    step = "srun", "--ntasks=2", "--cpu-bind=map_cpu:0,1", "sh", "-c", first_only, "sh"
+    slurm.run(*step, MAPMEND, "submit", tmp_path, "--cpus=1")
+    states = {name: state for name, state, _ in slurm.drain()}
+    assert states["mapmend-tile"] == states["mapmend-train-1"] == "COMPLETED"

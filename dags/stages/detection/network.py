@@ -12,6 +12,7 @@ from ....core.errors import DamagedFileError, InputError
 from ....core.files import read_whole_json
 from ....core.lazy import cached_property
 from ....models.bundle import DESCRIPTION, WEIGHTS, Bundle, copy_bundle, weights_digest
+from ....models.gpus import gpus, try_gpu
 from ....models.inference.engines import load_engine
 from ....models.training.summary import TrainingSummary
 from ...executor.stage import SUMMARY, Kept, Part, Progress
@@ -136,8 +137,10 @@ class Borrow(Network):
     def device(self) -> str:
         """Return the name of the engine that will run the network."""
         job, bundle = self.job, Path(str(self.job.init)) if self.lost_file else self.folder
-        engine = load_engine(bundle, "auto" if job.scheduler else job.device, job.precision)
-        return "as each worker finds" if job.scheduler else engine.name
+        engine = load_engine(bundle, "cpu", job.precision)
+        if job.scheduler:
+            return "that of the workers"
+        return try_gpu() if gpus(job.device) else engine.name
 
     def check(self) -> None:
         """Refuse a bundle that is not the planned one."""

@@ -18,10 +18,11 @@ from ....models.inference.windows import MARGIN, predict
 from ....models.turning import turn_between
 from ....tiling.grid import WINDOW, Block, Box
 from ....tiling.stores import RasterStore
-from ...executor.stage import UNKEYED, Halo, Stage
+from ...executor.stage import DeviceStage, Halo
 from ...jobs.recipe import FlightView
 from ..inputs.imagery import Imagery
 from .network import Network
+from .precision import ChoosePrecision
 
 
 class PredictRecord(Record, frozen=True):
@@ -33,25 +34,28 @@ class PredictRecord(Record, frozen=True):
 
 
 @dataclass(frozen=True, eq=False)
-class Predict(Stage[PredictRecord]):
+class Predict(DeviceStage[PredictRecord]):
     """Gives every pixel of a photo a probability for each of a network's outputs.
 
     Attributes:
         photo: The photo.
         network: The network.
         views: How the network gets to see those flights that need a view.
-        precision: `auto`, or `float32`.
-        device: `auto`, `cpu` or `cuda`.
+        precision: Gives the number type.
     """
 
     photo: Annotated[Imagery, Halo(blocks=1)]
     network: Network
     views: tuple[FlightView, ...]
-    precision: str
-    device: Annotated[str, UNKEYED]
+    precision: ChoosePrecision
 
     name, action, record_type = "probabilities", "predict", PredictRecord
-    uses_gpu, is_regional = True, False
+    is_regional = False
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether its tasks can make use of a GPU, which those of a job in int8 cannot."""
+        return super().uses_gpu and self.precision.record().precision != "int8"
 
     @property
     def pixels(self) -> RasterStore:
@@ -67,7 +71,7 @@ class Predict(Stage[PredictRecord]):
     def engine(self) -> Engine:
         """The network, ready to predict. A worker drops it with the stage."""
         self.network.require_whole()
-        return load_engine(self.network.folder, self.device, self.precision)
+        return load_engine(self.network.folder, self.device, self.precision.record().precision)
 
     def task(self, block: Block) -> PredictRecord:
         """Write a block's probabilities and their overviews."""

@@ -1,11 +1,13 @@
 """`adpsgd`: while it computes, a rank averages its weights with one neighbour on a ring.
 
-The weights that count lie in host memory, where a thread averages them whatever the rank is doing.
+A thread averages a copy of the weights in host memory, whatever the rank is doing. Now and then the
+rank merges: its own steps go into the copy, and what the averaging has changed into its weights.
 Even ranks offer and odd ones answer. On an odd ring the last rank offers to rank 0, which itself
 offers only to odd ranks, so no wait can come round.
 """
 
 import threading
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +23,8 @@ OFFER, MEAN = 3, 4
 """MPI tags: for a rank's weights, and for the mean that answers them."""
 MOST_SCALED = 8
 """More ranks take the learning rate of so many, as no higher one has been measured to help."""
+MERGE_SECONDS, MOST_LOCAL_STEPS = 0.2, 10
+"""A rank merges after so long or so many steps: after each step on a CPU, and rarely on a GPU."""
 
 
 class Gossip(UpdateRule):
@@ -33,7 +37,8 @@ class Gossip(UpdateRule):
         self.lr_scale, self.fade = learners**0.75, learners**0.4
         self.offers = group.rank % 2 == 0 and group.size > 1
         self.answers = group.rank % 2 == 1 or (group.rank == 0 and group.size % 2 == 1)
-        self.weights.fetch()
+        self.shared, self.merged = self.weights.fetch().copy(), self.weights.host.copy()
+        self.local_steps, self.merged_at = 0, time.monotonic()
         self.lock, self.ended = threading.Lock(), False
         self.due, self.done = threading.Semaphore(0), threading.Semaphore(0)
         self.comm_thread = threading.Thread(target=self._serve, daemon=True)
@@ -53,38 +58,52 @@ class Gossip(UpdateRule):
 
     def iterations(self, start: int, steps: int, batches: int = 1) -> Iterator[Iteration]:
         """Yield iterations as fast as this rank takes them, each of `batches` minibatches."""
-        self.counter, self.batches = BatchCounter(self.group, start), batches
+        self.counter = BatchCounter(self.group, start)
         self.counter.request(batches)
         while (first := self.counter.receive()) < steps:
+            self.counter.request(batches)
             yield Iteration(first, first, min(first + batches, steps))
 
     def begin(self) -> None:
-        """Start an exchange, if this rank makes offers."""
-        if self.offers:
+        """Start an exchange of the weights that were just merged, if this rank makes offers."""
+        if self.offers and not self.local_steps:
             self.due.release()
 
     def update(self, step: Step) -> None:
-        """Wait for this rank's own offer, then step from the averaged weights."""
-        self.counter.request(self.batches)
-        if self.offers:
-            self.done.acquire()
-        with self.lock:
-            self.weights.store()
-            step()
-            self.weights.fetch()
+        """Step, and merge if that is due."""
+        step()
+        self.local_steps += 1
+        is_late = time.monotonic() - self.merged_at >= MERGE_SECONDS
+        if is_late or self.local_steps >= MOST_LOCAL_STEPS:
+            self._merge()
 
     def end(self) -> None:
         """Answer offers until all ranks are done, and leave the last weights in the network."""
+        if self.local_steps:
+            self._merge()
         self.group.barrier()  # others may still be offering
         self.ended = True
         self.comm_thread.join()
         self.counter.close()
+        self._merge()
+
+    def _merge(self) -> None:
+        """Wait for this rank's own offer, and make the weights and their shared copy equal."""
+        weights = self.weights.fetch()
+        if self.offers and self.local_steps:
+            self.done.acquire()
+        weights -= self.merged
+        with self.lock:
+            self.shared += weights
+            weights[:] = self.shared
+        self.merged[:] = weights
         self.weights.store()
+        self.local_steps, self.merged_at = 0, time.monotonic()
 
     def _serve(self) -> None:
         """Answer offers, and make those that are due, until `end`."""
         comm, status, number = self.group.comm, MPI.Status(), 0
-        ours, theirs = self.weights.host, np.empty_like(self.weights.host)
+        ours, theirs = self.shared, np.empty_like(self.shared)
         while not self.ended:
             if self.answers and comm.Iprobe(MPI.ANY_SOURCE, OFFER, status):
                 wait(comm.Irecv(theirs, status.source, OFFER))

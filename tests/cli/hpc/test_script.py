@@ -27,7 +27,7 @@ def start(tmp_path, monkeypatch):
 
     def start(program, *arguments, **environment):
         monkeypatch.setattr(script, "PROGRAM", program)
-        text = script.Script("tile", [str(work), *arguments], 1).text(work, tmp_path)
+        text = script.Script("tile", [str(work), *arguments], 1, 1).text(work, tmp_path)
         (tmp_path / "tile.sh").write_text(text)
         return subprocess.Popen(
             ["sh", tmp_path / "tile.sh"],

@@ -69,3 +69,32 @@ def test_finished_rounds_are_not_queued_again(finished):
     scripts = chain(run, Resources())
     assert [script.name for script in scripts] == ["tile", "export"]
     assert all("--scheduler=tcp://127.0.0.1:9" in script.arguments for script in scripts)
+
+
+def test_jobs_do_not_inherit_the_step_that_submits_them(planned, mock_program, monkeypatch):
+    step = "SLURM_JOB_ID", "SLURM_CPU_BIND", "SLURM_STEP_NUM_TASKS", "PMI_SIZE", "SRUN_DEBUG"
+    for name in *step, "SLURM_CONF", "SBATCH_ACCOUNT":
+        monkeypatch.setenv(name, "4")
+    mock_program("sbatch", f'env >"{planned}/env"\n{NUMBERING}')
+    submit(planned, Resources())
+    passed = {line.partition("=")[0] for line in (planned / "env").read_text().splitlines()}
+    assert not passed & {*step} and {"SLURM_CONF", "SBATCH_ACCOUNT"} <= passed
+
+
+def test_each_job_asks_for_memory_unless_the_user_does(planned):
+    submit(planned, Resources(cpus=8, train_sbatch=("--mem-per-cpu=9G",)), dry_run=True)
+    scripts = {path.stem: path.read_text() for path in (planned / "slurm").glob("*.sh")}
+    assert {name for name in scripts if "#SBATCH --mem=" not in scripts[name]} == {
+        "train-1",
+        "train-2",
+    }
+
+
+def test_with_gpus_the_jobs_that_predict_get_them_too(planned):
+    resources = Resources(gpus=4, train_sbatch=("--partition=gpu",))
+    tile, *others = chain(Run.open(RunFolder(planned)), resources)
+    assert (tile.gpus, tile.options) == (0, ())
+    for script in others:
+        assert (script.gpus, script.options) == (4, resources.train_sbatch)
+        assert "--device=cuda" in script.arguments
+    assert "--workers=4" in others[-1].arguments

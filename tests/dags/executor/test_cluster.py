@@ -5,7 +5,6 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 
 import dask
 import psutil
@@ -15,7 +14,7 @@ from mapmend.core.errors import MapmendError
 from mapmend.core.folder import RunFolder
 from mapmend.core.records import Record
 from mapmend.dags import Job, predict, status
-from mapmend.dags.executor import tasks, worker
+from mapmend.dags.executor import tasks
 from mapmend.dags.executor.cluster import Cluster
 from mapmend.dags.executor.stage import Stage
 from mapmend.dags.planning.planner import make_plan
@@ -156,12 +155,3 @@ def test_no_more_connections_are_open_than_allowed(server, town, scheduler, tmp_
     with Cluster(lambda *_: None, job.replace(scheduler=scheduler)) as workers:
         workers.make(lambda: [stage])
     assert sum(bool(record.files) for record in stage.records()) > 1 and max(counts) == most
-
-
-@pytest.mark.parametrize(("visible", "taken"), [(None, ["0", "1", "2"]), ("4,7", ["4", "7", ""])])
-def test_each_local_worker_takes_another_gpu(monkeypatch, visible, taken):
-    monkeypatch.setattr(worker.signal, "signal", lambda *_: None)
-    for number, gpu in enumerate(taken):
-        monkeypatch.setattr(os, "environ", {"CUDA_VISIBLE_DEVICES": visible} if visible else {})
-        worker.dask_setup(SimpleNamespace(name=number))
-        assert os.environ["CUDA_VISIBLE_DEVICES"] == gpu

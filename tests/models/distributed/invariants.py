@@ -16,7 +16,7 @@ from mapmend.models.device import Device
 from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
 from mapmend.models.distributed.flat import Learner
 from mapmend.models.distributed.group import ProcessGroup
-from mapmend.models.distributed.rules import bmuf, gtc
+from mapmend.models.distributed.rules import adpsgd, bmuf, gtc
 
 RANK = MPI.COMM_WORLD.rank
 COMM, SIZE = MPI.COMM_WORLD, MPI.COMM_WORLD.size
@@ -135,18 +135,31 @@ def gossip_keeps_the_sum_and_mixes():
     for name in "adpsgd", "rand":
         model, group, moved = Regression(float(RANK)), ProcessGroup(COMM), 0
         rule = RULES[name](group, Learner(model))
-        for iteration in rule.iterations(0, 60 * SIZE):
+        for iteration in rule.iterations(0, 200 * SIZE):
             rule.begin()
             model.backward(iteration.batch)
             for part in model.parts:
                 part.grad.fill_(1e-3 * RANK)
-            time.sleep(0.002)
+            time.sleep(0.001)
             rule.update(model.step)
             moved -= RATE * 1e-3 * RANK
         rule.end()
         xs = np.array(group.gather(model.x))
         close(xs.sum(0), sum(range(SIZE)) + sum(group.gather(moved)))
         assert np.ptp(xs) < 0.1 and group.traffic["exchanges"]
+
+
+def gossip_copies_the_weights_after_each_slow_step_but_not_after_each_quick_one():
+    for seconds, steps_a_copy in (0, 1), (99, adpsgd.MOST_LOCAL_STEPS):
+        rule, copies, steps = RULES["adpsgd"](ProcessGroup(COMM), Learner(Regression())), [], 0
+        rule.weights.store = partial(copies.append, None)
+        with patch.object(adpsgd, "MERGE_SECONDS", seconds):
+            for _ in rule.iterations(0, 40 * SIZE):
+                rule.begin()
+                rule.update(lambda: None)
+                steps += 1
+        assert len(copies) == steps // steps_a_copy
+        rule.end()
 
 
 def gossip_does_not_wait_for_a_stuck_rank():
@@ -165,7 +178,7 @@ def gossip_does_not_wait_for_a_stuck_rank():
                 others.barrier()
             rule.end()
             everyones = group.gather(batches)
-            assert len(everyones[stuck]) == 1
+            assert len(everyones[stuck]) <= 2  # it had asked for the next
             assert sorted(np.concatenate(everyones)) == list(range(5 * SIZE))
 
 

@@ -69,3 +69,14 @@ def test_a_view_in_which_the_model_is_sure_of_the_little_that_it_sees_is_not_cho
         return seen
 
     assert choose_view(engine(sees_little_if_turned), BUNDLE, [photo()]) == AS_IT_IS
+
+
+def test_a_model_that_is_as_sure_as_at_home_still_gets_a_view_in_which_it_is_surer():
+    def sure_anyway(images):
+        seen = knows_one_sun(images)
+        seen[..., :700, :][seen[..., :700, :] > 0] = 255
+        return seen
+
+    upside_down = np.rot90(photo(), 2, (1, 2))
+    assert choose_view(engine(sure_anyway), BUNDLE, [upside_down]) == View(quarter_turns=2)
+    assert choose_view(engine(sure_anyway), BUNDLE, [photo()]) == AS_IT_IS

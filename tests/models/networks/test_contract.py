@@ -13,7 +13,7 @@ from mapmend.models.inference.engines import load_engine
 from mapmend.models.networks import factory
 from mapmend.models.tensors import serialise
 from mapmend.models.training.loop import train
-from mapmend.models.training.summary import steps_done
+from mapmend.models.training.summary import state_of
 
 CPU = Device("cpu", torch.float32)
 SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=())
@@ -66,7 +66,7 @@ def test_an_interrupted_training_ends_with_the_same_weights(bundle, sampler, tmp
 
     with pytest.raises(KeyboardInterrupt):
         weights("broken", lambda step: step == 2 and signal.raise_signal(signal.SIGINT))
-    assert steps_done(tmp_path / "broken") == 2 and steps_done(tmp_path / "whole") == 0
+    assert state_of(tmp_path / "broken").steps == 2 and state_of(tmp_path / "whole").steps == 0
     steps = []
     assert weights("broken", steps.append) == weights("whole", lambda _: None)
     assert steps == [2, 3]
