@@ -3,11 +3,22 @@ BIN := .venv/bin
 SOURCE := __init__.py api cli core dags models pipeline preview results sources tiling
 # Files go to the processes in the order that tests/conftest.py gives them.
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+ENVIRONMENT := plain-environment
+ifeq ($(shell uname -sm)$(shell nvidia-smi --list-gpus 2>/dev/null | grep GPU.0),Linux x86_64)
+ENVIRONMENT := $(if $(CONDA),conda,pip)-cpu-environment
+endif
 
-.PHONY: demo check test quick-test test-programs test-lowest lint install
+.PHONY: demo docs check test quick-test test-programs test-lowest lint install
+.PHONY: plain-environment conda-cpu-environment pip-cpu-environment
 
 demo: .venv/product
 	$(BIN)/mapmend demo
+
+# The manual, into site/. A dead link fails. The API reference must see the source as `mapmend`.
+docs: install
+	mkdir -p .docs/mapmend && ln -sfn $(SOURCE:%=../../%) .docs/mapmend
+	$(BIN)/mkdocs build
 
 # Lint, types and the quick tests, side by side.
 check: install
@@ -46,12 +57,24 @@ lint: install
 install: .venv/installed
 
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+	test -e $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@ .venv/product
 
 # Without the tools of the tests.
 .venv/product: pyproject.toml
-	$(PYTHON) -m venv .venv
+	test -e $(BIN)/python || $(MAKE) --no-print-directory $(ENVIRONMENT)
 	$(BIN)/pip install --editable .
 	touch $@
+
+# On x86-64 Linux, PyPI's PyTorch brings 5 GB of CUDA, which only an NVIDIA GPU needs.
+plain-environment:
+	$(PYTHON) -m venv .venv
+
+conda-cpu-environment:
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.venv" --override-channels --channel conda-forge \
+		'python>=3.11,<3.14' pip pytorch-cpu torchvision
+
+pip-cpu-environment: plain-environment
+	$(BIN)/pip install --retries 0 --index-url https://download.pytorch.org/whl/cpu torch torchvision \
+		|| echo "PyTorch's CPU build is out of reach, so PyPI's is taken."

@@ -42,7 +42,7 @@ def mend(
     if progress:
         run(job, out, progress=progress, replace=replace)
     else:
-        with reporting() as shown:
+        with reporting(out) as shown:
             run(job, out, progress=shown, replace=replace)
     return open_run(out)
 

@@ -52,7 +52,12 @@ class MendedMap:
         return read_json(RunFolder(self.folder).metrics)
 
     def layer(self, name: str) -> gpd.GeoDataFrame:
-        """Return a layer in degrees, such as `buildings` with your own columns, or `candidates`."""
+        """Return a layer in degrees.
+
+        Args:
+            name: `buildings`, `roads` or a class of your own, each with your own columns; or
+                `candidates`, `reshapes` or `differences`.
+        """
         finished = self._finished()
         if name not in (layers := finished.view.layers):
             raise InputError(f"This map has no layer {name}. It has {', '.join(layers)}.")
@@ -76,8 +81,9 @@ class MendedMap:
 
         Args:
             format: As for `mapmend export --format`, such as `gpkg` or `csv`.
-            options: That command's others, such as `crs="EPSG:2229"`, or `by` and `by_id`.
-                `by` may be a GeoDataFrame.
+            options: That command's others: `crs`, `statuses`, `min_confidence`, `unreviewed`,
+                `routine`, `annotate`, `columns`, `credit`, `by`, `by_id` and `units`. `by` may be
+                a GeoDataFrame.
         """
         known = [one.name for one in fields(ExportOptions)[1:]]
         for name in options.keys() - {*known}:

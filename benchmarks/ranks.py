@@ -22,6 +22,7 @@ from mapmend.models.bundle import Bundle
 from mapmend.models.device import Device
 from mapmend.models.distributed.distributed_strategy import RULES, DistributedStrategy
 from mapmend.models.distributed.group import ProcessGroup, wait
+from mapmend.models.distributed.rules import adpsgd
 from mapmend.models.distributed.strategy import Strategy
 from mapmend.models.distributed.summary import RankSummary
 from mapmend.models.networks.unet import UNet
@@ -29,6 +30,8 @@ from mapmend.models.training.loop import train
 
 REAL_STEPS = 16
 SLOWER = 10
+GPU_BELOW_S = 0.1
+"""A shorter sleep stands for a GPU's step, and gossip then exchanges as it does on one."""
 SIMULATED_S = 10
 """How long each rank sleeps, in all."""
 ASYNCHRONOUS = "adpsgd", "rand"
@@ -95,13 +98,15 @@ class Sleeper(nn.Module):
 def _simulated_steps(name: str, has_slow_rank: bool, sleep_s: float) -> int:
     """Gossip gets more with a slow rank, so that its last step does not weigh too much."""
     if name in ASYNCHRONOUS or name == "alone":
-        return max(int(SIMULATED_S / sleep_s), 200 if has_slow_rank else 0)
+        return max(int(SIMULATED_S / sleep_s), 100 if has_slow_rank else 0)
     return min(int(SIMULATED_S / sleep_s), 64) // (5 if has_slow_rank else 1)
 
 
 def simulated(sleep_s: str, case: str) -> dict[str, float]:
     name, _, slow = case.partition(" ")
     group = ProcessGroup(node_size=4)
+    if float(sleep_s) < GPU_BELOW_S:
+        adpsgd.LOCAL_STEPS["cpu"] = adpsgd.LOCAL_STEPS["cuda"]
     network = Sleeper(float(sleep_s) * (SLOWER if slow and group.rank == group.size - 2 else 1))
     strategy = DistributedStrategy(name, group) if name in RULES else Strategy()
     strategy.attach(network)

@@ -20,15 +20,16 @@ from mapmend.dags.planning.schedule import PRESETS
 from harness import Bench, cost, main, scores, show
 
 STRATEGIES = get_args(StrategyName)
-COMPARED = "one-rank", "adpsgd:8", "adpsgd:8:seldom", "bmuf:4", "two-tier:4"
+COMPARED = "one-rank", "adpsgd:8", "adpsgd:8:seldom", "adpsgd:4:seldom", "bmuf:4", "two-tier:4"
 """Each is a strategy and its ranks; `seldom` runs it `AS_ON_GPUS`. `--options` names others."""
 SHORT_STEPS = 240
 STEP_SECONDS = 0.5, 0.02
 AS_ON_GPUS = (
-    "from mapmend.models.distributed.rules import adpsgd; adpsgd.MERGE_SECONDS = 1e9; "
+    "from mapmend.models.distributed.rules import adpsgd; "
+    "adpsgd.LOCAL_STEPS['cpu'] = adpsgd.LOCAL_STEPS['cuda']; "
     "from mapmend.cli.main import main; main()"
 )
-"""The command line, with gossip that exchanges as seldom as it does when steps are quick."""
+"""The command line, with gossip that exchanges as seldom as it does on GPUs."""
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 
 

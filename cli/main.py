@@ -18,51 +18,70 @@ from ..core.errors import InputError, MapmendError, explain
 from ..core.memory import collect_seldom
 from ..core.secrets import redact
 from . import options
+from .help import Commands
 from .hpc import commands as hpc
 from .progress import reporting
 
 FOLDER = click.Path(path_type=Path)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`mapmend COMMAND --help` gives a command's options, with examples.",
+)
 @click.version_option(package_name="mapmend")
 def cli() -> None:
     """Turn aerial imagery and an imperfect map into a better map of buildings and roads."""
 
 
-@cli.command()
-@click.option(
-    "--out",
-    type=FOLDER,
-    default="runs/demo",
-    metavar="DIR",
-    show_default=True,
-    help="The run folder.",
-)
+@cli.command(examples=["", "--out runs/trial"])
+@options.option("--out", "DIR", "The run folder. [runs/demo]", type=FOLDER, default="runs/demo")
+@options.verbose
 def demo(out: Path) -> None:
-    """Mend the map of a generated town. Downloads nothing."""
+    """Mend the map of a generated town. It downloads nothing."""
     from .demo.mend_town import demo
 
-    with reporting() as progress:
+    with reporting(out) as progress:
         demo(out, progress)
     _say_how_to_see(out)
 
 
-@cli.command()
-@options.job
+@cli.command(examples=["samples"])
+@click.argument("folder", type=FOLDER, metavar="DIR")
+def samples(folder: Path) -> None:
+    """Write the generated photos and maps that the tutorials use."""
+    from .demo.samples import write_samples
+
+    with reporting():
+        write_samples(folder)
+
+
+@cli.command(
+    examples=[
+        "--imagery photos/ --labels buildings.gpkg --out runs/town",
+        '--area "Glendale, CA" --imagery naip --labels osm --out runs/glendale',
+    ]
+)
+@options.together(options.job, options.verbose)
 def run(out: Path, config: Path | None, replace: bool, **settings: Any) -> None:
-    """Do a whole job, or what is left of it."""
+    """Mend a map from a photo, and list what is new, gone, misplaced or reshaped."""
     from ..dags import commands
 
-    with reporting() as progress:
+    with reporting(out) as progress:
         commands.run(options.make_job(config, settings), out, progress=progress, replace=replace)
     _say_how_to_see(out)
 
 
-@cli.command()
+@cli.command(
+    examples=[
+        "before.tif after.tif --labels buildings.gpkg --out runs/storm",
+        'naip:2018 naip:2022 --area "Glendale, CA" --labels osm --out runs/growth',
+    ]
+)
 @click.argument("earlier")
 @click.argument("later")
-@options.but_the_imagery
+@options.together(options.but_the_imagery, options.verbose)
 def compare(
     earlier: str, later: str, out: Path, config: Path | None, replace: bool, **settings: Any
 ) -> None:
@@ -73,60 +92,73 @@ def compare(
     from ..dags import commands
 
     job = options.make_job(config, settings | {"imagery": earlier, "later": later})
-    with reporting() as progress:
+    with reporting(out) as progress:
         commands.run(job, out, progress=progress, replace=replace)
     _say_how_to_see(out)
 
 
-@cli.command()
-@options.together(options.job, options.later)
+@cli.command(examples=["--config job.toml --out runs/town"])
+@options.together(options.source, options.later, options.but_the_imagery, options.verbose)
 def plan(out: Path, config: Path | None, replace: bool, **settings: Any) -> None:
-    """Check and record a job, and say what it will take."""
+    """Check and record a job, and say how much disk and time it will take."""
     from ..dags import commands
 
     with reporting():
         commands.plan(options.make_job(config, settings), out, replace)
+    click.echo(f"To do it, run: {_command('resume', out)}")
 
 
-def _stage(name: str, purpose: str, *decorators: options.Decorator) -> None:
+def _stage(name: str, purpose: str, example: str, *decorators: options.Decorator) -> None:
     """Add a command that calls the function of its name on a planned run folder."""
 
-    @cli.command(name, help=purpose)
+    @cli.command(name, help=purpose, examples=["runs/town", f"runs/town {example}"])
     @click.argument("folder", type=FOLDER, metavar="DIR")
-    @options.together(*decorators)
+    @options.together(*decorators, options.verbose)
     def stage(folder: Path, **settings: Any) -> None:
         from ..dags import commands
 
-        with reporting() as progress:
+        with reporting(folder if name == "resume" else None) as progress:
             getattr(commands, name)(folder, progress, **options.given(settings))
+        if name == "resume":
+            _say_how_to_see(folder)
 
 
+on_dask = options.together(options.device, options.cluster)
+_stage("tile", "Cut a planned job's imagery and labels into blocks.", "--workers 8", on_dask)
 _stage(
-    "tile", "Put a planned job's imagery and labels onto the grid.", options.device, options.cluster
+    "train",
+    "Train a planned job's next round, also under mpiexec or srun.",
+    "--ranks 4",
+    options.device,
+    options.ranks,
 )
-_stage("train", "Train the next round; also under mpiexec or srun.", options.device, options.ranks)
-_stage("mend", "Predict with the newest model, and mend the map.", options.device, options.cluster)
+_stage("mend", "Predict with a job's newest model, and mend its map.", "--workers 8", on_dask)
 _stage(
     "resume",
     "Do what is left of a planned or interrupted job.",
-    options.device,
+    "--device cpu",
+    on_dask,
     options.ranks,
-    options.cluster,
 )
 _stage(
     "search",
     "Find the U-Net that suits a planned job, and write DIR/search.toml.",
+    "--proxy centre.geojson",
     options.search,
-    options.device,
-    options.cluster,
+    on_dask,
 )
 
 
-@cli.command()
+@cli.command(
+    examples=[
+        "runs/town --format qgis --format osm",
+        "runs/town --format csv --by parcels.gpkg --by-id APN --units ft",
+    ]
+)
 @click.argument("folder", type=FOLDER, metavar="DIR")
-@options.together(options.export, options.device, options.cluster)
+@options.together(options.export, on_dask, options.verbose)
 def export(folder: Path, **settings: Any) -> None:
-    """Write the map as reviewed, and other formats of it into DIR/exports."""
+    """Write a run's map as it is reviewed, and other formats of it into DIR/exports."""
     from ..dags import commands
     from ..results.writers.formats import ExportOptions
 
@@ -135,11 +167,11 @@ def export(folder: Path, **settings: Any) -> None:
         commands.export(folder, progress, wanted, **options.given(settings))
 
 
-@cli.command()
+@cli.command(examples=["runs/town buildings.gpkg --dry-run", "runs/town postgresql://ann@db/gis"])
 @click.argument("folder", type=FOLDER, metavar="RUN")
 @click.argument("target")
-@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
-@options.together(options.opting_in, options.device, options.cluster)
+@options.flag("--dry-run", "Say what would be done, and change nothing.", **options.CHANGES)
+@options.together(options.opting_in, on_dask, options.verbose)
 def apply(
     folder: Path, target: str, dry_run: bool, unreviewed: bool, routine: bool, **settings: Any
 ) -> None:
@@ -155,7 +187,7 @@ def apply(
         commands.apply(folder, target, progress, wanted, **options.given(settings))
 
 
-@cli.command()
+@cli.command(examples=["runs/town", "runs/town --host 0.0.0.0 --port 8080"])
 @click.argument("folder", type=FOLDER, metavar="DIR")
 @options.server
 def serve(folder: Path, port: int, host: str, browse: bool | None) -> None:
@@ -170,10 +202,25 @@ def serve(folder: Path, port: int, host: str, browse: bool | None) -> None:
         serve(folder, host, port, ready)
 
 
-@cli.command()
-@options.imagery
-@click.option("--out", type=FOLDER, required=True, metavar="DIR", help="The drawing's folder.")
-@click.option("--class", "own", metavar="NAME", help="A class of your own. [buildings and roads]")
+@cli.command(
+    examples=["--imagery drone.tif --out village", "--imagery photos/ --class pools --out pools"]
+)
+@options.together(options.source, options.reading)
+@options.option(
+    "--out",
+    "DIR",
+    "The folder that gets the labels and their job file.",
+    type=FOLDER,
+    required=True,
+    **options.OUTPUT,
+)
+@options.option(
+    "--class",
+    "NAME",
+    "Draw examples of this class of your own. [buildings and roads]",
+    "own",
+    **options.OUTPUT,
+)
 @options.server
 def draw(
     out: Path, own: str | None, port: int, host: str, browse: bool | None, **settings: Any
@@ -190,20 +237,20 @@ def draw(
         draw(options.make_job(None, settings), out, own, host, port, ready)
 
 
-@cli.command()
+@cli.command(examples=["runs/town/model --imagery next_town.tif --out runs/next"])
 @click.argument("bundle", type=FOLDER)
-@options.together(options.place, options.block_size, options.device, options.precision)
-@options.together(options.cluster, options.replace)
+@options.together(options.source, options.reading, options.out, options.replace)
+@options.together(on_dask, options.precision, options.block_size, options.verbose)
 def predict(bundle: Path, out: Path, **settings: Any) -> None:
-    """Map what a trained model sees in imagery."""
+    """Map what a trained model sees in imagery. BUNDLE is a run's `model` folder."""
     from ..dags import commands
 
-    with reporting() as progress:
+    with reporting(out) as progress:
         commands.predict(bundle, out, progress=progress, **options.given(settings))
     _say_how_to_see(out)
 
 
-@cli.command()
+@cli.command(examples=["runs/town"])
 @click.argument("folder", type=FOLDER, metavar="DIR")
 @options.as_json
 def status(folder: Path, as_json: bool) -> None:
@@ -227,12 +274,12 @@ def status(folder: Path, as_json: bool) -> None:
     click.echo(json.dumps(state) if as_json else "\n".join(lines))
 
 
-@cli.command()
+@cli.command(examples=["runs/town survey.gpkg --area checked.geojson"])
 @click.argument("predicted")
 @click.argument("truth")
-@click.option("--area", metavar="AREA", help="Score only in this place, vector file or W,S,E,N.")
-@click.option("--class", "own", metavar="NAME", help="Score this class of your own.")
-@click.option("--pixels", is_flag=True, help="Also score a run's model by pixel, as papers do.")
+@options.option("--area", "AREA", "Score only in this place, file of polygons or W,S,E,N.")
+@options.option("--class", "NAME", "Score this class of your own. [buildings and roads]", "own")
+@options.flag("--pixels", "Also score a run's model pixel by pixel, as papers do.")
 @options.as_json
 def evaluate(predicted: str, truth: str, as_json: bool, **choices: Any) -> None:
     """Score one map against another: vector files or run folders."""
@@ -261,9 +308,12 @@ def _is_at_a_desktop() -> bool:
 
 
 def _say_how_to_see(folder: Path) -> None:
-    program = "mapmend" if shutil.which("mapmend") else sys.argv[0]
-    command = shlex.join([program, "serve", str(folder)])
-    click.echo(f"To see it, open its report.html, or run: {command}")
+    click.echo(f"To see it, open its report.html, or run: {_command('serve', folder)}")
+
+
+def _command(name: str, folder: Path) -> str:
+    """Return a command on a run folder, as it can be typed here."""
+    return shlex.join(["mapmend" if shutil.which("mapmend") else sys.argv[0], name, str(folder)])
 
 
 def main() -> None:

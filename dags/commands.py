@@ -60,6 +60,8 @@ PREDICT_SETTINGS = {
 }
 SMALL_PIXELS = 4e6
 """A job of at most so many pixels runs in the driver, unless it names its workers."""
+DETAILS = "Scenes:", "Gaps:    none", "Disk:"
+"""How the lines of a plan begin that a job which runs at once leaves to its log."""
 log = logging.getLogger("mapmend")
 
 
@@ -108,7 +110,7 @@ def plan(job: Job, out: str | Path, replace: bool = False) -> None:
     """Check a job, record it in the folder `out`, and log what it will take."""
     checked = _checked(job, out, has_labels=True, replace=replace, only_plans=True)
     with claiming(checked.folder):
-        _record(_with_published_map(checked))
+        _record(_with_published_map(checked), is_brief=False)
 
 
 def resume(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
@@ -121,7 +123,7 @@ def tile(out: str | Path, progress: Progress = silent, **settings: Any) -> None:
     with planned(out, **settings) as run, _executor(run, progress) as executor:
         if (ready := _ready(run)) is not run:
             ready.plan.amend(ready.folder)
-            _describe(ready)
+            _describe(ready, is_brief=False)
         is_over = driver.tile(ready, executor).current_round().stop_reason
         log.info("The tiles are ready. Next: `mapmend %s`.", "export" if is_over else "train")
 
@@ -299,17 +301,17 @@ def _ready(run: Run) -> Run:
     return _ready(Run(run.folder, plan))
 
 
-def _record(run: Run) -> None:
+def _record(run: Run, is_brief: bool) -> None:
     """Write a run's plan, and log what it will take."""
     drop_outdated_work(run.folder, run.plan)
     run.plan.write(run.folder)
     keep_earlier_review(run)
-    _describe(run)
+    _describe(run, is_brief)
 
 
-def _describe(run: Run) -> None:
+def _describe(run: Run, is_brief: bool) -> None:
     for line in describe_plan(run):
-        log.info(line)
+        log.log(logging.DEBUG if is_brief and line.startswith(DETAILS) else logging.INFO, line)
 
 
 def _complete(run: Run, progress: Progress) -> dict[str, Any]:
@@ -324,7 +326,7 @@ def _complete(run: Run, progress: Progress) -> dict[str, Any]:
             scrub(run.folder)
             recover(run)
             device = device or run.round(1).networks[0].device()
-            _record(run)
+            _record(run, is_brief=True)
             log.info("Device:  %s", device)
             run = driver.tile(run, executor)
             while not (current := run.current_round()).stop_reason:

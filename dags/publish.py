@@ -112,5 +112,7 @@ def _log_outcome(result: Result, metrics: Metrics) -> None:
         ):
             log.info("%s", sentence)
     log.info("The map is in %s: %s.", result.run.folder.root, describe_counts(metrics.map))
+    if job.rounds:
+        log.info("%s", findings.count_changes(metrics))
     for warning in metrics.warnings:
         log.warning("Warning: %s", warning)

@@ -7,7 +7,7 @@ import shapely
 from affine import Affine
 from rasterio.io import MemoryFile
 
-from mapmend.cli.demo.town import CORNER, CRS, _photograph
+from mapmend.cli.demo.town import CORNER, CRS, photograph
 
 SIZE_M, MOVE_M = 640, (4, -3)
 CLOUD, HOLE = shapely.box(60, 60, 170, 170), shapely.box(450, 60, 560, 170)
@@ -45,7 +45,7 @@ class Flights:
         roads = local[~is_house].to_numpy()
         for seed, path, absent in (2, self.earlier, ["new"]), (3, self.later, ["gone", "lost"]):
             standing = local[is_house & ~truth.fate.isin(absent)].to_numpy()
-            photo = _photograph(standing, roads, SIZE_M, np.random.default_rng(seed))
+            photo = photograph(standing, roads, SIZE_M, np.random.default_rng(seed))
             _write(photo, path, is_later=path == self.later)
 
     def area(self, *bounds):

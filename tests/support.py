@@ -43,7 +43,7 @@ def mapmend(*arguments, code=0, **options):
 
 
 def start(arguments, until):
-    wait_for(process := Command([MAPMEND, *arguments]), until)
+    wait_for(process := Command([MAPMEND, *arguments, "--verbose"]), until)
     return process
 
 

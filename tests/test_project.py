@@ -135,3 +135,12 @@ def test_the_conda_environment_lists_every_dependency():
     for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]:
         name, version = line.split(">=")
         assert f"{conda.get(name, name)}>={version}" in listed
+
+
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
+def test_no_link_outside_the_site_is_dead(name):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / name).read_text()):
+        assert (ROOT / path).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", (ROOT / (path or name)).read_text().lower(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings}

@@ -53,9 +53,9 @@ class Town:
         if self.damaged.exists():
             return
         rng = np.random.default_rng(seed)
-        roads = _streets(size_m, rng)
-        buildings = _houses(roads, size_m, rng)
-        write_bytes(self.photo, _photograph(buildings, roads, size_m, rng))
+        roads = streets(size_m, rng)
+        buildings = houses(roads, size_m, rng)
+        write_bytes(self.photo, photograph(buildings, roads, size_m, rng))
         truth = gpd.GeoDataFrame(
             {
                 "id": [f"b{n}" for n in range(len(buildings))]
@@ -76,7 +76,7 @@ def _waves(xy: np.ndarray, metres: float, length: float) -> np.ndarray:
     return metres * np.sin(xy[:, ::-1] * 2 * np.pi / length + [0.5, 2])
 
 
-def _streets(size: int, rng: np.random.Generator) -> np.ndarray:
+def streets(size: int, rng: np.random.Generator) -> np.ndarray:
     """Return a bent and rotated street grid, a line from junction to junction, with gaps."""
     steps = np.arange(-size, 2 * size, STREET_M)
     lines = [
@@ -92,9 +92,9 @@ def _streets(size: int, rng: np.random.Generator) -> np.ndarray:
     return clipped[shapely.length(clipped) > 15]
 
 
-def _houses(roads: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+def houses(roads: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Return footprints along both sides of the roads, clear of them and of each other."""
-    houses: list[shapely.Polygon] = []
+    built: list[shapely.Polygon] = []
     free = shapely.box(3, 3, size - 3, size - 3) - shapely.union_all(shapely.buffer(roads, 8))
     shapely.prepare(free)
     for road in roads:
@@ -108,15 +108,18 @@ def _houses(roads: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarra
                 house = affinity.translate(house, 0, rng.uniform(11, 15))
                 angle = np.arctan2(*(ahead - here)[::-1]) + side
                 house = affinity.translate(affinity.rotate(house, angle, (0, 0), True), *here)
-                if free.contains(house) and not shapely.dwithin(house, houses, 2.5).any():
-                    houses.append(house.simplify(0.01))
-    return np.array(houses)
+                if free.contains(house) and not shapely.dwithin(house, built, 2.5).any():
+                    built.append(house.simplify(0.01))
+    return np.array(built)
 
 
-def _photograph(
-    buildings: np.ndarray, roads: np.ndarray, size: int, rng: np.random.Generator
+def photograph(
+    buildings: np.ndarray, roads: np.ndarray, size: int, rng: np.random.Generator, scale: float = 1
 ) -> bytes:
-    """Return the bytes of a GeoTIFF that shows the town, with shadows, trees and noise."""
+    """Return the bytes of a GeoTIFF that shows the town, with shadows, trees and noise.
+
+    With a `scale` under 1, the town and its pixels are that much smaller on the ground.
+    """
     side = round(size / PIXEL_M)
     transform = Affine(PIXEL_M, 0, 0, 0, -PIXEL_M, size)
 
@@ -145,7 +148,7 @@ def _photograph(
     photo = ndimage.gaussian_filter(photo, (0.7, 0.7, 0)) + rng.normal(0, 3, photo.shape)
     profile = {"driver": "GTiff", "width": side, "height": side, "count": 3, "dtype": "uint8"}
     with MemoryFile() as memory:
-        placed = Affine.translation(*CORNER) @ transform
+        placed = Affine.translation(*CORNER) @ Affine.scale(scale) @ transform
         with memory.open(**profile, crs=CRS, transform=placed, tiled=True) as file:
             file.write(photo.clip(1, 255).astype(np.uint8).transpose(2, 0, 1))
         return memory.read()

@@ -4,21 +4,25 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click import option
 
 from .. import options
+from ..help import Command
+from ..options import COUNT, flag, option, repeated
 from ..progress import reporting
 
 
-@click.command()
+@click.command(
+    cls=Command,
+    examples=["/shared/runs/county --nodes 4 --gpus 4 --cpus 32 --sbatch=--time=4:00:00"],
+)
 @click.argument("folder", type=options.PATH, metavar="DIR")
-@option("--nodes", type=options.COUNT, metavar="N", help="To train on. [1]")
-@option("--gpus", type=options.COUNT, metavar="N", help="Of each training node; a rank for each.")
-@option("--cpus", type=options.COUNT, metavar="N", help="Of each node. [the job's workers, or 8]")
-@option("--sbatch", multiple=True, metavar="OPTION", help="Such as --time=4:00:00. Repeats.")
-@option("--train-sbatch", multiple=True, metavar="OPTION", help="For training only. Repeats.")
-@option("--scheduler", metavar="ADDRESS", help="Tile, mend and export on this Dask cluster.")
-@option("--dry-run", is_flag=True, help="Write the scripts to DIR/slurm, and submit nothing.")
+@option("--nodes", "N", "Train on so many nodes. The other stages take one. [1]", type=COUNT)
+@option("--gpus", "N", "Train and predict on so many GPUs of each node. [none]", type=COUNT)
+@option("--cpus", "N", "Ask for so many CPUs of each node. [the job's workers, or 8]", type=COUNT)
+@repeated("--sbatch", "OPTION", "Give every job this option of sbatch, like --mem=64G. Repeats.")
+@repeated("--train-sbatch", "OPTION", "Give this only to jobs that train or have GPUs. Repeats.")
+@option("--scheduler", "ADDRESS", "Tile, mend and export on the Dask cluster at this address.")
+@flag("--dry-run", "Write the scripts to DIR/slurm, and submit nothing.")
 def submit(folder: Path, scheduler: str | None, dry_run: bool, **resources: Any) -> None:
     """Queue what is left of a planned job on Slurm."""
     from .submit import Resources, submit
@@ -27,11 +31,11 @@ def submit(folder: Path, scheduler: str | None, dry_run: bool, **resources: Any)
         submit(folder, Resources(**options.given(resources)), scheduler, dry_run)
 
 
-@click.command()
+@click.command(cls=Command, examples=["", "/shared/runs --device cuda"])
 @click.argument("folder", type=options.PATH, metavar="[DIR]", default=".")
 @options.device
 def doctor(folder: Path, **settings: Any) -> None:
-    """Try GDAL, the device, MPI and a folder; also under mpiexec or srun."""
+    """Check that GDAL, the device, MPI and a folder work, also under mpiexec or srun."""
     from .doctor import doctor
 
     with reporting():

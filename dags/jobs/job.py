@@ -106,7 +106,7 @@ def _own_class(value: Any) -> Any:
 
 
 class Job(Services):
-    """A job's settings, by the keys of a job file. `docs/usage.md` gives the meaning of each.
+    """A job's settings, by the keys of a job file, which are the options of `mapmend run`.
 
     A bad or unknown setting raises `InputError`.
     """

@@ -144,7 +144,9 @@ def _work(plan: Plan) -> str:
     steps = f"{later:,} training steps"
     first = f" ({earliest:,} in the first)" if earliest != later else ""
     return (
-        f"{steps} a round{first}, in at most {_rounds(plan)} round(s)" if plan.job.rounds else steps
+        f"{steps} a round{first}, in at most {rounds_of(plan)} round(s)"
+        if plan.job.rounds
+        else steps
     )
 
 
@@ -165,20 +167,27 @@ def _time(plan: Plan) -> str:
 
 def likely_seconds(plan: Plan) -> float:
     """Return how long a job is likely to take on this machine's CPU, downloads aside."""
-    job, rounds = plan.job, min(_rounds(plan), LIKELY_ROUNDS)
+    rounds, (first, later) = min(rounds_of(plan), LIKELY_ROUNDS), _steps(plan)
+    blocks, block_seconds = mapping_work(plan, rounds)
+    training = (first + (rounds - 1) * later) * step_seconds(plan)
+    return START_SECONDS + training + blocks * block_seconds
+
+
+def mapping_work(plan: Plan, rounds: float) -> tuple[float, float]:
+    """Return the blocks that so many rounds and the last map predict, and the seconds for each."""
+    job, blocks = plan.job, max(_blocks(plan), 1)
     megapixels = plan.site.ground.area / plan.site.grid.resolution**2 / 1e6
-    passes = (
-        rounds * _training_share(plan) + 1 if not plan.training.is_whole and job.rounds else rounds
-    )
+    if not job.rounds:
+        passes = 1.0
+    else:
+        passes = rounds if plan.training.is_whole else rounds * _training_share(plan) + 1
     rate = PREDICT_CORE_SECONDS * plan.recipe.bundle.zoom**2
     rate += MEND_CORE_SECONDS if job.rounds else 0
-    workers = max(min(job.workers or cpu_count(), cpu_count(), _blocks(plan)), 1)
-    first, later = _steps(plan)
-    training = (first + (rounds - 1) * later) * _step_seconds(plan)
-    return START_SECONDS + training + passes * megapixels * rate / workers
+    workers = max(min(job.workers or cpu_count(), cpu_count(), blocks), 1)
+    return passes * blocks * len(plan.photos), megapixels / blocks * rate / workers
 
 
-def _step_seconds(plan: Plan) -> float:
+def step_seconds(plan: Plan) -> float:
     """Return a training step's time. Asking torch would take seconds, so the system is asked."""
     limit, flags = os.environ.get("OMP_NUM_THREADS", ""), Path("/proc/cpuinfo")
     cores = min(int(limit) * plan.job.ranks, cpu_count()) if limit.isdigit() else cpu_count()
@@ -242,7 +251,7 @@ def disk_files(plan: Plan) -> int:
 
     Each stage also has a record for each of its blocks.
     """
-    job, rounds, (blocks, trained, kept) = plan.job, _rounds(plan), _block_counts(plan)
+    job, rounds, (blocks, trained, kept) = plan.job, rounds_of(plan), _block_counts(plan)
     (photos, images), mapped = _photos(plan), blocks
     if job.rounds:
         mapped = rounds * trained + (0 if plan.training.is_whole else blocks)
@@ -262,7 +271,11 @@ def disk_files(plan: Plan) -> int:
 
 def disk_bytes(plan: Plan) -> float:
     """Return about the most that a job writes, which is when it takes all of its rounds."""
-    bundle, rounds, (blocks, trained, kept) = plan.recipe.bundle, _rounds(plan), _block_counts(plan)
+    bundle, rounds, (blocks, trained, kept) = (
+        plan.recipe.bundle,
+        rounds_of(plan),
+        _block_counts(plan),
+    )
     photos, images = _photos(plan)
     outputs = photos * len(bundle.outputs)
     rasters = kept * images * bundle.bands + (kept + (rounds - 1) * trained) * outputs
@@ -288,7 +301,8 @@ def _sample_size(plan: Plan) -> int:
     return plan.streaming.sample_size if plan.streaming else 0
 
 
-def _rounds(plan: Plan) -> int:
+def rounds_of(plan: Plan) -> int:
+    """Return the most rounds that a job may take."""
     return max(plan.job.rounds, 1) if plan.recipe.steps else 1
 
 

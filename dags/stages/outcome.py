@@ -115,7 +115,7 @@ class Conclude(Kept[OutcomeRecord]):
             is_brief = self.network.length < self.network.recipe.steps
             may_gain = is_brief or has_improved(self_test, earlier)
             mending = counts.to_json() | {"settled": is_settled(counts) and not may_gain}
-            log.info("Round %d: %s.", number, describe_counts(counts.layers))
+            log.debug("Round %d: %s.", number, describe_counts(counts.layers))
         records = self.validate.records() if self.validate else ()
         metrics = RoundMetrics(
             round=number,

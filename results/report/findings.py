@@ -91,6 +91,18 @@ def describe_changes(metrics: Metrics) -> list[str]:
     return sentences
 
 
+def count_changes(metrics: Metrics) -> str:
+    """Return the one sentence that counts the rows of the list of changes, by class and kind."""
+    layers = []
+    for layer, changes in metrics.changes.items():
+        statuses = metrics.map.get(layer, {})
+        counts = {str(kind): statuses.get(kind, 0) for kind in (Status.ADDED, Status.UNSEEN)}
+        counts |= {RESHAPED: changes.reshapes, MISPLACED: changes.misplaced}
+        if words := [f"{count:,} {kind}" for kind, count in counts.items() if count]:
+            layers.append(f"{_plural(layer)} {', '.join(words)}")
+    return f"Changes: {'; '.join(layers) or 'none'}."
+
+
 def describe_comparison(metrics: Metrics) -> list[str]:
     """Return a sentence for each class on what changed between two photos."""
     sentences = []

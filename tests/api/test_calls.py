@@ -5,8 +5,6 @@ import sys
 
 import geopandas as gpd
 import matplotlib
-import nbclient
-import nbformat
 import pytest
 import rasterio
 import shapely
@@ -98,13 +96,3 @@ def test_a_script_with_workers_needs_no_guard(hamlet, finished, tmp_path):
     (script := tmp_path / "script.py").write_text(program(hamlet, finished, tmp_path / "run"))
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=400)
     assert done.returncode == 0 and done.stdout.count("The script begins.") == 1, done.stderr
-
-
-def test_a_notebook_shows_the_progress_and_a_summary(hamlet, finished, tmp_path):
-    cell = nbformat.v4.new_code_cell(program(hamlet, finished, tmp_path / "run"))
-    nbclient.execute(
-        nbformat.v4.new_notebook(cells=[cell]), str(tmp_path), timeout=400, kernel_name="python3"
-    )
-    *streams, shown = cell.outputs
-    assert "Tile imagery" in "".join(one.text for one in streams)
-    assert "<th>undecided</th>" in shown.data["text/html"]

@@ -2,12 +2,15 @@ import json
 import os
 import platform
 import pty
+import re
+import shlex
 import shutil
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import click
 import pytest
 
 from mapmend.cli import options
@@ -25,15 +28,36 @@ def test_help_loads_no_heavy_library():
     assert all(name in mapmend("--help").stdout for name in cli.commands)
 
 
+@pytest.mark.parametrize("name", cli.commands)
+def test_help_has_a_sentence_for_each_option_and_examples_that_parse(name):
+    command, context = cli.commands[name], click.Context(cli.commands[name])
+    text = command.get_help(context)
+    for option in (one for one in command.params if isinstance(one, click.Option)):
+        assert re.fullmatch(r"[A-Z]\S* .+\.( \[.+\])?", option.help) and option.opts[0] in text
+    assert 1 <= text.partition("Examples:")[2].count(f"mapmend {name}") <= 2
+    for example in command.examples:
+        command.make_context(name, shlex.split(example))
+
+
+def test_the_options_of_run_come_in_groups():
+    headings = re.findall(r"^(\w.*):$", mapmend("run", "--help").stdout, re.M)
+    assert {"Inputs", "What to change", "Training", "Machines"} <= {*headings}
+
+
 def test_every_option_of_run_is_a_setting_and_a_zero_counts_as_given():
-    settings = {p.name for p in cli.commands["run"].params} - {"out", "config", "replace"}
+    settings = {p.name for p in cli.commands["run"].params} - {
+        "out",
+        "config",
+        "replace",
+        "verbose",
+    }
     assert settings <= {*Job.model_fields}
     job = options.make_job(None, {"imagery": ("a",), "rounds": 0, "move": False, "seed": None})
     assert (job.rounds, job.move, job.seed) == (0, False, 0)
 
 
 def test_the_command_line_offers_every_export_format():
-    assert {*options.FORMATS.choices} == {*FORMATS}
+    assert {*options.FORMATS.split()} == {*FORMATS}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +100,7 @@ def test_plan_states_the_cost_and_progress_is_bars_only_on_a_terminal(job_file, 
     plan = mapmend("plan", "--config", job_file, "--out", tmp_path / "piped").stdout
     shutil.copytree(tmp_path / "piped", tmp_path / "terminal")
     assert all(word in plan for word in ("0.41 km²", "1 scene", "Disk:", "Time:"))
-    plain = mapmend("tile", tmp_path / "piped").stdout
+    plain = mapmend("tile", tmp_path / "piped", "--verbose").stdout
     assert "Tile imagery: 0 of" in plain and "\x1b" not in plain
     shown, command = [], [MAPMEND, "tile", tmp_path / "terminal"]
     ours, theirs = pty.openpty()
@@ -108,7 +132,9 @@ def test_the_demo_mends_a_generated_town_with_the_8_bit_engine(tmp_path, capsys,
     cli.main(["demo", "--out", str(tmp_path)], standalone_mode=False)
     said = capsys.readouterr().out
     assert "This town is generated" in said and "F1 of buildings" in said
-    assert said.endswith(f"serve {tmp_path}\n")
+    assert said.endswith(f"serve {tmp_path}\n") and len(said.splitlines()) <= 30
+    assert "Changes: buildings" in said and "Tile labels" not in said
+    assert "Tile labels" in (tmp_path / "run.log").read_text("utf-8")
     assert json.loads((tmp_path / "metrics.json").read_text())["map"]["buildings"]["added"] > 300
     buildings = read_map(tmp_path, "buildings")
     invented = buildings.status[buildings.index.str.startswith("phantom")]

@@ -7,7 +7,6 @@ offers only to odd ranks, so no wait can come round.
 """
 
 import threading
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,8 +22,10 @@ OFFER, MEAN = 3, 4
 """MPI tags: for a rank's weights, and for the mean that answers them."""
 MOST_SCALED = 8
 """More ranks take the learning rate of so many, as no higher one has been measured to help."""
-MERGE_SECONDS, MOST_LOCAL_STEPS = 0.2, 10
-"""A rank merges after so long or so many steps: after each step on a CPU, and rarely on a GPU."""
+LOCAL_STEPS = {"cpu": 1, "cuda": 10}
+"""By device, the most steps between two merges. A GPU's step is quicker than an exchange."""
+FEWEST_MERGES = 50
+"""A short training merges more often, to reach so many, or the ranks would end far apart."""
 
 
 class Gossip(UpdateRule):
@@ -33,12 +34,14 @@ class Gossip(UpdateRule):
     def __init__(self, group: ProcessGroup, learner: Learner) -> None:
         super().__init__(group, learner)
         # Averaging spreads a step thinly over the ring, so steps are longer than in lockstep.
+        # Between seldom merges, such steps would carry the ranks too far apart.
         learners = min(group.size, MOST_SCALED)
-        self.lr_scale, self.fade = learners**0.75, learners**0.4
+        self.period = LOCAL_STEPS.get(self.weights.tensor.device.type, 1)
+        self.lr_scale, self.fade = learners ** (0.75 if self.period == 1 else 0.5), learners**0.4
         self.offers = group.rank % 2 == 0 and group.size > 1
         self.answers = group.rank % 2 == 1 or (group.rank == 0 and group.size % 2 == 1)
         self.shared, self.merged = self.weights.fetch().copy(), self.weights.host.copy()
-        self.local_steps, self.merged_at = 0, time.monotonic()
+        self.local_steps = 0
         self.lock, self.ended = threading.Lock(), False
         self.due, self.done = threading.Semaphore(0), threading.Semaphore(0)
         self.comm_thread = threading.Thread(target=self._serve, daemon=True)
@@ -58,6 +61,7 @@ class Gossip(UpdateRule):
 
     def iterations(self, start: int, steps: int, batches: int = 1) -> Iterator[Iteration]:
         """Yield iterations as fast as this rank takes them, each of `batches` minibatches."""
+        self.period = min(self.period, steps // (batches * self.group.size * FEWEST_MERGES))
         self.counter = BatchCounter(self.group, start)
         self.counter.request(batches)
         while (first := self.counter.receive()) < steps:
@@ -73,8 +77,7 @@ class Gossip(UpdateRule):
         """Step, and merge if that is due."""
         step()
         self.local_steps += 1
-        is_late = time.monotonic() - self.merged_at >= MERGE_SECONDS
-        if is_late or self.local_steps >= MOST_LOCAL_STEPS:
+        if self.local_steps >= self.period:
             self._merge()
 
     def end(self) -> None:
@@ -98,7 +101,7 @@ class Gossip(UpdateRule):
             weights[:] = self.shared
         self.merged[:] = weights
         self.weights.store()
-        self.local_steps, self.merged_at = 0, time.monotonic()
+        self.local_steps = 0
 
     def _serve(self) -> None:
         """Answer offers, and make those that are due, until `end`."""

@@ -70,7 +70,7 @@ def test_a_job_on_two_hosts_outlives_a_worker(finished, town, whole, hosts, tmp_
         work = DASK, "worker", address, "--no-nanny", "--no-dashboard", "--nthreads=1"
         doomed = on(there, *work, "--host", far)
         job = "predict", finished / "model", "--imagery", town.photo, "--block-size", 512
-        where = "--scheduler", address, "--out", tmp_path
+        where = "--scheduler", address, "--out", tmp_path, "--verbose"
         driver = on(here, MAPMEND, *job, *where, stdout=subprocess.PIPE, text=True)
         wait_for(driver, "Predict: 0 of")
         heir = on(there, *work, "--host", far)

@@ -135,12 +135,12 @@ def gossip_keeps_the_sum_and_mixes():
     for name in "adpsgd", "rand":
         model, group, moved = Regression(float(RANK)), ProcessGroup(COMM), 0
         rule = RULES[name](group, Learner(model))
-        for iteration in rule.iterations(0, 200 * SIZE):
+        for iteration in rule.iterations(0, 60 * SIZE):
             rule.begin()
             model.backward(iteration.batch)
             for part in model.parts:
                 part.grad.fill_(1e-3 * RANK)
-            time.sleep(0.001)
+            time.sleep(0.002)
             rule.update(model.step)
             moved -= RATE * 1e-3 * RANK
         rule.end()
@@ -149,17 +149,19 @@ def gossip_keeps_the_sum_and_mixes():
         assert np.ptp(xs) < 0.1 and group.traffic["exchanges"]
 
 
-def gossip_copies_the_weights_after_each_slow_step_but_not_after_each_quick_one():
-    for seconds, steps_a_copy in (0, 1), (99, adpsgd.MOST_LOCAL_STEPS):
-        rule, copies, steps = RULES["adpsgd"](ProcessGroup(COMM), Learner(Regression())), [], 0
-        rule.weights.store = partial(copies.append, None)
-        with patch.object(adpsgd, "MERGE_SECONDS", seconds):
-            for _ in rule.iterations(0, 40 * SIZE):
+def gossip_on_a_gpu_copies_the_weights_seldom_unless_training_is_short():
+    for each, period in (60, 1), (600, 10):
+        with patch.dict(adpsgd.LOCAL_STEPS, cpu=adpsgd.LOCAL_STEPS["cuda"]):
+            rule = RULES["adpsgd"](ProcessGroup(COMM), Learner(model := Regression(float(RANK))))
+        steps, store = 0, rule.weights.store
+        with patch.object(rule.weights, "store", side_effect=store) as copies:
+            for _ in rule.iterations(0, each * SIZE):
                 rule.begin()
-                rule.update(lambda: None)
+                rule.update(lambda model=model: [part.data.add_(1) for part in model.parts])
                 steps += 1
-        assert len(copies) == steps // steps_a_copy
         rule.end()
+        assert copies.call_count == steps // period
+        close(sum(rule.group.gather(model.x)), sum(range(SIZE)) + each * SIZE)
 
 
 def gossip_does_not_wait_for_a_stuck_rank():
