@@ -95,13 +95,19 @@ def grids(bench: Bench) -> None:
 def places(bench: Bench) -> None:
     """The bundle of `glendale` elsewhere: as it is, and after 200 steps on other ground there."""
     model, boston = bench.out / "glendale" / "model", bench.data / "boston"
-    cases = [(boston, third(bench)[0], [boston / "imagery" / "check"], boston / "check.geojson")]
-    cases += (_halves(bench, city) for city in CITIES)
+    cases = [_halves(bench, city) for city in CITIES]
+    cases += [(boston, third(bench)[0], [boston / "imagery" / "check"], boston / "check.geojson")]
     for place, taught, held, area in cases:
-        job = *imagery(taught), *labels(place, "osm_"), "--rounds", 0, "--steps", 200
-        tuned, _ = bench.mapmend(f"{place.name}-tuned", "run", *job, "--init", model)
-        for name, bundle in ("as-it-is", model), ("tuned", tuned / "model"):
-            seen, _ = bench.mapmend(f"{place.name}-{name}-check", "predict", bundle, *imagery(held))
+        bundles, job = {"as it is": model}, (*imagery(taught), "--init", model, *bench.options)
+        for name, way in {
+            "unpaired": ["--unpaired"],
+            "unpaired cyclegan": ["--unpaired", "--model", "cyclegan"],
+            "with labels": [*labels(place, "osm_"), "--steps", 200],
+        }.items():
+            bundles[name] = bench.trained(f"{place.name} {name}", *job, *way)
+        for name, bundle in bundles.items():
+            predict = "predict", bundle, *imagery(held), *bench.options
+            seen, _ = bench.mapmend(f"{place.name} {name}, seen", *predict)
             show(f"{place.name}, {name}", scores(seen, place, area))
 
 

@@ -43,7 +43,7 @@ class Run:
     def every_round(self) -> Iterator[Round]:
         """Yield rounds from the first on, as far as the job could go with any limit to them."""
         yield (current := next_round(self.folder, self.plan))
-        while self.plan.job.rounds and self.plan.recipe.steps:
+        while self.plan.job.rounds and self.plan.recipe.learns_labels:
             yield (current := next_round(self.folder, self.plan, current))
 
     def round(self, number: int) -> Round:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, model_validator
 from safetensors import SafetensorError, safe_open
@@ -36,7 +36,7 @@ class Bundle(BaseModel, frozen=True):
     format: int = 1
     architecture: Family = "unet"
     paired: bool = True
-    """Whether training matched each photo with its own labels."""
+    """Whether its last training had labels of its photos. An adapted network's had none."""
     encoder: str
     widths: tuple[int, ...]
     """The decoder's channels, from coarse to half size; the encoder has one stage more."""
@@ -151,6 +151,6 @@ def weights_digest(folder: Path) -> str:
     return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()
 
 
-def copy_bundle(source: Path, target: Path, **changes: Odds | float | None) -> None:
+def copy_bundle(source: Path, target: Path, **changes: Any) -> None:
     """Copy a bundle folder, with some fields of its description replaced."""
     Bundle.read(source).model_copy(update=changes).write(target, (source / WEIGHTS).read_bytes())

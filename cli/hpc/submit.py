@@ -108,7 +108,7 @@ def chain(run: Run, resources: Resources) -> list[Script]:
     scripts = [_on_dask(run, replace(resources, gpus=0), "tile")]
     if not current.stop_reason:
         training, mending = _training(run, resources), _on_dask(run, resources, "mend")
-        last = max(job.rounds, 1) if run.plan.recipe.steps else 1
+        last = max(job.rounds, 1) if run.plan.recipe.learns_labels else 1
         for number in range(current.number, last + 1):
             if number > current.number or not current.is_trained:
                 scripts.append(replace(training, name=f"train-{number}"))

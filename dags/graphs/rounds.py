@@ -132,6 +132,8 @@ class Round:
             return None
         if not self.plan.recipe.steps:
             return "the model is used as it is, so a further round would change nothing"
+        if self.plan.recipe.is_adapting:
+            return "the model learns no labels, so a further round would change nothing"
         if metrics.settled:
             return "the last round changed little"
         return "the round limit was reached" if self.number >= job.rounds else None

@@ -10,6 +10,7 @@ from ...pipeline.mend.block import Policy
 from ..executor.scope import Scope
 from ..jobs.plan import Plan
 from ..jobs.region import Region
+from ..stages.adapt import PredictWithCare, PrepareDetections, Teacher
 from ..stages.align import Align, Correlate
 from ..stages.changes import FitChanges, SimulateChanges
 from ..stages.confidence import Calibrate
@@ -121,8 +122,18 @@ class Wiring:
         recipe, scope = self.plan.recipe, _on(self.trial, photo)
         feedback = self.previous.feedback(date) if self.previous else None
         reviewed = recipe.reviewed if date == len(self.plan.photos) - 1 else ()
+        if recipe.is_adapting:
+            kind, more, reviewed = PrepareDetections, {"detections": self._taught(photo, shift)}, ()
         settings = recipe.bundle, reviewed, recipe.validation_cell_m
         return kind(scope, photo, self.labels, shift, self.faults, feedback, *settings, **more)
+
+    def _taught(self, photo: Imagery, shift: FindShift) -> Vectorise:
+        """Return what the `init` network detects in a photo before it is adapted."""
+        recipe = self.plan.recipe.replace(steps=0, is_adapting=False)
+        teacher = Teacher(self.trial, self.plan.job, recipe, suffix="-teacher")
+        scope = replace(self.trial, heading="Before adapting")
+        probabilities = self.predict(scope, photo, teacher, PredictWithCare)
+        return self.detect(probabilities, self.assess(probabilities, shift))
 
     def network(self, *targets: Prepare, suffix: str = "") -> Network:
         """Return a network that is trained on some targets, or the `init` one as it is.
@@ -139,13 +150,14 @@ class Wiring:
         previous = next((one for one in before if one.suffix == suffix), None)
         return Train(self.trial, job, recipe, targets, photos, previous, suffix=suffix)
 
-    def predict(self, scope: Scope, photo: Imagery, network: Network) -> Predict:
-        """Return a network's probabilities in a photo."""
-        job, recipe, shared = self.plan.job, self.plan.recipe, self.labels.scope
+    def predict(
+        self, scope: Scope, photo: Imagery, network: Network, kind: type[Predict] = Predict
+    ) -> Predict:
+        """Return a network's probabilities in a photo, as a `Predict` or a subclass."""
+        job, recipe, shared = self.plan.job, network.recipe, self.labels.scope
+        views = () if recipe.steps else recipe.views
         precision = ChoosePrecision(shared, job.precision, recipe.bundle.encoder, device=job.device)
-        return Predict(
-            _on(scope, photo), photo, network, recipe.views, precision, device=job.device
-        )
+        return kind(_on(scope, photo), photo, network, views, precision, device=job.device)
 
     def assess(self, probabilities: Predict, shift: FindShift) -> Assess:
         """Return the skill that some probabilities show."""
@@ -165,7 +177,7 @@ class Wiring:
     def classifiers(self, sight: Sight) -> FitChanges:
         """Return the classifiers that are fitted to simulated changes in some evidence."""
         scope, recipe = sight.probabilities.scope, self.plan.recipe
-        cell_m = recipe.validation_cell_m if recipe.steps else None
+        cell_m = recipe.validation_cell_m if recipe.learns_labels else None
         simulated = SimulateChanges(scope, sight, self.labels, self.census, cell_m)
         return FitChanges(scope, simulated, recipe.bundle.classes)
 
@@ -217,8 +229,8 @@ class Wiring:
         )
 
     def _first_targets(self, targets: Prepare) -> Prepare | None:
-        """Return the first round's targets, given this round's, or None if nothing is trained."""
-        if not self.plan.recipe.steps:
+        """Return the first round's targets, given this round's, or None if no label is learnt."""
+        if not self.plan.recipe.learns_labels:
             return None
         return self.previous.history[0].targets[0] if self.previous else targets
 

@@ -20,6 +20,10 @@ RANK_STEPS, FEWEST_RANK_STEPS = 500, 250
 """The minibatches that a round grows to give each rank, and the fewest that a rank is used for."""
 FEW_RANKS = 4
 """So many ranks are used however short the round is."""
+UNPAIRED_ALONE = (
+    "`--unpaired` only adapts a trained model, as it learns no usable map from the start. Give "
+    "`--init BUNDLE` and a new `--out`, or leave `--unpaired` out."
+)
 
 
 class FlightView(BaseModel, frozen=True):
@@ -43,6 +47,8 @@ class Recipe(Value, frozen=True):
     """Whether the labels are counted. Until then, every class is taken to have enough."""
     steps: int = 0
     """A round's minibatches; 0 if the `init` model is used as it is."""
+    is_adapting: bool = False
+    """Whether the steps train the `init` model on its own map, and not on any labels."""
     first_steps: int | None = None
     """The first round's minibatches, if they are fewer than `steps`."""
     most_steps: tuple[int, int] = 0, 0
@@ -54,7 +60,12 @@ class Recipe(Value, frozen=True):
     mapped_wkt: dict[str, str] = Field({})
     """By class name, the ground that its labels cover, where that is only a part of the imagery."""
     views: tuple[FlightView, ...] = ()
-    """The views of the flights that need one."""
+    """The views in which the `init` model sees the flights that need one."""
+
+    @property
+    def learns_labels(self) -> bool:
+        """Whether a network is trained on the user's labels."""
+        return bool(self.steps) and not self.is_adapting
 
     def steps_in(self, round_number: int, ranks: int = 1) -> int:
         """Return the minibatches of a round, which is counted from 1, on so many ranks."""

@@ -13,6 +13,7 @@ import shapely
 from ...core.errors import InputError
 from ...core.folder import RunFolder
 from ...models.bundle import Bundle
+from ...models.networks.families import output_classes
 from ...pipeline.survey.forms import choose_resolution
 from ...results.review import Review
 from ...results.reviewed import Reviewed, reviewed_features
@@ -286,10 +287,10 @@ def _bundle(job: Job, init: Bundle | None) -> Bundle:
         resolution=1,
         classes=(),
     )
-    if job.model not in (None, bundle.architecture):
+    architecture = job.model or bundle.architecture
+    gains_cycle = not job.paired and bundle.output_classes == output_classes("cyclegan")
+    if architecture != bundle.architecture and not (architecture == "cyclegan" and gains_cycle):
         raise InputError(
             f"The bundle {job.init} holds a {bundle.architecture}. Leave `--model` or `--init` out."
         )
-    if not job.paired and bundle.architecture != "cyclegan":
-        raise InputError("Only a CycleGAN learns without pairs. Give `--model cyclegan`.")
-    return bundle.model_copy(update={"paired": job.paired})
+    return bundle.model_copy(update={"architecture": architecture, "paired": job.paired})

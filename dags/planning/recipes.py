@@ -1,5 +1,6 @@
 """Choosing a job's recipe: the classes, the mapped ground and the training."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +13,12 @@ from ...models.bundle import Bundle
 from ...pipeline.survey.forms import fitted
 from ...tiling.grid import steady_wkt
 from ..jobs.plan import Plan
+from ..jobs.recipe import UNPAIRED_ALONE
 from . import schedule
 from .orientation import with_views
 from .survey import LabelSample, mapped_ground, validation_cell_m
+
+log = logging.getLogger("mapmend")
 
 
 def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSample | None) -> Plan:
@@ -28,7 +32,13 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
     job, known, resolution = plan.job, plan.labels.classes, plan.site.grid.resolution
     init = Bundle.read(Path(job.init)) if job.init else None
     assumed = schedule.fewest_labels(known) if amounts is None else amounts
-    classes, trains = schedule.choose_classes(job, known, init, assumed, plan.training_in_words)
+    is_adapting = _is_adapting(plan, init)
+    learning = job.replace(steps=0) if is_adapting else job
+    classes, trains = schedule.choose_classes(
+        learning, known, init, assumed, plan.training_in_words
+    )
+    if init and trains and not init.paired:
+        log.info("The `--init` model was trained `--unpaired`. This job trains it on your labels.")
     if init and not trains and resolution != init.resolution:
         raise InputError(
             f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
@@ -58,8 +68,32 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
         validation_cell_m=validation_cell_m(min(areas.values(), default=np.inf)),
         mapped_wkt={name: steady_wkt(ground, 2) for name, ground in mapped.items()},
     )
+    if is_adapting:
+        steps = job.steps or schedule.ADAPTING_STEPS
+        ground = plan.training.ground.area / resolution**2
+        recipe = recipe.replace(
+            is_adapting=True,
+            steps=steps,
+            plants_faults=False,
+            validation_cell_m=validation_cell_m(plan.training.ground.area),
+            augmentation=schedule.choose_augmentation(job.replace(rounds=0), steps, ground, False),
+        )
     plan = plan.replace(recipe=recipe)
     return plan if trains or amounts is None else plan.replace(recipe=with_views(plan))
+
+
+def _is_adapting(plan: Plan, init: Bundle | None) -> bool:
+    """Return whether a job adapts its `init` model without labels. Refuse one that cannot."""
+    if plan.job.paired or plan.job.steps == 0:
+        return False
+    if not init:
+        raise InputError(UNPAIRED_ALONE)
+    if plan.streaming and not plan.job.has_labels:
+        raise InputError(
+            "A job without labels cannot both stream and adapt. Adapt the model on a smaller "
+            "`--area`, and give it to `mapmend predict`."
+        )
+    return True
 
 
 def _mapped(

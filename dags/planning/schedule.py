@@ -34,6 +34,8 @@ AFFINE_EPOCHS = 15
 """Above this, crops are tilted and scaled; and turned and mirrored, if no class is a base one."""
 BOTH_EPOCHS = 50
 """Above this, over all rounds of partial labels, they are also turned and mirrored."""
+ADAPTING_STEPS = 200
+"""They are enough to adapt a model to another flight."""
 FURTHER_PHOTO = 0.6
 """Each photo beyond the first makes training so much longer, as crops are cut from all."""
 Amounts = Counter[str]

@@ -142,6 +142,8 @@ def _area(plan: Plan) -> str:
 def _work(plan: Plan) -> str:
     earliest, later = _steps(plan)
     steps = f"{later:,} training steps"
+    if plan.recipe.is_adapting:
+        return f"{steps} on the model's own map, and none on labels"
     first = f" ({earliest:,} in the first)" if earliest != later else ""
     return (
         f"{steps} a round{first}, in at most {rounds_of(plan)} round(s)"
@@ -303,7 +305,7 @@ def _sample_size(plan: Plan) -> int:
 
 def rounds_of(plan: Plan) -> int:
     """Return the most rounds that a job may take."""
-    return max(plan.job.rounds, 1) if plan.recipe.steps else 1
+    return max(plan.job.rounds, 1) if plan.recipe.learns_labels else 1
 
 
 def _existing(path: Path) -> Path:

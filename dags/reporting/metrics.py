@@ -22,13 +22,12 @@ from ...results.report.digest import Digest
 from ...sources.imagery.scenes import Scene
 from ..graphs.rounds import Round
 from ..jobs.plan import Plan
+from ..planning.schedule import ADAPTING_STEPS
 from ..workflow import Result, Run
 from .dates import older_photo
 from .imagery import describe_views
 from .privacy import public_settings, short_name, with_numbered_hosts
 
-ADAPTING_STEPS = 200
-"""They are enough to adapt a model to another flight."""
 WELL_MATCHED = 0.9
 """Two photos that match on a smaller share of their ground get a warning."""
 Shown = Callable[[str], str]
@@ -89,7 +88,7 @@ def _warnings(result: Result, comparison: Comparison | None, shown: Shown) -> li
     warnings = [_learned_nothing(result)] if result.mapping.detections.assess.unlearned else []
     if not (warnings or comparison):
         unfamiliar = result.mapping.detections.probabilities.unfamiliar()
-        if unfamiliar or describe_views(run.plan):
+        if unfamiliar or (describe_views(run.plan) and not run.plan.recipe.steps):
             warnings = [_unfamiliar(run, unfamiliar, shown)]
     if misfits := result.mapping.mended and result.mapping.mended.misfits():
         warnings.append(_does_not_fit(misfits))

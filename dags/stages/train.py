@@ -15,7 +15,7 @@ from ...models.training.summary import state_of
 from ..executor import mpi
 from ..executor.cores import cpu_count
 from ..executor.stage import Halo, Progress
-from ..jobs.recipe import Recipe, ranks_fed_by
+from ..jobs.recipe import UNPAIRED_ALONE, Recipe, ranks_fed_by
 from .detection.network import Network
 from .inputs.imagery import Imagery
 from .prepare import Prepare, Split
@@ -84,6 +84,8 @@ class Train(Network):
         """Refuse to train a finished network again, or from other weights than were planned."""
         if self.summary:
             self.require_whole()
+        elif not (self.recipe.bundle.paired or self.recipe.is_adapting):
+            raise InputError(UNPAIRED_ALONE)
         if not self.previous:
             self._require_first_weights()
 

@@ -20,6 +20,10 @@ class FlatBuffer:
         self._host[part].copy_(self.tensor[part])
         return self.host[part]
 
+    def add(self, array: np.ndarray) -> None:
+        """Add an array in host memory to the tensor."""
+        self.tensor += torch.from_numpy(array).to(self.tensor.device)
+
     def store(self) -> None:
         """Copy `host` to the tensor."""
         self.tensor.copy_(self._host)

@@ -61,6 +61,8 @@ class View(BaseModel, frozen=True):
 
 
 AS_IT_IS = View()
+TURNS = [View(quarter_turns=n, is_mirrored=m) for m, n in product((False, True), range(4))]
+"""The eight ways to turn and mirror an image."""
 
 
 def turning(engine: Engine, degrees: float) -> Engine:
@@ -102,6 +104,27 @@ def choose_turn(
     return max(scores, key=scores.__getitem__)
 
 
+def sureness(
+    engines: Sequence[Engine], bundle: Bundle, images: Sequence[np.ndarray]
+) -> list[float]:
+    """Return each engine's decisiveness on some images, summed over a bundle's classes.
+
+    A class of which an engine sees much less than the first one does counts 0.
+    """
+    parts = [_counts(engine, bundle, images) for engine in engines]
+    totals = [[PixelCounts.total(part, name) for name in bundle.classes] for part in parts]
+    return [_decisiveness(one, totals[0]) for one in totals]
+
+
+def averaged(engines: Sequence[Engine]) -> Engine:
+    """Return an engine that predicts the mean of some engines' probabilities."""
+
+    def predict(images: np.ndarray) -> np.ndarray:
+        return np.mean([one.predict(images) for one in engines], 0).round().astype(np.uint8)
+
+    return engines[0]._replace(predict=predict)
+
+
 def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) -> View:
     """Return the view in which a model is surest of some imagery, if it may not be the plain one.
 
@@ -131,8 +154,7 @@ def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) ->
     ):
         return AS_IT_IS
     log.debug("Trying the imagery turned, mirrored and brighter.")
-    views = (View(quarter_turns=n, is_mirrored=m) for m, n in product((False, True), range(4)))
-    best = max(views, key=decisiveness)
+    best = max(TURNS, key=decisiveness)
     if decisiveness(best) < SURER * decisiveness(AS_IT_IS):
         best = AS_IT_IS
     for gain in GAINS:

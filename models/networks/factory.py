@@ -49,15 +49,20 @@ def load(folder: Path, bundle: Bundle | None = None) -> UNet:
 
     Args:
         folder: The bundle folder.
-        bundle: A description to use in place of the folder's own.
+        bundle: A description to use in place of the folder's own. If it is of a CycleGAN and the
+            folder holds a U-Net, the further networks start afresh, and alike in every process.
 
     Raises:
         InputError: If the folder is not whole, or its weights do not fit the description.
     """
-    bundle = bundle or Bundle.read(folder)
-    network = FAMILIES[bundle.architecture](bundle)
+    stored = Bundle.read(folder)
+    bundle = bundle or stored
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        network = FAMILIES[bundle.architecture](bundle)
+    fresh = {} if bundle.architecture == stored.architecture else network.state_dict()
     try:
-        network.load_state_dict(load_file(folder / WEIGHTS))
+        network.load_state_dict(fresh | load_file(folder / WEIGHTS))
     except (SafetensorError, RuntimeError) as error:
         raise InputError(MISFIT.format(folder)) from error
     return network

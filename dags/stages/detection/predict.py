@@ -70,6 +70,10 @@ class Predict(DeviceStage[PredictRecord]):
     @cached_property
     def engine(self) -> Engine:
         """The network, ready to predict. A worker drops it with the stage."""
+        return self.load_engine()
+
+    def load_engine(self) -> Engine:
+        """Return the network on this worker's device, in the job's precision."""
         self.network.require_whole()
         return load_engine(self.network.folder, self.device, self.precision.record().precision)
 

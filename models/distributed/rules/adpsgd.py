@@ -1,7 +1,7 @@
 """`adpsgd`: while it computes, a rank averages its weights with one neighbour on a ring.
 
 A thread averages a copy of the weights in host memory, whatever the rank is doing. Now and then the
-rank merges: its own steps go into the copy, and what the averaging has changed into its weights.
+rank merges: it adds what the averaging has changed to its weights, and renews the copy.
 Even ranks offer and odd ones answer. On an odd ring the last rank offers to rank 0, which itself
 offers only to odd ranks, so no wait can come round.
 """
@@ -18,8 +18,8 @@ from ..group import IDLE_S, ProcessGroup, wait
 from ..strategy import Iteration, Step
 from .rule import UpdateRule
 
-OFFER, MEAN = 3, 4
-"""MPI tags: for a rank's weights, and for the mean that answers them."""
+OFFER, HALF = 3, 4
+"""MPI tags: for a rank's weights, and for the answer, which is half of their difference."""
 MOST_SCALED = 8
 """More ranks take the learning rate of so many, as no higher one has been measured to help."""
 LOCAL_STEPS = {"cpu": 1, "cuda": 10}
@@ -40,7 +40,7 @@ class Gossip(UpdateRule):
         self.lr_scale, self.fade = learners ** (0.75 if self.period == 1 else 0.5), learners**0.4
         self.offers = group.rank % 2 == 0 and group.size > 1
         self.answers = group.rank % 2 == 1 or (group.rank == 0 and group.size % 2 == 1)
-        self.shared, self.merged = self.weights.fetch().copy(), self.weights.host.copy()
+        self.change = np.zeros_like(self.weights.fetch())
         self.local_steps = 0
         self.lock, self.ended = threading.Lock(), False
         self.due, self.done = threading.Semaphore(0), threading.Semaphore(0)
@@ -92,33 +92,34 @@ class Gossip(UpdateRule):
 
     def _merge(self) -> None:
         """Wait for this rank's own offer, and make the weights and their shared copy equal."""
-        weights = self.weights.fetch()
         if self.offers and self.local_steps:
             self.done.acquire()
-        weights -= self.merged
         with self.lock:
-            self.shared += weights
-            weights[:] = self.shared
-        self.merged[:] = weights
-        self.weights.store()
+            self.weights.add(self.change)
+            self.weights.fetch()
+            self.change.fill(0)
         self.local_steps = 0
 
     def _serve(self) -> None:
         """Answer offers, and make those that are due, until `end`."""
         comm, status, number = self.group.comm, MPI.Status(), 0
-        ours, theirs = self.shared, np.empty_like(self.shared)
+        ours, half = self.weights.host, np.empty_like(self.change)
         while not self.ended:
             if self.answers and comm.Iprobe(MPI.ANY_SOURCE, OFFER, status):
-                wait(comm.Irecv(theirs, status.source, OFFER))
+                wait(comm.Irecv(half, status.source, OFFER))
                 with self.lock:
-                    theirs += ours
-                    ours[:] = np.multiply(theirs, 0.5, out=theirs)
-                wait(comm.Isend(theirs, status.source, MEAN))
+                    half -= ours
+                    half *= 0.5
+                    ours += half
+                    self.change += half
+                wait(comm.Isend(half, status.source, HALF))
             elif self.due.acquire(timeout=IDLE_S if self.answers else 0.1):
                 partner = self.partner(self.group.rank, self.group.size, number)
                 with self.lock:
-                    wait(comm.Isend(ours, partner, OFFER))
-                    wait(comm.Irecv(ours, partner, MEAN))
+                    wait(comm.Isend(ours, partner, OFFER), comm.Irecv(half, partner, HALF))
+                    self.change -= half
+                    if self.answers:  # or nobody reads the copy before the next merge
+                        ours -= half
                 number += 1
                 self.done.release()
             else:

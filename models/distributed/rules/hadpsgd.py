@@ -50,7 +50,13 @@ class Hierarchical(UpdateRule):
         self._follow()
 
     def _follow(self) -> None:
-        """Give all ranks of the node the weights of its first."""
+        """Give all ranks of the node the weights of its first.
+
+        The first rank's own copy in host memory may be amid an exchange, so it sends another.
+        """
         if self.node.size > 1:
-            self.node.broadcast(self.weights.fetch())
-            self.weights.store()
+            spare = self.gradients
+            spare.tensor.copy_(self.weights.tensor)
+            self.node.broadcast(spare.fetch())
+            spare.store()
+            self.weights.tensor.copy_(spare.tensor)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.func import functional_call
+from torch.nn.functional import interpolate
 
 from ....core.errors import MapmendError
 from ...bundle import Bundle
@@ -30,7 +31,7 @@ MAP_CYCLE_WEIGHT = 3
 BUILDING_EXTRA = 2
 """A building's pixel counts this much more in a cycle than others."""
 SUPERVISED_WEIGHT = 20
-"""Of the loss between a photo's map and its own labels, in paired training."""
+"""Of the loss between a photo's map and its own targets. The cycles alone learn no usable map."""
 MAP_ADVERSARIAL_WEIGHT, MAP_NOISE = 0.1, 0.3
 """The map discriminator's weight in the U-Net's loss, and the deviation of the noise on its input.
 
@@ -69,6 +70,7 @@ class CycleGAN(UNet):
         Half of the crops give their photos, and the others, from elsewhere, their maps. A cycle
         trains only its second generator, so the first cannot pass it a hidden code.
         """
+        pixels, target, weight = self._enlarged(pixels, target, weight)
         photo, photo_of_labels = self.normalise(pixels).chunk(2)
         labels_of_photo, labels = target.chunk(2)
         photo_weight, map_weight = weight.chunk(2)
@@ -90,12 +92,11 @@ class CycleGAN(UNet):
         )
         redrawn = self._logits_of_painted(painted.detach())
         total += MAP_CYCLE_WEIGHT * segmentation_loss(redrawn, labels, map_weight)
-        if self.bundle.paired:
-            logits = to_probabilities(drawn).logit(1e-6)
-            total += SUPERVISED_WEIGHT * segmentation_loss(logits, labels_of_photo, photo_weight)
-            total += PHOTO_CYCLE_WEIGHT * cycle_loss(
-                painted, photo_of_labels, labels, map_weight.amax(1, keepdim=True)
-            )
+        logits = to_probabilities(drawn).logit(1e-6)
+        total += SUPERVISED_WEIGHT * segmentation_loss(logits, labels_of_photo, photo_weight)
+        total += PHOTO_CYCLE_WEIGHT * cycle_loss(
+            painted, photo_of_labels, labels, map_weight.amax(1, keepdim=True)
+        )
         return total
 
     def check_trained(
@@ -119,6 +120,15 @@ class CycleGAN(UNet):
                 "try another `--seed` or more `--steps`."
             )
 
+    def _enlarged(self, pixels: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        """Return a minibatch at the bundle's `zoom`, which an adapted U-Net may bring."""
+        if (zoom := self.bundle.zoom) == 1:
+            return pixels, target, weight
+        masks = (
+            interpolate(one, scale_factor=zoom, mode="nearest-exact") for one in (target, weight)
+        )
+        return interpolate(pixels, scale_factor=zoom, mode="bicubic"), *masks
+
     def _logits_of_painted(self, painted: Tensor) -> Tensor:
         """Return logits by the painted photos' own batch statistics, which are not kept."""
         statistics = {name: buffer.clone() for name, buffer in self.unet.named_buffers()}
@@ -126,9 +136,8 @@ class CycleGAN(UNet):
 
     def _sheet_rows(self, batch: Batch, device: Device) -> list[Tensor]:
         """Return photos, their drawn maps, the photos painted from those, and their labels."""
-        pixels, target, weight = (
-            torch.from_numpy(array[:SHEET_CROPS]).to(device.name).float() for array in batch
-        )
+        crops = (device.upload(array[:SHEET_CROPS]).float() for array in batch)
+        pixels, target, weight = self._enlarged(*crops)
         self.eval()
         with torch.inference_mode(), device.autocast():
             drawn = to_picture(to_probabilities(self.draw_map(self.normalise(pixels))) * weight)

@@ -27,5 +27,5 @@ def test_a_cyclegan_mends_a_map_unless_it_has_collapsed(hamlet_file, cyclegan, h
 
     with pytest.raises(InputError, match="holds a cyclegan"):
         run(job.replace(init=path.parent, model="unet"), tmp_path / "other")
-    with pytest.raises(InputError, match="Only a CycleGAN"):
+    with pytest.raises(InputError, match="only adapts a trained model"):
         run(job.replace(model=None, init=None, paired=False), tmp_path / "other")

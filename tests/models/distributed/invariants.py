@@ -153,8 +153,8 @@ def gossip_on_a_gpu_copies_the_weights_seldom_unless_training_is_short():
     for each, period in (60, 1), (600, 10):
         with patch.dict(adpsgd.LOCAL_STEPS, cpu=adpsgd.LOCAL_STEPS["cuda"]):
             rule = RULES["adpsgd"](ProcessGroup(COMM), Learner(model := Regression(float(RANK))))
-        steps, store = 0, rule.weights.store
-        with patch.object(rule.weights, "store", side_effect=store) as copies:
+        steps, add = 0, rule.weights.add
+        with patch.object(rule.weights, "add", side_effect=add) as copies:
             for _ in rule.iterations(0, each * SIZE):
                 rule.begin()
                 rule.update(lambda model=model: [part.data.add_(1) for part in model.parts])

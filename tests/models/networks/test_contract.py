@@ -20,7 +20,6 @@ SMALL = Bundle(encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, clas
 FAMILIES = {
     "unet": {},
     "cyclegan": {"architecture": "cyclegan"},
-    "unpaired": {"architecture": "cyclegan", "paired": False},
 }
 
 

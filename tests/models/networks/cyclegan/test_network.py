@@ -19,18 +19,17 @@ def test_a_buildings_pixels_weigh_more_in_a_cycle():
     assert on_roof == 3 * on_road > 0
 
 
-@pytest.mark.parametrize("paired", [True, False])
-def test_only_paired_training_sees_a_photo_with_its_own_labels(sampler, paired):
-    settings = {"encoder": "test_resnet", "widths": (8, 8), "bands": 4, "resolution": 1}
-    bundle = Bundle(architecture="cyclegan", paired=paired, classes=(), **settings)
-
-    def loss(*batch):
-        return factory.create(bundle, "none", 0).loss(*batch, np.random.default_rng(0)).item()
-
-    image, target, weight = (torch.tensor(array[:4]).float() for array in sampler.batch(0))
-    before = loss(image, target, weight)
-    target[:2], image[2:] = 1 - target[:2], 255 - image[2:]
-    assert (loss(image, target, weight) != before) == paired
+def test_a_u_net_with_a_zoom_becomes_a_cyclegan_that_predicts_alike(sampler, tmp_path):
+    bundle = Bundle(
+        encoder="test_resnet", widths=(8, 8), bands=4, resolution=1, classes=(), zoom=1.5
+    )
+    factory.save(unet := factory.create(bundle, "none", 7).eval(), bundle, tmp_path)
+    wanted = bundle.model_copy(update={"architecture": "cyclegan"})
+    ours, theirs = (factory.load(tmp_path, wanted).eval() for _ in range(2))
+    batch = [torch.tensor(array[:4, :, :64, :64]).float() for array in sampler.batch(0)]
+    assert torch.equal(ours(batch[0]), unet(batch[0]))
+    losses = [one.train().loss(*batch, np.random.default_rng(0)) for one in (ours, theirs)]
+    assert losses[0] == losses[1] and losses[0].isfinite()
 
 
 def test_a_collapsed_cyclegan_writes_its_sheet_and_is_refused(sampler, tmp_path):
