@@ -24,7 +24,7 @@ def train_as_rank(
 ) -> None:
     """Train a network of a folder's next round together with all other ranks.
 
-    A rank that has no GPU left, or that the steps cannot feed, returns at once.
+    A rank that has no GPU left, or that the steps cannot feed, only waits for the others.
 
     Args:
         folder: The run folder. Its next round is prepared, and someone holds its lock.
@@ -34,6 +34,7 @@ def train_as_rank(
     """
     from ..models.distributed.distributed_strategy import DistributedStrategy
     from ..models.distributed.group import ProcessGroup
+    from ..models.training.loop import deferred_signals
 
     network, everyone = _network(folder, settings, stem), ProcessGroup()
     job, gpu = network.job, everyone.own_gpu(network.job.device)
@@ -45,7 +46,8 @@ def train_as_rank(
         group = ProcessGroup(comm, job.node_size, rings)
         log.debug("Rank %d of %d trains %s.", group.rank, group.size, stem)
         network.finish(progress, DistributedStrategy(job.strategy, group, gpu or 0))
-    everyone.barrier()
+    with deferred_signals():  # an idle rank must not end the others before their checkpoint
+        everyone.barrier()
 
 
 def _network(folder: RunFolder, settings: dict[str, Any], stem: str) -> Train:

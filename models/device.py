@@ -28,7 +28,7 @@ class Device:
     """The float type of the arithmetic: bfloat16 or float32. Weights stay float32."""
 
     @classmethod
-    def choose(cls, name: str, gpu: int = 0) -> "Device":
+    def choose(cls, name: str, gpu: int | None = None) -> "Device":
         """Return a device with the narrowest float type that is fast on it.
 
         A GPU is then open until this process ends. float16 is never chosen, as its gradients
@@ -36,7 +36,7 @@ class Device:
 
         Args:
             name: `cpu`, `cuda`, `mps`, or `auto` for a GPU if there is one.
-            gpu: Which of the GPUs that this process sees, from 0.
+            gpu: Which of the GPUs that this process sees, from 0. By default, its current one.
 
         Raises:
             InputError: If a kind of GPU is named and there is none, or if there is a GPU that
@@ -80,7 +80,7 @@ def main() -> None:
         sys.exit(str(error))
 
 
-def _open_cuda(gpu: int) -> Device:
+def _open_cuda(gpu: int | None) -> Device:
     """Make a GPU this process's own, and refuse it unless a convolution runs there.
 
     PyTorch calls a GPU available even if it has no kernels for it, and only warns, at length.
@@ -88,7 +88,8 @@ def _open_cuda(gpu: int) -> Device:
     _compute_reproducibly()
     with warnings.catch_warnings(action="ignore"):
         try:
-            torch.cuda.set_device(gpu)
+            if gpu is not None:
+                torch.cuda.set_device(gpu)
             ones = torch.ones(1, 8, 3, 3, device="cuda")
             torch.conv2d(ones, ones).item()
         except RuntimeError as error:

@@ -25,7 +25,8 @@ requeue() {{
     echo "The time limit is near. Stopping."
     {stop}
     wait
-    if [ -z "$(find "$work" "$work"/labels-*/scratch -maxdepth 1 -newer "$began" 2>/dev/null)" ] ||
+    set -- "$work" "$work"/labels-*/scratch "$work"/../models/*
+    if [ -z "$(find "$@" -maxdepth 1 -newer "$began" 2>/dev/null)" ] ||
         [ "${{SLURM_RESTART_COUNT:-0}}" -ge {most_restarts} ]; then
         echo "mapmend: The time limit is too short. Submit again with a longer --time." >&2
     elif ! scontrol requeue "$SLURM_JOB_ID"; then
@@ -70,7 +71,8 @@ class Script:
         """Return the script, given the run's `work` folder and the one that it will lie in.
 
         No path is in a directive, where Slurm would read its quotes and percent signs. A folder in
-        `work` changes with each file that is finished, which tells whether the job got anywhere.
+        `work` or among the models changes with each file that is finished, which tells whether the
+        job got anywhere.
         """
         # Slurm refuses two ways of naming the memory.
         has_memory = any(re.match(r"--mem(-per-[cg]pu)?=", option) for option in self.options)

@@ -105,7 +105,8 @@ def chain(run: Run, resources: Resources) -> list[Script]:
         cpus=resources.cpus or job.workers or CPUS,
         gpus=resources.gpus or int(job.device == "cuda"),
     )
-    scripts = [_on_dask(run, replace(resources, gpus=0), "tile")]
+    predicts_early = run.plan.recipe.is_adapting
+    scripts = [_on_dask(run, resources if predicts_early else replace(resources, gpus=0), "tile")]
     if not current.stop_reason:
         training, mending = _training(run, resources), _on_dask(run, resources, "mend")
         last = max(job.rounds, 1) if run.plan.recipe.learns_labels else 1

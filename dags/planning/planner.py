@@ -100,7 +100,8 @@ def make_plan(
         amounts = None
     name = digest_of(plan.training_inputs, plan.recipe_settings)
     plan = with_recipe(plan, amounts, None if amounts is None else sample())
-    is_same = earlier and (earlier.recipe, earlier.streaming) == (plan.recipe, plan.streaming)
+    recipe = earlier and earlier.recipe.replace(most_steps=plan.recipe.most_steps)
+    is_same = earlier and (recipe, earlier.streaming) == (plan.recipe, plan.streaming)
     return plan.replace(models=earlier.models if earlier and is_same else name)
 
 

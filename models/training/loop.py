@@ -84,7 +84,7 @@ def train(
     began = saved - summary.seconds
     feed = Feed(sampler, choose_shape(network, device, steps, strategy.size), device, strategy)
     batches, mean_loss = feed.batches(seed, summary.steps), RunningLoss(summary.loss)
-    with _deferred_signals() as signals, FreeCores() as cores:
+    with deferred_signals() as signals, FreeCores() as cores:
         report(summary.steps)
         for iteration in feed.iterations(summary.steps, steps):
             if device.name == "cpu" and strategy.size == 1:  # ranks may have to round alike
@@ -184,7 +184,7 @@ def _backward(network: UNet, batch: Tensors, seed: tuple[int, ...], device: Devi
 
 
 @contextmanager
-def _deferred_signals() -> Iterator[dict[int, float]]:
+def deferred_signals() -> Iterator[dict[int, float]]:
     """Hold back Ctrl-C and SIGTERM until the block is left, and yield when each has come."""
     arrivals: dict[int, float] = {}
 

@@ -61,6 +61,7 @@ def machine(monkeypatch):
 
 def test_a_rank_takes_its_own_gpu(machine):
     assert str(Device.choose("auto", gpu=1)) == "cuda (Tesla V100), float32"
+    Device.choose("auto")  # as when it goes on to predict
     assert machine.selected == 1
 
 

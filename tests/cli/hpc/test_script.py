@@ -13,6 +13,8 @@ import pathlib, signal, sys, time
 def stop(*_):
     if sys.argv[2] == "saves":
         pathlib.Path(sys.argv[1], "checkpoint").touch()
+    if sys.argv[2] == "trains":
+        pathlib.Path(sys.argv[1], "../models/job/round-1/checkpoint").touch()
     sys.exit(143)
 signal.signal(signal.SIGTERM, stop)
 time.sleep(0.05)
@@ -24,6 +26,7 @@ time.sleep(30)
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     (work := tmp_path / "it's $(a) `b` {c}").mkdir()
+    (tmp_path / "models/job/round-1").mkdir(parents=True)
 
     def start(program, *arguments, **environment):
         monkeypatch.setattr(script, "PROGRAM", program)
@@ -49,6 +52,7 @@ def test_the_job_ends_as_its_command_does_and_paths_stay_text(start, tmp_path):
     ("command", "restarts", "answer", "calls", "words"),
     [
         ("saves", 0, "true", 1, ""),
+        ("trains", 0, "true", 1, ""),
         ("saves", 0, "false", 1, "will not requeue"),
         ("saves", script.MOST_RESTARTS, "true", 0, "too short"),
         ("idles", 0, "true", 0, "too short"),

@@ -27,7 +27,8 @@ def patch_gpus(module):
 
 def patch_device(module):
     def open_cuda(gpu):
-        if (path := visible()[gpu]) not in held:
+        path = next(iter(held), visible()[0]) if gpu is None else visible()[gpu]
+        if path not in held:
             held[path] = file = path.open("a")
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             print(os.getpid(), file=file, flush=True)
