@@ -260,8 +260,8 @@ training = together(
     option(
         "--paired/--unpaired",
         None,
-        "`--unpaired` adapts the `--init` model to this imagery without any labels, by training it "
-        "on its own map. [paired: learn from the labels]",
+        "With `--unpaired`, adapt the `--init` model to this imagery without any labels, by "
+        "training it on its own map. [paired: learn from the labels]",
         default=None,
         **TRAINING,
     ),

@@ -60,7 +60,7 @@ def exports(finished, tmp_path_factory):
         name = {key: feature["properties"][key] for key in ("class", "status", "id")}
         entry = name | {"decision": decision, "geometry": feature["geometry"]}
         record(folder / "review.jsonl", entry)
-    formats = (f"--format={name}" for name in FORMATS.choices)
+    formats = (f"--format={name}" for name in FORMATS.split())
     mapmend("export", folder, "--unreviewed", "--routine", *formats)
     return folder / "exports"
 

@@ -329,7 +329,7 @@ def test_it_exports_the_same_map_without_its_sources(stored):
     status(stored.folder)
     for path in stored.folder.glob("*.geojson"):
         path.unlink()
-    standalone = [name for name in FORMATS.choices if not name.startswith(("mended", "edits"))]
+    standalone = [name for name in FORMATS.split() if not name.startswith(("mended", "edits"))]
     formats = standalone if stored.name in RUNS else ["gpkg"]
     commands.export(stored.folder, options=ExportOptions(formats), workers=1)
     assert_same_export(stored)

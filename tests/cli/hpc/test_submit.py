@@ -91,7 +91,7 @@ def test_each_job_asks_for_memory_unless_the_user_does(planned):
 
 
 def test_with_gpus_the_jobs_that_predict_get_them_too(planned):
-    resources = Resources(gpus=4, train_sbatch=("--partition=gpu",))
+    resources = Resources(gpus=4, cpus=2, train_sbatch=("--partition=gpu",))
     tile, *others = chain(Run.open(RunFolder(planned)), resources)
     assert (tile.gpus, tile.options) == (0, ())
     for script in others:

@@ -60,7 +60,9 @@ def two_networks(job):
     def average(scope):
         [photo] = job.photos(scope)
         first, second = (job.predict(scope, photo, network) for network in networks)
-        return Average(scope, photo, first.network, (), "auto", "cpu", (first, second))
+        return Average(
+            scope, photo, first.network, (), first.precision, (first, second), device="cpu"
+        )
 
     assess = job.assess(average(job.trial), shift)
 

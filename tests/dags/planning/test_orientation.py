@@ -68,6 +68,7 @@ def predicted(tmp_path, monkeypatch):
         run = Run(RunFolder(tmp_path / "run"), plan := make_plan(job, earlier))
         run.round(1).networks[0].finish(commands.silent)
         stage = Result(run, run.round(1)).mapping.detections.probabilities
+        stage.precision.perform(None)
         for one in stage.photo, stage:
             for block in one.blocks:
                 one.task(block)

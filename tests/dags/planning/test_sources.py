@@ -47,7 +47,7 @@ def test_a_place_name_gives_the_map_of_the_local_files_whatever_fails(
     out, bundle = tmp_path / "remote", ("--init", finished / "model", "--steps", 0)
     command = "run", "--area", "Elm, KS", "--imagery", "naip", "--labels", "osm", *bundle
     served.failing, served.faults, served.token_uses = 0.2, (500, 504, "drop", "cut"), 4
-    printed = mapmend(*command, "--out", out).stdout
+    printed = mapmend(*command, "--out", out, "--verbose").stdout
     assert "Elm, KS, United States (relation/1" in printed and "ne_scene" in printed
     local = Job(
         imagery=hamlet.photo, labels=hamlet.damaged, init=finished / "model", steps=0, workers=1

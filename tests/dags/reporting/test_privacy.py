@@ -65,7 +65,7 @@ def test_no_published_file_holds_a_path_but_the_printed_command_does(tmp_path, m
     )
     [warning] = run(job, out)["warnings"]
     assert {str(photo), str(model)} <= {*shlex.split(warning.partition(": mapmend ")[2])}
-    export(out, options=ExportOptions(FORMATS.choices))
+    export(out, options=ExportOptions(FORMATS.split()))
 
     metrics = read_metrics(out)
     assert metrics["skipped"] and "--imagery generated_photo.tif" in metrics["warnings"][0]

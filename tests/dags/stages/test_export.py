@@ -52,7 +52,7 @@ def plan_with_labels_at(folder, path):
 
 
 def test_every_format_holds_the_same_features(folder):
-    formats = (f"--format={name}" for name in FORMATS.choices)
+    formats = (f"--format={name}" for name in FORMATS.split())
     mapmend("export", folder, "--routine", "--unreviewed", *formats)
     exports, expected = folder / "exports", whole_map(folder)
     layers = "buildings", "roads"
