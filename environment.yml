@@ -39,11 +39,10 @@ dependencies:
   - safetensors>=0.5
   - scikit-image>=0.25
   - scipy>=1.15
-  - segmentation-models-pytorch>=0.5
   - shapely>=2.1
   - starlette>=0.46
-  - timm>=1.0.32
   - tomli-w>=1.1
+  - torchvision  # or pip would take PyPI's, with its own PyTorch
   - urllib3>=2
   - uvicorn>=0.34
   - xlsxwriter>=3.2
@@ -57,4 +56,6 @@ dependencies:
       - openvino>=2025.1; (platform_machine == 'x86_64' and sys_platform == 'linux') or platform_machine == 'AMD64'
       - osmium>=4.1
       - playwright
+      - segmentation-models-pytorch>=0.5
+      - timm>=1.0.32
       - --editable .

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import geopandas as gpd
 import nbclient
@@ -51,7 +52,7 @@ def samples(tmp_path_factory):
 def follow(samples, tmp_path, monkeypatch):
     shutil.copytree(samples[0], tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{MAPMEND.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", f"{Path(MAPMEND).parent}{os.pathsep}{os.environ['PATH']}")
 
     def follow(page):
         for command, shown in steps(page):
