@@ -258,15 +258,17 @@ def assert_same_export(stored):
 
 
 def assert_shows_decisions(page, stored):
-    """An added road is known by its place, as mending anew gives it another id."""
+    """An addition is known by its place, as mending anew or on another CPU gives it another id."""
     path = stored.original / "review.jsonl"
     lines = map(json.loads, path.read_text().splitlines() if path.exists() else ())
-    roads = [one for one in lines if (one.get("class"), one.get("status")) == ("road", "added")]
+    found = [one for one in lines if one.get("status") in ("added", "candidate")]
+    known = decisions(stored.original)
 
     def name(change):
         place = shapely.Point(change["at"]).buffer(2e-5)
-        same = (one["id"] for one in roads if shapely.geometry.shape(one["geometry"]) & place)
-        return next(same, None) if roads and change["class"] == "road" else change["id"]
+        kin = (one for one in found if one["class"] == change["class"])
+        same = (one["id"] for one in kin if shapely.geometry.shape(one["geometry"]) & place)
+        return change["id"] if (change["class"], change["id"]) in known else next(same, None)
 
     listed = page.queue(changes=CHANGES)
     shown = {(one["class"], name(one)): one["review"] for one in listed if one["review"]}
