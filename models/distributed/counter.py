@@ -53,18 +53,11 @@ class BatchCounter:
             return self.next - count
 
     def _serve(self) -> None:
-        """On rank 0, answer the other ranks' requests until `close`.
-
-        A probe would find only one request for each pause, which is too few for quick steps.
-        """
-        if self.group.rank:
-            return
+        """On rank 0, answer the other ranks' requests until `close`."""
         comm, status, number = self.group.comm, MPI.Status(), np.zeros(1, np.int64)
-        incoming = comm.Irecv(number, MPI.ANY_SOURCE, REQUEST)
-        while not self.closed.wait(IDLE_S):
-            while incoming.Test(status):
+        while self.group.rank == 0 and not self.closed.wait(IDLE_S):
+            # A probe that fails may fetch a request, which only the next probe finds.
+            while any(comm.Iprobe(MPI.ANY_SOURCE, REQUEST, status) for _ in range(2)):
+                comm.Recv(number, status.source, REQUEST)
                 number[0] = self._advance(int(number[0]))
                 comm.Send(number, status.source, REPLY)
-                incoming = comm.Irecv(number, MPI.ANY_SOURCE, REQUEST)
-        incoming.Cancel()
-        incoming.Wait()
