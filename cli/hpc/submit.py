@@ -124,7 +124,7 @@ def _on_dask(run: Run, resources: Resources, command: str) -> Script:
         arguments.append(f"--scheduler={job.scheduler}")
         return Script(command, arguments, cpus, DRIVER_GB + WORKER_GB, options=resources.sbatch)
     workers, gpus = max(min(job.workers or cpus, cpus), resources.gpus), resources.gpus
-    arguments += [f"--workers={workers}"]
+    arguments.append(f"--workers={workers}")
     if gpus or job.device == "cuda":
         arguments.append(f"--device={'cuda' if gpus else 'auto'}")
     memory_gb = DRIVER_GB + math.ceil(workers * WORKER_GB * max(job.block_size / 2048, 1) ** 2)

@@ -110,10 +110,9 @@ class Cluster(Executor):
         submitted: dict[Any, Task] = {}
         while dealer or submitted:
             if time.monotonic() > recount:
-                threads = (
-                    [1 for _ in self._gpu_workers()] if on_gpus else client.nthreads().values()
+                dealer.threads = (
+                    len(self._gpu_workers()) if on_gpus else sum(client.nthreads().values())
                 )
-                dealer.threads = sum(threads)
                 recount = time.monotonic() + RECOUNT_S
             while dealer and len(submitted) < dealer.in_flight:
                 task = dealer.deal()
