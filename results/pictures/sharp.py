@@ -73,8 +73,10 @@ def _in_the_maps_frame(photo: Photo, grid: Grid, box: Box, factor: int) -> np.nd
     if not (photo.source and photo.is_registered):
         return photo.source(grid, box) if photo.source else None
     coarse = Box(*(edge // factor for edge in box))
-    reach = photo.image.grid.pixels(REACH_M)
+    reach, stored = photo.image.grid.pixels(REACH_M), photo.image.read(coarse)[1]
+    if not np.ptp(stored):  # as beyond the photo's edge: every offset would fit alike
+        return None
     around = photo.source(photo.image.grid, coarse.pad(reach))[1]
-    fits = cv2.matchTemplate(around, photo.image.read(coarse)[1], cv2.TM_CCOEFF_NORMED)
+    fits = cv2.matchTemplate(around, stored, cv2.TM_CCOEFF_NORMED)
     right, down = (np.array(cv2.minMaxLoc(fits)[3]) - reach) * factor
     return photo.source(grid, Box(*map(int, np.add(box, [right, down] * 2))))

@@ -1,5 +1,6 @@
 """The polygons by which changes are totalled, such as parcels or wards."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from ....sources.labels.reader import own_id, search_bounds
 from ....sources.layers.choice import LISTED
 from ....tiling.grid import WGS84, project
 from ...view import View
+
+log = logging.getLogger("mapmend")
 
 
 class Polygons(NamedTuple):
@@ -33,12 +36,13 @@ class Polygons(NamedTuple):
             [],
             dict[str, None](),
         )
-        having = set()
+        having, lost = set(), 0
         for layer in layers:
             for batch in vectors.read_layer(layer):
                 columns |= dict.fromkeys(own := [*batch.rows[0]] if batch.rows else [])
                 if not (matching := [name for name in own if name.lower() == column.lower()]):
                     break
+                lost += shapely.is_missing(batch.geometries).sum()
                 near = batch.where(batch.is_near(bounds))
                 geometries = vectors.repair(project(near.geometries, WGS84, view.crs))
                 for index in np.flatnonzero(shapely.get_dimensions(geometries) == 2):
@@ -59,6 +63,8 @@ class Polygons(NamedTuple):
                 f"Several layers of {source} have polygons with a column {column}: "
                 f"{', '.join(sorted(one.name for one in having))}. Save one as a file of its own."
             )
+        if lost:
+            log.warning("Warning: %d row(s) of %s have no usable geometry.", lost, source)
         return cls(np.array(shapes, object), np.array(names, object))
 
     def holding(self, changes: np.ndarray) -> np.ndarray:

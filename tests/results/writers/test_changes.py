@@ -91,6 +91,15 @@ def test_by_parcel_in_feet_with_ids_that_stay_text(mended, tmp_path):
     assert not (mended.exports / "summary.csv").exists()
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
+def test_a_parcel_with_a_broken_corner_is_not_left_out_silently(mended, tmp_path, caplog):
+    broken = shapely.Polygon([(185, 0), (400, 0), (float("nan"), 50), (185, 50)])
+    shapes = [PARCELS["007"], broken]
+    write(tmp_path / "broken.gpkg", "parcels", shapes, "Polygon", {"APN": ["007", "12"]})
+    mended.export("csv", by=tmp_path / "broken.gpkg", by_id="APN")
+    assert "1 row(s) of" in caplog.text
+
+
 def test_wrong_options_are_refused_with_their_cause(mended, tmp_path):
     with pytest.raises(InputError, match=r"no column PIN\. It has APN"):
         mended.export("csv", by=tmp_path / "parcels.gpkg", by_id="PIN")
