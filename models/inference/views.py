@@ -91,16 +91,12 @@ def choose_turn(
         images: Each uint8 (bands, rows, columns), with 0 for no data.
         turns: Those to try.
     """
-
-    def totals(degrees: float) -> list[PixelCounts]:
-        parts = _counts(turning(engine, degrees), bundle, images)
-        return [PixelCounts.total(parts, name) for name in bundle.classes]
-
-    plain = totals(0)
+    plain = _totals(engine, bundle, images)
     if sum(one.possible for one in plain) < FEWEST_PIXELS:
         return 0
     scores = {0.0: SURER_OF_NORTH * _decisiveness(plain, plain)}
-    scores |= {degrees: _decisiveness(totals(degrees), plain) for degrees in turns if degrees}
+    for degrees in filter(None, turns):
+        scores[degrees] = _decisiveness(_totals(turning(engine, degrees), bundle, images), plain)
     return max(scores, key=scores.__getitem__)
 
 
@@ -111,8 +107,7 @@ def sureness(
 
     A class of which an engine sees much less than the first one does counts 0.
     """
-    parts = [_counts(engine, bundle, images) for engine in engines]
-    totals = [[PixelCounts.total(part, name) for name in bundle.classes] for part in parts]
+    totals = [_totals(engine, bundle, images) for engine in engines]
     return [_decisiveness(one, totals[0]) for one in totals]
 
 
@@ -172,6 +167,12 @@ def _counts(
     filled = (trimmed(image) for image in images if image[0].any())
     seen = (engine.predict(image[None])[0] * (image[0] > 0) for image in filled)
     return [PixelCounts.by_class(probabilities, bundle) for probabilities in seen]
+
+
+def _totals(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) -> list[PixelCounts]:
+    """Return each of a bundle's classes' possible and sure pixels, over all images."""
+    parts = _counts(engine, bundle, images)
+    return [PixelCounts.total(parts, name) for name in bundle.classes]
 
 
 def _decisiveness(counts: Sequence[PixelCounts], plain: Sequence[PixelCounts]) -> float:
