@@ -60,13 +60,21 @@ class Gossip(UpdateRule):
         return ring[(ring.index(rank) + (1 if rightwards else -1)) % size]
 
     def iterations(self, start: int, steps: int, batches: int = 1) -> Iterator[Iteration]:
-        """Yield iterations as fast as this rank takes them, each of `batches` minibatches."""
-        self.period = min(self.period, steps // (batches * self.group.size * FEWEST_MERGES))
+        """Yield iterations as fast as this rank takes them, each of `batches` minibatches.
+
+        A rank asks for its next while it works, but not for the last ones, which it would keep
+        from a rank that is ready sooner.
+        """
+        lap = batches * self.group.size
+        self.period = max(min(self.period, steps // (lap * FEWEST_MERGES)), 1)
         self.counter = BatchCounter(self.group, start)
         self.counter.request(batches)
         while (first := self.counter.receive()) < steps:
-            self.counter.request(batches)
+            if asks_ahead := first + 2 * lap < steps:
+                self.counter.request(batches)
             yield Iteration(first, first, min(first + batches, steps))
+            if not asks_ahead:
+                self.counter.request(batches)
 
     def begin(self) -> None:
         """Start an exchange of the weights that were just merged, if this rank makes offers."""
