@@ -44,7 +44,7 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
             f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
             "Leave `--resolution` out, or train it further."
         )
-    zoom = schedule.choose_zoom(job, plan.recipe.bundle)
+    zoom = schedule.choose_zoom(job, plan.recipe.bundle, is_adapting)
     bundle = plan.recipe.bundle.model_copy(update={"classes": classes, "zoom": zoom})
     if sample and not init:
         polygons = sample.polygons(known)

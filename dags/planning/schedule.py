@@ -27,7 +27,7 @@ MENDING_EPOCHS, PLAIN_EPOCHS = 5, 100
 FIRST_EPOCHS = 1.5
 """The same in the first round of mending, which must end before it learns the map's errors."""
 ZOOM, ZOOMED_FROM_M, DEEPEST_ZOOMED = 1.5, 0.8, 3
-"""A new U-Net that mends enlarges pixels of this size or more, if it has at most so many widths."""
+"""A network may enlarge pixels of this size or more, if it has at most so many widths."""
 PARTIAL_EPOCHS = 120
 """The most, over all rounds, where the labels cover only a part of the imagery."""
 AFFINE_EPOCHS = 15
@@ -110,14 +110,14 @@ def choose_most_steps(job: Job, pixels: float, zoom: float) -> tuple[int, int]:
     return int(round(first * epoch, -1)), int(round(later * epoch, -1))
 
 
-def choose_zoom(job: Job, bundle: Bundle) -> float:
-    """Return the `Bundle.zoom` of a job's network. An `init` one keeps its own.
+def choose_zoom(job: Job, bundle: Bundle, is_adapting: bool = False) -> float:
+    """Return the `Bundle.zoom` of a job's network. An `init` one keeps its own, unless it adapts.
 
     At 1 m a garage is smaller than a cell of the encoder's first stages, and is mostly missed.
     """
-    is_plain = bundle.architecture == "unet" and len(bundle.widths) <= DEEPEST_ZOOMED
-    gains = job.rounds and not job.init and is_plain and bundle.resolution >= ZOOMED_FROM_M
-    return ZOOM if gains else bundle.zoom
+    mends_anew = job.rounds and not job.init and bundle.architecture == "unet"
+    gains = len(bundle.widths) <= DEEPEST_ZOOMED and bundle.resolution >= ZOOMED_FROM_M
+    return ZOOM if gains and (mends_anew or is_adapting) else bundle.zoom
 
 
 def choose_augmentation(job: Job, steps: int, pixels: float, is_partial: bool) -> Augmentation:

@@ -11,8 +11,9 @@ from ...core.files import write_bytes
 from ...core.lazy import cached_property
 from ...models.bundle import Bundle, copy_bundle
 from ...models.inference.engines import Engine
-from ...models.inference.views import SURER, TURNS, View, averaged, sureness
-from ...models.inference.windows import MARGIN
+from ...models.inference.poses import Pose, averaged, best_poses
+from ...models.inference.views import SURER, sureness
+from ...models.inference.windows import MARGIN, trimmed
 from ...models.training.summary import TrainingSummary
 from ...pipeline.targets import MAPPED_WITHIN_M, make_targets
 from ...tiling.grid import WINDOW, Block
@@ -23,12 +24,12 @@ from .detection.predict import Predict, PredictRecord
 from .detection.vectorise import Vectorise
 from .prepare import Prepare
 
-POLYGON_SHARE, LINE_SHARE = 0.8, 0.6
-"""Of a network's thresholds, at which it maps for itself. It is less sure on another flight."""
-VIEWS = 3
-"""The teacher's map is the mean of so many of the eight views."""
+OUTLINE_SHARE, LINE_SHARE = 0.7, 0.6
+"""Of a network's thresholds, at which it maps for itself. Thin things fade on another flight."""
 BLOCKS, WINDOWS = 16, 16
 """The study takes at most so many windows of so many blocks."""
+POSED = 256
+"""It tries the poses on a square of so many pixels of each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,11 @@ class Teacher(Borrow):
         """Copy the bundle."""
         bundle, thresholds = Bundle.read(init := Path(str(self.job.init))), {}
         for one in bundle.feature_classes:
-            share = POLYGON_SHARE if one.is_polygon else LINE_SHARE
-            thresholds[one.outputs[0]] = share * bundle.threshold(one)
             if one.is_polygon:
-                thresholds[one.outputs[1]] = share * bundle.outline_threshold(one)
-        copy_bundle(init, self.folder, thresholds=thresholds)
+                thresholds[one.outputs[1]] = OUTLINE_SHARE * bundle.outline_threshold(one)
+            else:
+                thresholds[one.outputs[0]] = LINE_SHARE * bundle.threshold(one)
+        copy_bundle(init, self.folder, thresholds=bundle.thresholds | thresholds)
         self.record_training(TrainingSummary(steps=0))
 
 
@@ -57,12 +58,12 @@ class StudyRecord(PredictRecord, frozen=True):
     """What the `Study` has found. The record of a block leaves both out."""
 
     is_translated: bool = False
-    turns: tuple[View, ...] = ()
+    poses: tuple[Pose, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class PredictWithCare(Predict):
-    """Predicts the mean of a network's best views of a photo, translated if that makes it surer.
+    """Predicts the mean over a photo's best poses, translated if that makes it surer.
 
     A translation can also erase what the network's own imagery had less of, such as large roofs.
     """
@@ -74,7 +75,7 @@ class PredictWithCare(Predict):
         return [("study", [Study()])]
 
     def task(self, block: Any) -> PredictRecord:
-        """Train a translator and choose the views, or predict a block."""
+        """Train a translator and choose the poses, or predict a block."""
         if not isinstance(block, Study):
             return super().task(block)
         from ...models.networks.factory import load
@@ -86,15 +87,14 @@ class PredictWithCare(Predict):
         write_bytes(self._translator_file, serialise(translator.state_dict()))
         bundle = Bundle.read(Path(str(self.network.job.init)))  # with its own thresholds
         before, after = sureness([plain, self._translating(plain)], bundle, windows)
-        scores = sureness([turn.of(plain) for turn in TURNS], bundle, windows)
-        best = tuple(TURNS[index] for index in np.argsort(scores)[-VIEWS:])
-        return StudyRecord(is_translated=after > SURER * before, turns=best)
+        poses = best_poses(plain, bundle, [trimmed(one)[:, :POSED, :POSED] for one in windows])
+        return StudyRecord(is_translated=after > SURER * before, poses=tuple(poses))
 
     @cached_property
     def engine(self) -> Engine:
         """The network, as the study has found it best."""
         study, engine = StudyRecord.read(self.record_path(Study())), self.load_engine()
-        engine = averaged([turn.of(engine) for turn in study.turns])
+        engine = averaged(engine, study.poses)
         return self._translating(engine) if study.is_translated else engine
 
     def _translating(self, engine: Engine) -> Engine:

@@ -65,19 +65,21 @@ TURNS = [View(quarter_turns=n, is_mirrored=m) for m, n in product((False, True),
 """The eight ways to turn and mirror an image."""
 
 
-def turning(engine: Engine, degrees: float) -> Engine:
-    """Return an engine that sees its images turned anticlockwise, and turns its prediction back."""
+def turning(engine: Engine, degrees: float, scale: float = 1) -> Engine:
+    """Return an engine that sees its images turned anticlockwise and enlarged, and undoes both."""
 
     def predict(images: np.ndarray) -> np.ndarray:
-        seen = engine.predict(np.array([turned_whole(image, degrees) for image in images]))
-        return np.array([turned(planes, -degrees, images.shape[-2:]) for planes in seen])
+        seen = engine.predict(np.array([turned_whole(image, degrees, scale) for image in images]))
+        return np.array([turned(planes, -degrees, images.shape[-2:], 1 / scale) for planes in seen])
 
-    return engine._replace(predict=predict) if degrees else engine
+    return engine if (degrees, scale) == (0, 1) else engine._replace(predict=predict)
 
 
-def turned_whole(image: np.ndarray, degrees: float) -> np.ndarray:
-    """Return (bands, rows, columns) turned anticlockwise, in a frame that a network can take."""
-    return turned(image, degrees, turned_shape(image.shape, degrees, STRIDE)) if degrees else image
+def turned_whole(image: np.ndarray, degrees: float, scale: float = 1) -> np.ndarray:
+    """Return (bands, rows, columns) turned and enlarged, in a frame that a network can take."""
+    if (degrees, scale) == (0, 1):
+        return image
+    return turned(image, degrees, turned_shape(image.shape, degrees, STRIDE, scale), scale)
 
 
 def choose_turn(
@@ -109,15 +111,6 @@ def sureness(
     """
     totals = [_totals(engine, bundle, images) for engine in engines]
     return [_decisiveness(one, totals[0]) for one in totals]
-
-
-def averaged(engines: Sequence[Engine]) -> Engine:
-    """Return an engine that predicts the mean of some engines' probabilities."""
-
-    def predict(images: np.ndarray) -> np.ndarray:
-        return np.mean([one.predict(images) for one in engines], 0).round().astype(np.uint8)
-
-    return engines[0]._replace(predict=predict)
 
 
 def choose_view(engine: Engine, bundle: Bundle, images: Sequence[np.ndarray]) -> View:

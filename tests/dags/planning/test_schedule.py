@@ -36,6 +36,7 @@ def test_only_a_new_u_net_that_mends_coarse_pixels_enlarges_them():
         assert choose_zoom(JOB, BUNDLE.model_copy(update=change)) == 1
     for zoom in 1, 1.5:
         assert choose_zoom(JOB.replace(init="m"), BUNDLE.model_copy(update={"zoom": zoom})) == zoom
+    assert choose_zoom(JOB.replace(init="m", rounds=0), BUNDLE, is_adapting=True) == 1.5
 
 
 def recipe_for(job, km2):
