@@ -260,7 +260,7 @@ def _checked(
     folder = RunFolder(out)
     if launched_ranks() > 1:
         raise InputError("Only `mapmend train` runs under mpiexec or srun. Or give `--ranks`.")
-    if not job.has_labels and not job.paired:
+    if not (job.has_labels or job.paired or job.later):
         job, has_labels = job.replace(rounds=0), False  # there is no map to mend
     if has_labels and not job.has_labels:
         raise InputError(

@@ -130,7 +130,8 @@ class Plan(Value, frozen=True):
     def inputs(self) -> tuple[Any, ...]:
         """What identifies the imagery, the labels and the first weights, and how they are read."""
         site, labels, bundle = self.site, self.labels, self.recipe.bundle
-        init = self.job.init and bundle.model_dump(mode="json", exclude={"classes", "north"})
+        chosen = {"classes", "north", "zoom"}  # by the plan
+        init = self.job.init and bundle.model_dump(mode="json", exclude=chosen)
         ground = site.key, site.photo_stamps, self.train_area_wkt
         return ground, labels.identity, self.recipe.start, init, bundle.bands
 

@@ -42,7 +42,7 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
     if init and not trains and resolution != init.resolution:
         raise InputError(
             f"The bundle {job.init} was trained at {init.resolution} m, and is used as it is. "
-            "Leave `--resolution` out, or train it further."
+            "Leave `--resolution` out, or train it further on labels."
         )
     zoom = schedule.choose_zoom(job, plan.recipe.bundle, is_adapting)
     bundle = plan.recipe.bundle.model_copy(update={"classes": classes, "zoom": zoom})
@@ -76,7 +76,7 @@ def with_recipe(plan: Plan, amounts: schedule.Amounts | None, sample: LabelSampl
             steps=steps,
             plants_faults=False,
             validation_cell_m=validation_cell_m(plan.training.ground.area),
-            augmentation=schedule.choose_augmentation(job.replace(rounds=0), steps, ground, False),
+            augmentation=schedule.choose_adapting_augmentation(job, steps, ground),
         )
     plan = plan.replace(recipe=recipe)
     return plan if trains or amounts is None else plan.replace(recipe=with_views(plan))
@@ -88,6 +88,10 @@ def _is_adapting(plan: Plan, init: Bundle | None) -> bool:
         return False
     if not init:
         raise InputError(UNPAIRED_ALONE)
+    if plan.job.learn_from:
+        raise InputError(
+            "`--unpaired` trains on no labels and no review. Leave `--learn-from` out."
+        )
     if plan.streaming and not plan.job.has_labels:
         raise InputError(
             "A job without labels cannot both stream and adapt. Adapt the model on a smaller "

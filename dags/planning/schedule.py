@@ -133,6 +133,12 @@ def choose_augmentation(job: Job, steps: int, pixels: float, is_partial: bool) -
     return Augmentation.AFFINE if job.labels else Augmentation.BOTH
 
 
+def choose_adapting_augmentation(job: Job, steps: int, pixels: float) -> Augmentation:
+    """Return how crops are moved while a model learns its own map of so many pixels."""
+    is_brief = steps <= AFFINE_EPOCHS * _longer(job) * _epoch(pixels)
+    return Augmentation.NONE if is_brief else Augmentation.BOTH
+
+
 def _enough_steps(job: Job, pixels: float, is_partial: bool) -> float:
     """Return the steps that a round on one photo needs, before its preset's limits.
 

@@ -271,6 +271,8 @@ def disk_files(plan: Plan) -> int:
         "vectorise": photos * mapped * (1 + VECTOR_FILES),
         "export": 2 * blocks,
     }
+    if plan.recipe.is_adapting:
+        by_stage["teacher"] = photos * trained * (2 + PIXEL_FILES + VECTOR_FILES) + ROUND_FILES
     if job.rounds:
         by_stage |= {"edges": trained, "correlate": 2 * mapped, "align": 2 * mapped}
         by_stage |= {"mend": mapped * (1 + 2 * VECTOR_FILES)}
@@ -296,6 +298,9 @@ def disk_bytes(plan: Plan) -> float:
         volumes = rounds * trained + (0 if plan.training.is_whole else kept)
         per_pixel += volumes * cell_bytes / (store.cell * plan.site.grid.thinning) ** 2
     models = rounds + (3 if plan.recipe.steps else 1)  # with the published one, or a checkpoint
+    if plan.recipe.is_adapting:  # the teacher and its map
+        per_pixel += trained * (outputs * RASTER_BYTES + photos * VECTOR_BYTES)
+        models += 1
     return per_pixel * plan.site.grid.block_size**2 + models * MODEL_BYTES[len(bundle.widths)]
 
 

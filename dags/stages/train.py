@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from ...models.distributed.strategy import Strategy
     from ...models.networks.unet import UNet
 
+NOTHING_LABELLED = (
+    "Nothing is left to learn from: the labels lie where the imagery has no data, or on the tenth "
+    "kept for validation. Give a larger area, or `--init BUNDLE --steps 0`."
+)
+NOTHING_DETECTED = (
+    "The `--init` model finds too little in this imagery to adapt to it. Give a larger area, or "
+    "train on `--labels` without `--unpaired`."
+)
 log = logging.getLogger("mapmend")
 
 
@@ -132,11 +140,7 @@ class Train(Network):
 
         job, number, strategy = self.job, self.scope.round_number, strategy or Strategy()
         if not (crops := crop_sampler(self.targets, self.recipe, "weight")):
-            raise InputError(
-                "Nothing is left to learn from: the labels lie where the imagery has no data, or "
-                "on the tenth kept for validation. Give a larger area, or "
-                "`--init BUNDLE --steps 0`."
-            )
+            raise InputError(NOTHING_DETECTED if self.recipe.is_adapting else NOTHING_LABELLED)
         device = strategy.choose_device(job.device, cpu_count())
         network, seed = device.place(self.first_network()), job.seed
         summary = train(
