@@ -36,7 +36,7 @@ CORES_EXPONENT = 0.6
 PREDICT_CORE_SECONDS, MEND_CORE_SECONDS = 1.8, 1.7
 """For a megapixel of Boston's suburbs, on that Zen 3."""
 TEACHER_PREDICTIONS = 12
-"""The map that a model adapts to costs as much as so many plain ones."""
+"""The map that a model adapts to costs as much as so many of its own: 9, or 18 if it had a zoom."""
 START_SECONDS = 10
 """For loading the libraries and starting the workers."""
 LIKELY_ROUNDS = 2.5
@@ -185,11 +185,11 @@ def mapping_work(plan: Plan, rounds: float) -> tuple[float, float]:
         passes = 1.0
     else:
         passes = rounds if plan.training.is_whole else rounds * _training_share(plan) + 1
-    rate = PREDICT_CORE_SECONDS * plan.recipe.bundle.zoom**2
-    rate += MEND_CORE_SECONDS if job.rounds else 0
+    predicting = PREDICT_CORE_SECONDS * plan.recipe.bundle.zoom**2
+    rate = predicting + (MEND_CORE_SECONDS if job.rounds else 0)
     if plan.recipe.is_adapting:
         taught = _training_share(plan)
-        seconds = passes * rate + taught * TEACHER_PREDICTIONS * PREDICT_CORE_SECONDS
+        seconds = passes * rate + taught * TEACHER_PREDICTIONS * predicting
         passes, rate = passes + taught, seconds / (passes + taught)
     workers = max(min(job.workers or cpu_count(), cpu_count(), blocks), 1)
     return passes * blocks * len(plan.photos), megapixels / blocks * rate / workers
