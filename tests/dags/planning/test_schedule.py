@@ -29,7 +29,7 @@ def test_the_first_round_is_brief_unless_the_steps_are_given(settings, km2, step
     assert [recipe.steps_in(1), recipe.steps_in(2)] == pytest.approx(steps, abs=10)
 
 
-def test_only_a_new_u_net_that_mends_coarse_pixels_enlarges_them():
+def test_only_a_new_u_net_that_mends_or_a_model_that_adapts_enlarges_coarse_pixels():
     assert choose_zoom(JOB, BUNDLE) == 1.5
     assert choose_zoom(JOB.replace(rounds=0), BUNDLE) == 1
     for change in {"resolution": 0.6}, {"architecture": "cyclegan"}, {"widths": (64,) * 4}:
